@@ -1,0 +1,9 @@
+dpuforge_library(base
+  SOURCES
+    arena.cc
+    file.cc
+    text.cc
+    thread_pool.cc
+    topological_order.cc
+  PUBLIC fmt::fmt Threads::Threads
+  PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,22 @@
+// Whole-file reading and writing.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace dpuforge {
+
+// The most that one Protobuf message, and so one xmodel, can hold.
+inline constexpr int64_t kMaxFileBytes = INT32_MAX;
+
+// Throws Error, naming the file, if it is missing, unreadable or larger than `max_bytes`.
+[[nodiscard]] std::string ReadFile(const std::string& path, int64_t max_bytes = kMaxFileBytes);
+
+// Creates missing folders. If the write fails or is interrupted, an existing file stays whole.
+void WriteFileAtomically(const std::string& path, std::string_view content);
+
+// The extension in lower case, with its dot.
+[[nodiscard]] std::string Extension(const std::string& path);
+
+}  // namespace dpuforge
