@@ -1,0 +1,12 @@
+dpuforge_library(xir
+  SOURCES
+    attrs.cc
+    graph.cc
+    tensor.cc
+    xmodel.cc
+  USES base
+  PRIVATE protobuf::libprotobuf-lite)
+
+protobuf_generate_cpp(wire_sources wire_headers xmodel.proto)
+target_sources(dpuforge_xir PRIVATE ${wire_sources})
+target_include_directories(dpuforge_xir SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
