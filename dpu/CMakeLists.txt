@@ -1,0 +1,13 @@
+dpuforge_library(dpu
+  SOURCES
+    arithmetic.cc
+    assembly.cc
+    conflicts.cc
+    footprint.cc
+    instruction.cc
+    isa.cc
+    operation.cc
+    target.cc
+    token_check.cc
+  USES base
+  PRIVATE nlohmann_json::nlohmann_json)

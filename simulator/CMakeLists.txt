@@ -1,0 +1,5 @@
+dpuforge_library(simulator HOT
+  SOURCES
+    engines.cc
+    simulator.cc
+  USES dpu)
