@@ -1,0 +1,35 @@
+// Whether a DPU can run an op, and the ways of taking an op apart on which the answer rests.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dpu/target.h"
+#include "op_registry/window.h"
+#include "xir/graph.h"
+
+namespace dpuforge {
+
+// Nothing if the target can run the op exactly, and otherwise the reason. `op` is from a graph that
+// has been through `LowerToIntegers`.
+[[nodiscard]] std::optional<std::string> WhyNotOnDpu(const xir::Op& op, const dpu::Target& target);
+
+// The instructions know neither dilation nor transposition. Along one axis, either is a few plain
+// windows, each over evenly spaced inputs and outputs.
+struct WindowPiece {
+  int first_input;
+  int input_step;
+  int first_output;
+  int output_step;
+  int first_tap;    // In the op's kernel.
+  WindowAxis axis;  // Its kernel is 0 if no tap reaches these outputs.
+};
+[[nodiscard]] std::vector<WindowPiece> PiecesOf(const Window& window, const WindowAxis& axis);
+
+// A dense layer with more inputs than a pixel can have reads them as a small map under one kernel.
+// Returns that map's [height, width, channels], or nothing if none is needed or none fits.
+[[nodiscard]] std::optional<xir::Shape> FoldedInput(const ConvShape& conv,
+                                                    const dpu::Target& target);
+
+}  // namespace dpuforge

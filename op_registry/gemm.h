@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+
+namespace dpuforge {
+
+// A row-major matrix; `stride` is the distance between its stored rows.
+struct MatrixView {
+  const float* data;
+  int64_t stride;
+  bool transposed = false;
+};
+
+// Writes the [rows][columns] product of `a` and `b`, on the calling thread.
+void Gemm(int64_t rows, int64_t columns, int64_t depth, MatrixView a, MatrixView b, float* out,
+          int64_t out_stride);
+
+}  // namespace dpuforge

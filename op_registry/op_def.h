@@ -1,0 +1,73 @@
+// Everything that dpuforge knows about one type of operator.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "xir/graph.h"
+
+namespace dpuforge {
+
+struct TensorType {
+  xir::Shape shape;
+  xir::DataType type;
+  bool operator==(const TensorType&) const = default;
+};
+
+// The dense buffers of one evaluation. Inputs are in the order of `Operands`, and never overlap
+// the output.
+struct Call {
+  std::span<const void* const> inputs;
+  void* output;
+  ThreadPool& pool;
+
+  template <class T>
+  [[nodiscard]] const T* In(size_t index = 0) const {
+    return index < inputs.size() ? static_cast<const T*>(inputs[index]) : nullptr;
+  }
+  template <class T>
+  [[nodiscard]] T* Out() const {
+    return static_cast<T*>(output);
+  }
+};
+
+// Holds what it needs by value, so it outlives its op.
+using Kernel = std::function<void(const Call&)>;
+
+struct ArgDef {
+  static constexpr int kMany = 1 << 20;
+  std::string_view name = "input";
+  int min = 1;
+  int max = 1;
+};
+
+// How an op answers to a reordering of its inputs' axes.
+enum class Layout : uint8_t {
+  kFixed,  // Its axes have fixed meanings, and axis 0 is the batch.
+  kAny,    // Elementwise, so a transpose may move across it.
+  kAxes,   // The same, once `axis` and the `per_axis_attrs` are reordered too.
+  kNone,   // Nothing is known.
+};
+
+struct OpDef {
+  std::string type;
+  std::string doc;
+  std::vector<ArgDef> args = {ArgDef{}};
+  Layout layout = Layout::kNone;
+  std::vector<std::string_view> per_axis_attrs = {};  // Lists with as many entries for each axis.
+  // Whether libxir 2.5 defines it. Any other type loads there as a custom op, which has the one
+  // argument `input` and carries its `shape` and `data_type`.
+  bool in_xir = false;
+  // Checks the inputs and attributes, throwing Error, so that the kernel need not.
+  std::function<TensorType(const xir::Op&)> infer;
+  // The plain kernel. Empty for an op that computes nothing: a source, or a view of its input.
+  std::function<Kernel(const xir::Op&)> prepare = {};
+
+  [[nodiscard]] bool is_view() const { return !prepare && !args.empty(); }
+};
+
+}  // namespace dpuforge

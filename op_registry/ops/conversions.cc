@@ -1,0 +1,87 @@
+// Operators that change how values are held.
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "op_registry/fixed_point.h"
+#include "op_registry/ops/families.h"
+#include "op_registry/quantize_values.h"
+
+namespace dpuforge::ops {
+namespace {
+
+// Rounds to the grid by the op's `round_mode`. The DPU's own mode needs no first step.
+class Rounder {
+ public:
+  explicit Rounder(const xir::Op& op)
+      : position_(PositionOf(op)),
+        count_(op.output().elements()),
+        tensor_(op.input().name()),
+        mode_(op.attr<std::string>("round_mode", "DPU_ROUND")) {
+    if (mode_ != "DPU_ROUND" && mode_ != "STD_ROUND" && mode_ != "PY3_ROUND")
+      throw Error("round_mode cannot be '{}'", mode_);
+  }
+
+  void operator()(const float* in, int8_t* out) const {
+    if (mode_ == "DPU_ROUND") return QuantizeValues({in, count_}, position_, out, tensor_);
+    std::vector<float> whole(count_);
+    std::transform(in, in + count_, whole.begin(), [&, away = mode_ == "STD_ROUND"](float x) {
+      return away ? std::round(std::ldexp(x, position_)) : std::nearbyint(std::ldexp(x, position_));
+    });
+    QuantizeValues(whole, 0, out, tensor_);
+  }
+
+ private:
+  int position_;
+  size_t count_;
+  std::string tensor_;
+  std::string mode_;
+};
+
+OpDef Conversion(std::string type, std::string doc, xir::DataType from, xir::DataType to,
+                 Kernel (*prepare)(const xir::Op&)) {
+  return {.type = std::move(type),
+          .doc = std::move(doc),
+          .in_xir = true,
+          .infer =
+              [from, to](const xir::Op& op) {
+                RequireType(op, from);
+                if (op.attr("bit_width", 8) != 8 || !op.attr("if_signed", true)) {
+                  throw Error("only signed 8-bit quantization is supported");
+                }
+                return TensorType{op.input().shape(), to};
+              },
+          .prepare = prepare};
+}
+
+Kernel FloatToFix(const xir::Op& op) {
+  return [round = Rounder(op)](const Call& call) { round(call.In<float>(), call.Out<int8_t>()); };
+}
+
+Kernel FixToFloat(const xir::Op& op) {
+  return [position = PositionOf(op), count = op.output().elements()](const Call& call) {
+    DequantizeValues(std::span(call.In<int8_t>(), count), position, call.Out<float>());
+  };
+}
+
+Kernel Fix(const xir::Op& op) {
+  return [round = Rounder(op), position = PositionOf(op),
+          count = op.output().elements()](const Call& call) {
+    std::vector<int8_t> fixed(count);
+    round(call.In<float>(), fixed.data());
+    DequantizeValues(fixed, position, call.Out<float>());
+  };
+}
+
+}  // namespace
+
+std::vector<OpDef> Conversions() {
+  return {Conversion("fix", "Rounds to the int8 grid at `fix_point`, and stays float.",
+                     xir::kFloat32, xir::kFloat32, Fix),
+          Conversion("float2fix", "Quantizes to int8 at `fix_point`.", xir::kFloat32, xir::kFixed8,
+                     FloatToFix),
+          Conversion("fix2float", "The real values of an int8 tensor.", xir::kFixed8, xir::kFloat32,
+                     FixToFloat)};
+}
+
+}  // namespace dpuforge::ops

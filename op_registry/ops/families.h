@@ -1,0 +1,40 @@
+// The families of operator definitions, and the rules that several of them share.
+#pragma once
+
+#include <vector>
+
+#include "op_registry/op_def.h"
+
+namespace dpuforge::ops {
+
+std::vector<OpDef> Sources();
+std::vector<OpDef> Unary();
+std::vector<OpDef> Binary();
+std::vector<OpDef> Movement();
+std::vector<OpDef> Convolutions();
+std::vector<OpDef> Pools();
+std::vector<OpDef> Matrices();
+std::vector<OpDef> Reductions();
+std::vector<OpDef> Resizes();
+std::vector<OpDef> Conversions();
+std::vector<OpDef> FixedElementwise();
+
+// From the `shape` and `data_type` attributes.
+TensorType DeclaredType(const xir::Op& op);
+
+TensorType SameAsInput(const xir::Op& op);
+TensorType SameFloats(const xir::Op& op);
+
+// Throws Error unless every input has the type.
+void RequireType(const xir::Op& op, xir::DataType type);
+
+// The `axis` attribute, in 0..rank-1 of the first input.
+int AxisOf(const xir::Op& op);
+
+// The shape to which all inputs broadcast.
+xir::Shape BroadcastInputs(const xir::Op& op);
+
+// The shape of the inputs joined along `axis`.
+xir::Shape ConcatShape(const xir::Op& op);
+
+}  // namespace dpuforge::ops

@@ -1,0 +1,93 @@
+// The int8 operators that work element by element.
+#include <algorithm>
+
+#include "base/error.h"
+#include "op_registry/fixed_point.h"
+#include "op_registry/ops/families.h"
+#include "op_registry/strides.h"
+
+namespace dpuforge::ops {
+namespace {
+
+Kernel Eltwise(const xir::Op& op) {
+  std::vector<Walk> walks;
+  for (const xir::Op* input : op.inputs())
+    walks.push_back({op.shape(), {BroadcastStrides(input->shape(), op.shape())}});
+  return [walks, arithmetic = EltwiseArithmeticOf(op),
+          count = op.output().elements()](const Call& call) {
+    std::vector<int> values(count, arithmetic.multiply ? 1 : 0);
+    for (size_t k = 0; k < walks.size(); ++k) {
+      const Walk& walk = walks[k];
+      walk.ForEachRun([&](int64_t position, const Walk::Offsets& at) {
+        for (int64_t i = 0; i < walk.run_length(); ++i) {
+          const int aligned = dpu::AlignOperand(call.In<int8_t>(k)[at[0] + i * walk.run_steps()[0]],
+                                                arithmetic.read_shifts[k]);
+          int& value = values[position + i];
+          value = arithmetic.multiply ? value * aligned : value + aligned;
+        }
+      });
+    }
+    std::ranges::transform(values, call.Out<int8_t>(), [&](int value) {
+      return dpu::Requantize(value, arithmetic.total_shift(), arithmetic.activation);
+    });
+  };
+}
+
+Kernel Concat(const xir::Op& op) {
+  const int64_t rows = AxisSplit(op.shape(), AxisOf(op)).outer;
+  std::vector<std::pair<int64_t, int>> pieces;  // Bytes in a row, and shift.
+  for (const xir::Op* input : op.inputs())
+    pieces.emplace_back(input->output().bytes() / rows, RescaleShift(*input, op));
+  return [=](const Call& call) {
+    auto* out = call.Out<int8_t>();
+    for (int64_t row = 0; row < rows; ++row) {
+      for (size_t k = 0; k < pieces.size(); ++k) {
+        const auto [bytes, shift] = pieces[k];
+        const std::span piece(call.In<int8_t>(k) + row * bytes, bytes);
+        out = shift == 0 ? std::ranges::copy(piece, out).out
+                         : std::ranges::transform(piece, out, [s = shift](int8_t q) {
+                             return dpu::Requantize(q, s);
+                           }).out;
+      }
+    }
+  };
+}
+
+Kernel HardSigmoid(const xir::Op& op) {
+  const int position = PositionOf(op.input());
+  if (position < 0 || position > 32) throw Error("its input cannot have fix position {}", position);
+  const int shift = dpu::kSixthShift + RescaleShift(op.input(), op);
+  return [=, count = op.output().elements()](const Call& call) {
+    std::transform(call.In<int8_t>(), call.In<int8_t>() + count, call.Out<int8_t>(),
+                   [&](int8_t q) { return dpu::HardSigmoid(q, position, shift); });
+  };
+}
+
+OpDef Fixed(std::string type, std::string doc, int max_inputs, xir::Shape (*shape)(const xir::Op&),
+            Kernel (*prepare)(const xir::Op&)) {
+  return {.type = std::move(type),
+          .doc = std::move(doc),
+          .args = {{.max = max_inputs}},
+          .in_xir = true,
+          .infer =
+              [shape](const xir::Op& op) {
+                RequireType(op, xir::kFixed8);
+                return TensorType{shape(op), xir::kFixed8};
+              },
+          .prepare = prepare};
+}
+
+}  // namespace
+
+std::vector<OpDef> FixedElementwise() {
+  return {Fixed("eltwise-fix", "An int8 sum or product, with its activation.", ArgDef::kMany,
+                BroadcastInputs, Eltwise),
+          Fixed("depthwise-fix", "The same, where one operand broadcasts.", ArgDef::kMany,
+                BroadcastInputs, Eltwise),
+          Fixed("concat-fix", "`concat` in int8; each input is shifted to the result's position.",
+                ArgDef::kMany, ConcatShape, Concat),
+          Fixed("hard-sigmoid-fix", "`hard-sigmoid` in int8, with 2731 / 2^14 for 1/6.", 1,
+                BroadcastInputs, HardSigmoid)};
+}
+
+}  // namespace dpuforge::ops

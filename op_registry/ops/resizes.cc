@@ -1,0 +1,134 @@
+// Nearest and bilinear resizing of NHWC maps, float and int8.
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "base/math.h"
+#include "op_registry/fixed_point.h"
+#include "op_registry/ops/families.h"
+
+namespace dpuforge::ops {
+namespace {
+
+// An output index reads `low` and `high`, the latter with `share` parts of its axis's `parts`.
+struct Sample {
+  int low;
+  int high;
+  int64_t share;
+};
+
+struct AxisSamples {
+  std::vector<Sample> samples;
+  int64_t parts;
+};
+
+// Coordinates are exact fractions, so that no result depends on floating-point rounding.
+AxisSamples SamplesOf(const xir::Op& op, int axis) {
+  const int64_t in = op.input().shape()[axis];
+  const int64_t out = op.shape()[axis];
+  // AMD's DPU keeps the first pixel of each cell when it shrinks a map, whatever the attributes.
+  const bool decimates = op.type() == "downsample-fix";
+  const bool corners = !decimates && op.attr("align_corners", false);
+  const bool centres = !decimates && !corners && op.attr("half_pixel_centers", false);
+  const bool nearest = decimates || op.attr<std::string>("mode") == "NEAREST";
+  const int64_t step = corners ? in - 1 : in;
+  AxisSamples result = {{}, 2 * (corners ? std::max<int64_t>(out - 1, 1) : out)};
+  const auto inside = [&](int64_t index) {
+    return static_cast<int>(std::clamp<int64_t>(index, 0, in - 1));
+  };
+  for (int64_t j = 0; j < out; ++j) {
+    const int64_t scaled = (2 * j + (centres ? 1 : 0)) * step;
+    if (nearest) {
+      const int index = inside((scaled + (corners ? result.parts / 2 : 0)) / result.parts);
+      result.samples.push_back({index, index, 0});
+    } else {
+      const int64_t source = scaled - (centres ? result.parts / 2 : 0);
+      const int64_t low = FloorDiv(source, result.parts);
+      result.samples.push_back({inside(low), inside(low + 1), FloorMod(source, result.parts)});
+    }
+  }
+  return result;
+}
+
+template <class T, class Finish>
+Kernel Interpolating(const xir::Op& op, Finish finish) {
+  return [=, rows = SamplesOf(op, 1), columns = SamplesOf(op, 2),
+          input = op.input().shape()](const Call& call) {
+    const int64_t channels = input[3];
+    const int height = static_cast<int>(rows.samples.size());
+    const auto parts = static_cast<double>(rows.parts * columns.parts);
+    call.pool.ParallelFor(input[0] * height, [&](int index) {
+      const Sample& y = rows.samples[index % height];
+      const auto pixel = [&](int row, int column) {
+        return call.In<T>() +
+               ((int64_t{index / height} * input[1] + row) * input[2] + column) * channels;
+      };
+      T* out = call.Out<T>() + index * std::ssize(columns.samples) * channels;
+      for (const Sample& x : columns.samples) {
+        const auto along = [&](int row, int64_t c) {
+          return static_cast<double>(columns.parts - x.share) * pixel(row, x.low)[c] +
+                 static_cast<double>(x.share) * pixel(row, x.high)[c];
+        };
+        for (int64_t c = 0; c < channels; ++c) {
+          *out++ = finish(x.share == 0 && y.share == 0
+                              ? pixel(y.low, x.low)[c]
+                              : (static_cast<double>(rows.parts - y.share) * along(y.low, c) +
+                                 static_cast<double>(y.share) * along(y.high, c)) /
+                                    parts);
+        }
+      }
+    });
+  };
+}
+
+Kernel FloatResize(const xir::Op& op) {
+  return Interpolating<float>(op, [](double value) { return static_cast<float>(value); });
+}
+
+Kernel FixedResize(const xir::Op& op) {
+  const double scale = std::ldexp(1.0, -RescaleShift(op.input(), op));
+  return Interpolating<int8_t>(op, [scale](double value) { return dpu::Quantize(value, scale); });
+}
+
+// With a `size` argument, which AMD's quantizer may give, the stored height and width are trusted.
+TensorType InferResize(const xir::Op& op, xir::DataType type) {
+  const auto& mode = op.attr<std::string>("mode");
+  if (mode != "NEAREST" && mode != "BILINEAR") throw Error("mode cannot be '{}'", mode);
+  xir::Shape shape = op.input().shape();
+  if (shape.size() != 4 || op.input().data_type() != type)
+    throw Error("its input must be an NHWC map of {}", type.name());
+  if (!op.inputs("size").empty() && op.rank() == 4)
+    return {{shape[0], op.shape()[1], op.shape()[2], shape[3]}, type};
+  const auto& scale = op.attr<std::vector<float>>("scale");
+  if (scale.size() != 2) throw Error("scale must hold two factors, width first");
+  for (const int axis : {1, 2}) {
+    const auto input = static_cast<float>(shape[axis]);
+    const float extent =
+        op.type() == "downsample-fix" ? input / scale[2 - axis] : input * scale[2 - axis];
+    if (!(extent >= 1 && extent < 1e9F))
+      throw Error("scale {} leaves no valid size", scale[2 - axis]);
+    shape[axis] = static_cast<int>(extent);
+  }
+  return {shape, type};
+}
+
+OpDef Resize(std::string type, std::string doc, xir::DataType data_type) {
+  return {.type = std::move(type),
+          .doc = std::move(doc),
+          .args = {{}, {.name = "size", .min = 0}},
+          .layout = Layout::kFixed,
+          .in_xir = true,
+          .infer = [data_type](const xir::Op& op) { return InferResize(op, data_type); },
+          .prepare = data_type == xir::kFloat32 ? FloatResize : FixedResize};
+}
+
+}  // namespace
+
+std::vector<OpDef> Resizes() {
+  return {Resize("resize", "Nearest or bilinear resizing by `scale`.", xir::kFloat32),
+          Resize("upsample-fix", "`resize` in int8.", xir::kFixed8),
+          Resize("downsample-fix", "Keeps the first pixel of each cell of `scale` pixels.",
+                 xir::kFixed8)};
+}
+
+}  // namespace dpuforge::ops

@@ -1,0 +1,26 @@
+// Inputs and constants.
+#include "op_registry/array.h"
+#include "op_registry/ops/families.h"
+
+namespace dpuforge::ops {
+namespace {
+
+OpDef Source(std::string type, std::string doc) {
+  return {.type = std::move(type),
+          .doc = std::move(doc),
+          .args = {},
+          .in_xir = true,
+          .infer = DeclaredType};
+}
+
+}  // namespace
+
+std::vector<OpDef> Sources() {
+  return {Source("data", "An input of the model."),
+          Source("data-fix", "An input of the model that arrives quantized."),
+          Source("const", "A constant."),
+          Source("const-fix",
+                 "A quantized constant. In a DPU subgraph its bytes are in the constant region.")};
+}
+
+}  // namespace dpuforge::ops

@@ -1,0 +1,25 @@
+#include "op_registry/quantize_values.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "dpu/arithmetic.h"
+
+namespace dpuforge {
+
+void QuantizeValues(std::span<const float> values, int position, int8_t* out,
+                    std::string_view tensor) {
+  if (std::ranges::count_if(values, [](float x) { return std::isnan(x); }) > 0) {
+    throw Error("'{}' holds NaN, which cannot be quantized; check the input data", tensor);
+  }
+  const double scale = std::ldexp(1.0, position);
+  std::ranges::transform(values, out, [scale](float x) { return dpu::Quantize(x, scale); });
+}
+
+void DequantizeValues(std::span<const int8_t> values, int position, float* out) {
+  const float step = std::ldexp(1.0F, -position);
+  std::ranges::transform(values, out, [step](int8_t q) { return static_cast<float>(q) * step; });
+}
+
+}  // namespace dpuforge

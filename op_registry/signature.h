@@ -1,0 +1,73 @@
+// A model's inputs and outputs, as its user sees them.
+//
+// Inside an xmodel, maps are NHWC and every tensor has an axis. Attributes on the ops at its two
+// ends keep the user's order, names, layout and types, so rewriting the graph cannot lose them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "xir/graph.h"
+
+namespace dpuforge {
+
+struct Port {
+  const xir::Op* op = nullptr;
+  std::string name;
+  xir::Shape shape;  // It may have rank 0.
+  // Axis i of the op's tensor is axis order[i] of the user's. Empty if nothing moves.
+  xir::Ints order = {};
+  std::string dtype = {};  // NumPy's name.
+};
+
+struct Signature {
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+};
+
+// For AMD's files, the inputs are the `data` ops, and the outputs those in `return_ops` or else
+// those that nothing reads. Throws Error if the attributes are damaged.
+[[nodiscard]] Signature SignatureOf(const xir::Graph& graph);
+
+// The graph attributes that hold the nesting of arguments and results, as JSON.
+inline constexpr std::string_view kInputTreeAttr = "input_tree";
+inline constexpr std::string_view kOutputTreeAttr = "output_tree";
+
+// Set by our quantizer, since a model that has nothing for the DPU has no `fix` op either.
+inline constexpr std::string_view kQuantizedAttr = "quantized";
+
+// How pictures were prepared for calibration, as JSON. The runner does the same.
+inline constexpr std::string_view kPreprocessingAttr = "preprocessing";
+
+// A digest of the source model's parameters, taken before any pass so that it is the same in every
+// release. It ties a calibration to its model.
+inline constexpr std::string_view kSourceDigestAttr = "source_digest";
+
+// Also true of a compiled model.
+[[nodiscard]] bool IsQuantized(const xir::Graph& graph);
+
+[[nodiscard]] bool IsInput(const xir::Op& op);
+[[nodiscard]] bool IsOutput(const xir::Op& op);
+
+// Both ignore `port.op`.
+void MarkInput(xir::Op& op, int index, const Port& port);
+// Appends an `identity` of `value`: nothing reads it and no rewrite replaces it.
+xir::Op& AddOutput(xir::Graph& graph, xir::Op& value, int index, const Port& port);
+
+// Hands the marks of an input or output on to the op that takes its place.
+void MovePort(xir::Op& from, xir::Op& to);
+void SetPortLayout(xir::Op& op, const xir::Shape& user_shape, const xir::Ints& order);
+
+// Gives a graph from another tool the marks that ours have. Any subgraph tree is dropped.
+void AdoptSignature(xir::Graph& graph);
+
+// Removes the ops that no output needs. Inputs stay.
+void RemoveDeadOps(xir::Graph& graph);
+
+// Sets what a file of ours carries besides its ops: the format version, `return_ops` and a root.
+void FinishModel(xir::Graph& graph);
+
+// Throws Error for a file from a later release, or one of ours that has lost its end.
+void CheckFormatVersion(const xir::Graph& graph);
+
+}  // namespace dpuforge

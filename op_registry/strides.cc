@@ -1,0 +1,124 @@
+#include "op_registry/strides.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "op_registry/array.h"
+
+namespace dpuforge {
+
+Strides DenseStrides(const xir::Shape& shape) {
+  Strides strides(shape.size());
+  std::exclusive_scan(shape.rbegin(), shape.rend(), strides.rbegin(), int64_t{1},
+                      std::multiplies<>());
+  return strides;
+}
+
+int NormalizeAxis(int64_t axis, int rank) {
+  if (axis < -rank || axis >= rank) throw Error("a tensor of {} axes has no axis {}", rank, axis);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+xir::Ints IdentityOrder(int rank) {
+  xir::Ints order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+xir::Ints InverseOrder(const xir::Ints& order) {
+  xir::Ints inverse(order.size());
+  for (size_t i = 0; i < order.size(); ++i) inverse[order[i]] = static_cast<int>(i);
+  return inverse;
+}
+
+void CheckOrder(const xir::Ints& order, int rank) {
+  if (!std::ranges::is_permutation(order, IdentityOrder(rank))) {
+    throw Error("{} is not an order of {} axes", ListText(order), rank);
+  }
+}
+
+xir::Shape BroadcastShape(const xir::Shape& a, const xir::Shape& b) {
+  if (a.size() < b.size()) return BroadcastShape(b, a);
+  xir::Shape result = a;
+  for (size_t i = 0; i < b.size(); ++i) {
+    int& extent = result[a.size() - b.size() + i];
+    if (extent == 1) extent = b[i];
+    if (b[i] != 1 && b[i] != extent)
+      throw Error("shapes {} and {} do not broadcast", ListText(a), ListText(b));
+  }
+  return result;
+}
+
+Strides BroadcastStrides(const xir::Shape& shape, const xir::Shape& larger) {
+  Strides strides = DenseStrides(shape);
+  for (size_t i = 0; i < shape.size(); ++i) {
+    if (shape[i] == 1) strides[i] = 0;
+  }
+  strides.insert(strides.begin(), larger.size() - shape.size(), 0);
+  return strides;
+}
+
+AxisSplit::AxisSplit(const xir::Shape& shape, int axis)
+    : outer(xir::ElementCount(std::span(shape).first(axis))),
+      extent(shape[axis]),
+      inner(xir::ElementCount(std::span(shape).subspan(axis + 1))) {}
+
+Walk::Walk(const xir::Shape& shape, std::initializer_list<Strides> operands) {
+  for (size_t i = 0; i < shape.size(); ++i) {
+    if (shape[i] == 1) continue;
+    Axis axis = {shape[i], {}};
+    std::ranges::transform(operands, axis.steps.begin(),
+                           [&](const Strides& strides) { return strides[i]; });
+    const auto continues = [&](int64_t outer_step, int64_t step) {
+      return outer_step == step * axis.extent;
+    };
+    if (!axes_.empty() && std::ranges::equal(axes_.back().steps, axis.steps, continues)) {
+      axes_.back() = {axes_.back().extent * axis.extent, axis.steps};
+    } else {
+      axes_.push_back(axis);
+    }
+  }
+  if (axes_.empty()) axes_.push_back({1, {}});
+}
+
+void Walk::ForEachRun(const std::function<void(int64_t, const Offsets&)>& visit) const {
+  std::array<int64_t, size_t{2} * xir::kMaxRank> index = {};
+  Offsets offsets = {};
+  for (int64_t position = 0;; position += run_length()) {
+    visit(position, offsets);
+    int axis = static_cast<int>(axes_.size()) - 2;
+    for (; axis >= 0; --axis) {
+      const bool wraps = ++index[axis] == axes_[axis].extent;
+      const int64_t moves = wraps ? 1 - axes_[axis].extent : 1;
+      for (size_t k = 0; k < offsets.size(); ++k) offsets[k] += moves * axes_[axis].steps[k];
+      if (!wraps) break;
+      index[axis] = 0;
+    }
+    if (axis < 0) return;
+  }
+}
+
+StridedCopy StridedCopy::Transpose(const xir::Shape& input_shape, const xir::Ints& order,
+                                   xir::DataType type) {
+  return {Permuted(input_shape, order), Permuted(DenseStrides(input_shape), order), 0, type};
+}
+
+void StridedCopy::operator()(const void* from, void* to) const {
+  DispatchType(type_, [&]<class T>(T) {
+    const int64_t length = walk_.run_length();
+    const int64_t step = walk_.run_steps()[0];
+    walk_.ForEachRun([&](int64_t position, const Walk::Offsets& offsets) {
+      const T* in = static_cast<const T*>(from) + offset_ + offsets[0];
+      T* out = static_cast<T*>(to) + position;
+      if (step == 1) {
+        std::copy_n(in, length, out);
+      } else {
+        for (int64_t i = 0; i < length; ++i) out[i] = in[i * step];
+      }
+    });
+  });
+}
+
+}  // namespace dpuforge

@@ -1,0 +1,113 @@
+#include "runtime/executor.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/topological_order.h"
+#include "op_registry/array.h"
+#include "op_registry/registry.h"
+
+namespace dpuforge::runtime {
+namespace {
+
+constexpr size_t kAlignment = 64;
+
+// Keeps the given order wherever the dependencies allow.
+std::vector<Step> SortSteps(std::vector<Step> steps) {
+  std::unordered_map<const xir::Op*, size_t> makers;
+  for (size_t i = 0; i < steps.size(); ++i) {
+    for (const xir::Op* output : steps[i].outputs) makers[output] = i;
+  }
+  std::vector<std::vector<size_t>> needs(steps.size());
+  for (size_t i = 0; i < steps.size(); ++i) {
+    for (const xir::Op* input : steps[i].inputs) {
+      if (makers.contains(input)) needs[i].push_back(makers[input]);
+    }
+  }
+  std::vector<Step> sorted;
+  for (const size_t i : TopologicalOrder(needs)) sorted.push_back(std::move(steps[i]));
+  return sorted;
+}
+
+}  // namespace
+
+Step StepOf(const xir::Op& op, Kernel kernel, ThreadPool& pool) {
+  const std::vector<xir::Op*> operands = Operands(op);
+  Step step = {{operands.begin(), operands.end()}, {&op}, {}};
+  const OpDef* def = FindOpDef(op.type());
+  if (!kernel && def == nullptr)
+    throw Error("{}: there is no kernel for this custom operator", Where(op));
+  if (!kernel && !def->prepare) return step;
+  if (!kernel) kernel = WithContext(Where(op), [&] { return def->prepare(op); });
+  step.run = [kernel = std::move(kernel), &pool](Inputs inputs, Outputs outputs) {
+    kernel({inputs, outputs[0], pool});
+  };
+  return step;
+}
+
+Executor::Executor(std::vector<Step> steps, const std::vector<const xir::Op*>& inputs,
+                   const std::vector<const xir::Op*>& outputs)
+    : steps_(SortSteps(std::move(steps))), inputs_(inputs), buffers_(inputs.size()) {
+  std::unordered_map<const xir::Op*, int> slots;
+  std::vector<Lifetime> lifetimes(inputs.size());  // Those outside the arena have no bytes.
+  for (int slot = 0; const xir::Op* input : inputs) slots[input] = slot++;
+  const auto read = [&](const xir::Op* op, int time) {
+    if (!slots.contains(op))
+      throw Error("tensor '{}' is read where it is not available", op->output().name);
+    lifetimes[slots[op]].last_step = time;
+    return slots[op];
+  };
+  int time = 0;
+  for (const Step& step : steps_) {
+    Slots& own = step_slots_.emplace_back();
+    for (const xir::Op* input : step.inputs) own.inputs.push_back(read(input, time));
+    for (const xir::Op* output : step.outputs) {
+      if (step.run || own.inputs.empty()) {
+        slots[output] = static_cast<int>(buffers_.size());
+        // No step writes a constant's or an input's slot.
+        buffers_.push_back(step.run ? nullptr
+                                    : const_cast<char*>(ConstantBytes(*output).view().data()));
+        lifetimes.push_back({step.run ? output->output().bytes() : 0, time, time});
+      } else {
+        slots[output] = own.inputs[0];
+      }
+      own.outputs.push_back(slots[output]);
+    }
+    ++time;
+  }
+  for (const xir::Op* output : outputs) output_slots_.push_back(read(output, time));
+
+  const ArenaPlan plan = PlanArena(lifetimes, kAlignment);
+  size_t space = plan.bytes + kAlignment;
+  arena_ = std::make_unique_for_overwrite<std::byte[]>(space);
+  void* start = arena_.get();
+  std::align(kAlignment, plan.bytes, start, space);
+  for (size_t slot = 0; slot < buffers_.size(); ++slot) {
+    if (lifetimes[slot].bytes > 0)
+      buffers_[slot] = static_cast<std::byte*>(start) + plan.offsets[slot];
+  }
+}
+
+Inputs Executor::Run(Inputs inputs, const Observer& observer) {
+  const auto gather = [&](const std::vector<int>& slots, auto& pointers) {
+    pointers.clear();
+    for (const int slot : slots) pointers.push_back(buffers_[slot]);
+  };
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    buffers_[i] = const_cast<void*>(inputs[i]);
+    if (observer) observer(*inputs_[i], inputs[i]);
+  }
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    const Step& step = steps_[i];
+    gather(step_slots_[i].inputs, reads_);
+    gather(step_slots_[i].outputs, writes_);
+    if (step.run) step.run(reads_, writes_);
+    for (size_t k = 0; observer && k < writes_.size(); ++k) observer(*step.outputs[k], writes_[k]);
+  }
+  gather(output_slots_, reads_);
+  return reads_;
+}
+
+}  // namespace dpuforge::runtime

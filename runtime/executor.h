@@ -1,0 +1,64 @@
+// Runs a list of steps over buffers that are planned once.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "op_registry/op_def.h"
+
+namespace dpuforge::runtime {
+
+using Inputs = std::span<const void* const>;
+using Outputs = std::span<void* const>;
+
+// One CPU op, or a whole DPU subgraph.
+struct Step {
+  std::vector<const xir::Op*> inputs;
+  std::vector<const xir::Op*> outputs;
+  // Empty for a constant, or a view of the first input.
+  std::function<void(Inputs, Outputs)> run;
+};
+
+// Runs an op with `kernel`, or with its plain kernel if that is empty.
+[[nodiscard]] Step StepOf(const xir::Op& op, Kernel kernel, ThreadPool& pool);
+
+template <class Ports>
+std::vector<const xir::Op*> OpsOf(const Ports& ports) {
+  std::vector<const xir::Op*> ops;
+  ops.reserve(ports.size());
+  for (const auto& port : ports) ops.push_back(port.op);
+  return ops;
+}
+
+// Sees each tensor as it is made.
+using Observer = std::function<void(const xir::Op&, const void*)>;
+
+// The graph of the ops must outlive it.
+class Executor {
+ public:
+  // `steps` may be in any order. Throws Error if they depend on each other in a circle.
+  Executor(std::vector<Step> steps, const std::vector<const xir::Op*>& inputs,
+           const std::vector<const xir::Op*>& outputs);
+
+  // Returns the outputs' buffers, which hold until the next run or as long as `inputs` do.
+  Inputs Run(Inputs inputs, const Observer& observer = {});
+
+ private:
+  struct Slots {
+    std::vector<int> inputs;
+    std::vector<int> outputs;
+  };
+
+  std::vector<Step> steps_;
+  std::vector<Slots> step_slots_;
+  std::vector<int> output_slots_;
+  std::vector<const xir::Op*> inputs_;
+  std::vector<void*> buffers_;  // By slot; the inputs come first.
+  std::unique_ptr<std::byte[]> arena_;
+  std::vector<const void*> reads_;
+  std::vector<void*> writes_;
+};
+
+}  // namespace dpuforge::runtime

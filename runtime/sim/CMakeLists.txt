@@ -1,0 +1,4 @@
+dpuforge_library(runtime_sim
+  SOURCES
+    sim_runner.cc
+  USES runtime_core simulator)
