@@ -1,0 +1,40 @@
+// How each ATen operator becomes ops of ours.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "frontend/aten/node.h"
+
+namespace dpuforge::frontend::aten {
+
+// What a rule returns: one value, or a list.
+struct Results : Values {
+  Results() = default;
+  Results(Value value) : Values{std::move(value)} {}
+  Results(Values values) : Values(std::move(values)) {}
+};
+
+// Whether a result shares memory with the first argument, which matters once either is written.
+enum class Aliasing : uint8_t { kNever, kAlways, kWhereStridesAllow };
+
+struct Rule {
+  std::string_view names;  // "add.Tensor add.Scalar"; no overload means `default`.
+  std::function<Results(const Node&)> import;
+  Aliasing aliasing = Aliasing::kNever;
+};
+
+std::vector<Rule> ElementwiseRules();
+std::vector<Rule> LayerRules();
+std::vector<Rule> ReductionRules();
+std::vector<Rule> ShapeRules();
+
+// `name` is "add.Tensor" or "relu.default". Null if there is no rule.
+[[nodiscard]] const Rule* FindRule(std::string_view name);
+
+// Every such name, sorted.
+[[nodiscard]] std::vector<std::string> KnownOperators();
+
+}  // namespace dpuforge::frontend::aten

@@ -1,0 +1,39 @@
+#include "frontend/import.h"
+
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "op_registry/registry.h"
+#include "op_registry/signature.h"
+#include "passes/passes.h"
+
+namespace dpuforge::frontend {
+namespace {
+
+xir::Graph ImportXmodel(const std::string& path) {
+  xir::Graph graph = LoadModel(path);
+  if (IsQuantized(graph)) {
+    throw Error("'{}' is quantized already; compile or run it, or give the float model", path);
+  }
+  WithContext(path, [&] { passes::Optimize(graph); });
+  return graph;
+}
+
+}  // namespace
+
+xir::Graph ImportFile(const std::string& path) {
+  const std::string extension = Extension(path);
+  if (extension == ".xmodel") return ImportXmodel(path);
+  const std::string bytes = ReadFile(path);
+  if (extension != ".pt2") {
+    throw Error("'{}' is not a .pt2 or .xmodel file; save a PyTorch model with torch.export.save",
+                path);
+  }
+  return WithContext(path, [&] {
+    return ImportPt2(bytes, ValidUtf8(std::filesystem::path(path).stem().string()));
+  });
+}
+
+}  // namespace dpuforge::frontend

@@ -1,0 +1,37 @@
+#include <algorithm>
+#include <map>
+
+#include "op_registry/registry.h"
+#include "op_registry/signature.h"
+#include "passes/passes.h"
+
+namespace dpuforge::passes {
+namespace {
+
+xir::Attrs WithoutOrigin(const xir::Op& op) {
+  xir::Attrs attrs = op.attrs();
+  attrs.Erase(kModuleAttr);
+  attrs.Erase(kSourceAttr);
+  return attrs;
+}
+
+}  // namespace
+
+void MergeDuplicates(xir::Graph& graph) {
+  std::map<std::pair<std::string, std::vector<xir::Op*>>, std::vector<xir::Op*>> earlier;
+  for (xir::Op* op : graph.ops()) {
+    if (op->inputs().empty() || IsOutput(*op) || FindOpDef(op->type()) == nullptr) continue;
+    std::vector<xir::Op*>& alike = earlier[{op->type(), Operands(*op)}];
+    const auto twin = std::ranges::find_if(alike, [&](const xir::Op* other) {
+      return other->shape() == op->shape() && WithoutOrigin(*other) == WithoutOrigin(*op);
+    });
+    if (twin == alike.end()) {
+      alike.push_back(op);
+    } else {
+      xir::Graph::ReplaceUses(*op, **twin);
+    }
+  }
+  RemoveDeadOps(graph);
+}
+
+}  // namespace dpuforge::passes

@@ -1,0 +1,136 @@
+#include <algorithm>
+
+#include "op_registry/registry.h"
+#include "op_registry/signature.h"
+#include "op_registry/strides.h"
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+namespace dpuforge::passes {
+namespace {
+
+bool IsTranspose(const xir::Op& op) { return op.type() == "transpose"; }
+const xir::Ints& OrderOf(const xir::Op& transpose) { return transpose.attr<xir::Ints>("order"); }
+
+xir::Op* MergeTransposes(xir::Op& op, Builder& builder) {
+  if (!IsTranspose(op) || (!IsTranspose(op.input()) && !std::ranges::is_sorted(OrderOf(op))))
+    return nullptr;
+  return &builder.Transpose(op.input(), OrderOf(op));
+}
+
+// The op's attributes for inputs that have not been transposed by `order` yet.
+xir::Attrs ReorderAttrs(const xir::Op& op, const OpDef& def, const xir::Ints& order) {
+  xir::Attrs attrs = op.attrs();
+  if (def.layout == Layout::kAny) return attrs;
+  const auto moved = [&](int axis) { return order[NormalizeAxis(axis, op.rank())]; };
+  if (const auto axis = attrs.values().find("axis"); axis != attrs.values().end()) {
+    if (const int* single = std::get_if<int>(&axis->second)) {
+      attrs.Set("axis", moved(*single));
+    } else {
+      auto axes = op.attr<xir::Ints>("axis");
+      std::ranges::transform(axes, axes.begin(), moved);
+      attrs.Set("axis", axes);
+    }
+  }
+  for (const std::string_view name : def.per_axis_attrs) {
+    const auto& values = op.attr<xir::Ints>(name);
+    const size_t each = values.size() / order.size();
+    xir::Ints reordered(values.size());
+    for (size_t i = 0; i < values.size(); ++i)
+      reordered[order[i / each] * each + i % each] = values[i];
+    attrs.Set(name, reordered);
+  }
+  return attrs;
+}
+
+// op(transpose(x), y) becomes transpose(op(x, inverse(y))).
+xir::Op* SinkTranspose(xir::Op& op, Builder& builder) {
+  const OpDef* def = FindOpDef(op.type());
+  if (def == nullptr || (def->layout != Layout::kAny && def->layout != Layout::kAxes))
+    return nullptr;
+  std::vector<xir::Op*> operands = Operands(op);
+  const auto leader = std::ranges::find_if(
+      operands, [&](const xir::Op* p) { return IsTranspose(*p) && p->rank() == op.rank(); });
+  if (leader == operands.end()) return nullptr;
+  const xir::Ints order = OrderOf(**leader);
+  for (xir::Op*& operand : operands) {
+    xir::Shape shape = operand->shape();
+    shape.insert(shape.begin(), op.rank() - operand->rank(), 1);
+    operand = &builder.Transpose(builder.Reshape(*operand, shape), InverseOrder(order));
+  }
+  return &builder.Transpose(Rebuild(op, builder, operands, ReorderAttrs(op, *def, order)), order);
+}
+
+// A dense layer on a flattened, transposed map: its weights are reordered instead.
+xir::Op* FoldTransposeIntoDense(xir::Op& op, Builder& builder) {
+  if (op.type() != "matmul" || op.input(1).type() != "const" || op.input(1).rank() != 2 ||
+      op.attr("transpose_a", false) || !op.attr("transpose_b", false)) {
+    return nullptr;
+  }
+  xir::Op& flat = op.input(0);
+  if (flat.type() != "reshape" || !IsTranspose(flat.input())) return nullptr;
+  const xir::Op& transpose = flat.input();
+  xir::Op& weights = op.input(1);
+  xir::Shape unflattened = transpose.shape();
+  if (OrderOf(transpose)[0] != 0 ||
+      transpose.output().elements() / unflattened[0] != weights.shape()[1])
+    return nullptr;
+  unflattened[0] = weights.shape()[0];
+  std::vector<xir::Op*> operands = Operands(op);
+  operands[0] = &builder.Reshape(transpose.input(), flat.shape());
+  operands[1] = &builder.Reshape(
+      builder.Transpose(builder.Reshape(weights, unflattened), InverseOrder(OrderOf(transpose))),
+      weights.shape());
+  return &Rebuild(op, builder, operands, op.attrs());
+}
+
+// Only axes of length 1 move.
+xir::Op* IdleTransposeToReshape(xir::Op& op, Builder& builder) {
+  if (!IsTranspose(op)) return nullptr;
+  xir::Ints long_axes = OrderOf(op);
+  std::erase_if(long_axes, [&](int axis) { return op.input().shape()[axis] == 1; });
+  return std::ranges::is_sorted(long_axes) ? &builder.Reshape(op.input(), op.shape()) : nullptr;
+}
+
+// The port's order, which may be empty, followed by `order`.
+xir::Ints Then(const Port& port, const xir::Ints& order) {
+  return port.order.empty() ? order : Permuted(port.order, order);
+}
+
+void AbsorbIntoInput(xir::Graph& graph, const Port& port) {
+  xir::Op& input = *graph.Find(port.op->name());
+  const auto user = std::ranges::find(input.users(), "transpose", &xir::Op::type);
+  if (user == input.users().end() || OrderOf(**user)[0] != 0) return;
+  const xir::Ints order = OrderOf(**user);
+  Builder builder(graph, input);
+  xir::Op& moved = builder.Add(
+      "data", {}, {{"shape", (*user)->shape()}, {"data_type", input.data_type().name()}});
+  MovePort(input, moved);
+  SetPortLayout(moved, port.shape, Then(port, order));
+  xir::Graph::ReplaceUses(input, builder.Transpose(moved, InverseOrder(order)));
+  TakeName(graph, moved, input);
+  graph.Remove(input);
+}
+
+void AbsorbIntoOutput(xir::Graph& graph, const Port& port) {
+  xir::Op& output = *graph.Find(port.op->name());
+  xir::Op& transpose = output.input();
+  if (!IsTranspose(transpose)) return;
+  SetPortLayout(output, port.shape, Then(port, InverseOrder(OrderOf(transpose))));
+  output.output().shape = transpose.input().shape();
+  xir::Graph::ReplaceInput(output, transpose, transpose.input());
+}
+
+}  // namespace
+
+void PropagateLayout(xir::Graph& graph) {
+  Sweep(graph, {MergeTransposes, SinkTranspose});
+  for (const Port& port : SignatureOf(graph).inputs) AbsorbIntoInput(graph, port);
+  Sweep(graph, {MergeTransposes, SinkTranspose});
+  for (const Port& port : SignatureOf(graph).outputs) AbsorbIntoOutput(graph, port);
+  // Last, because a reshape no longer cancels against a transpose.
+  Sweep(graph, {IdleTransposeToReshape, FoldTransposeIntoDense});
+  MergeDuplicates(graph);
+}
+
+}  // namespace dpuforge::passes

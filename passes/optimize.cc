@@ -1,0 +1,18 @@
+#include "op_registry/registry.h"
+#include "op_registry/signature.h"
+#include "passes/passes.h"
+
+namespace dpuforge::passes {
+
+void Optimize(xir::Graph& graph) {
+  AdoptSignature(graph);
+  RemoveDeadOps(graph);
+  PropagateLayout(graph);
+  ReduceBatchToOne(graph);
+  Simplify(graph);
+  FoldIntoWeights(graph);  // Once layers stand directly before their BatchNorms.
+  Verify(graph);
+  FinishModel(graph);
+}
+
+}  // namespace dpuforge::passes

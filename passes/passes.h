@@ -1,0 +1,28 @@
+// Rewrites of a float graph. None changes what it computes, rounding aside.
+#pragma once
+
+#include "xir/graph.h"
+
+namespace dpuforge::passes {
+
+// All of the passes below, in the order that takes a literal import to a float xmodel.
+void Optimize(xir::Graph& graph);
+
+// A model exported with batch size N gets batch size 1, if its samples cannot affect each other.
+void ReduceBatchToOne(xir::Graph& graph);
+
+// Moves transposes down through the ops that allow it, until they cancel. Those that end up next to
+// an input or output become part of the signature.
+void PropagateLayout(xir::Graph& graph);
+
+// Folds per-channel factors and offsets, which is what BatchNorm is imported as, into the
+// convolution or dense layer before them.
+void FoldIntoWeights(xir::Graph& graph);
+
+// Folds constants, removes ops that do nothing, and picks the forms that the DPU has.
+void Simplify(xir::Graph& graph);
+
+// Keeps one of several ops that compute the same.
+void MergeDuplicates(xir::Graph& graph);
+
+}  // namespace dpuforge::passes

@@ -1,0 +1,21 @@
+// Applies one-op rewrites to a graph.
+#pragma once
+
+#include <initializer_list>
+
+#include "op_registry/builder.h"
+
+namespace dpuforge::passes {
+
+// Returns the op that takes the place of `op`, or null to leave it. `builder` inserts before it.
+using Rewrite = xir::Op* (*)(xir::Op & op, Builder& builder);
+
+// Tries the rewrites on each op, producers first, and removes what is then dead. A replacement is
+// itself offered to the rewrites.
+void Sweep(xir::Graph& graph, std::initializer_list<Rewrite> rewrites);
+
+// An op like `op` on other operands. It inherits the name, which users know their layer by.
+xir::Op& Rebuild(xir::Op& op, Builder& builder, const std::vector<xir::Op*>& operands,
+                 xir::Attrs attrs);
+
+}  // namespace dpuforge::passes

@@ -1,0 +1,62 @@
+#include <algorithm>
+#include <limits>
+
+#include "op_registry/registry.h"
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+namespace dpuforge::passes {
+namespace {
+
+xir::Op* FoldConstant(xir::Op& op, Builder& builder) {
+  const std::vector<xir::Op*> operands = Operands(op);
+  if (operands.empty() || op.type() == "fix" || FindOpDef(op.type()) == nullptr ||
+      !std::ranges::all_of(operands,
+                           [](const xir::Op* operand) { return operand->type() == "const"; })) {
+    return nullptr;
+  }
+  return &builder.Constant(op.shape(), op.data_type(), Evaluate(op));
+}
+
+// Every view becomes at most one reshape.
+xir::Op* MergeViews(xir::Op& op, Builder& builder) {
+  const OpDef* def = FindOpDef(op.type());
+  if (def == nullptr || !def->is_view()) return nullptr;
+  const bool minimal = op.type() == "reshape" && op.inputs("shape").empty() &&
+                       op.input().type() != "reshape" && op.input().shape() != op.shape();
+  return minimal ? nullptr : &builder.Reshape(op.input(), op.shape());
+}
+
+// The DPU applies these as part of a convolution. Left as a clamp, the same arithmetic would end
+// the DPU subgraph.
+xir::Op* ClampToRelu(xir::Op& op, Builder& builder) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  if (op.type() != "clamp" || op.attr("min", -kInfinity) != 0) return nullptr;
+  const float high = op.attr("max", kInfinity);
+  if (high != 6 && high != kInfinity) return nullptr;
+  xir::Op& relu = builder.Add(high == 6 ? "relu6" : "relu", {&op.input()});
+  TakeName(builder.graph(), relu, op);
+  return &relu;
+}
+
+// The DPU has the gate and the product, but not the two in one.
+xir::Op* ExpandHardSwish(xir::Op& op, Builder& builder) {
+  if (op.type() != "hard-swish") return nullptr;
+  return &builder.Add("mul", {&op.input(), &builder.Add("hard-sigmoid", {&op.input()})});
+}
+
+// relu(reshape(x)) becomes reshape(relu(x)), where the layer that made x can absorb the ReLU.
+xir::Op* HoistActivation(xir::Op& op, Builder& builder) {
+  if (op.type() != "relu" && op.type() != "relu6" && op.type() != "leaky-relu") return nullptr;
+  const xir::Op& reshape = op.input();
+  if (reshape.type() != "reshape" || reshape.only_user() == nullptr) return nullptr;
+  return &builder.Reshape(Rebuild(op, builder, {&reshape.input()}, op.attrs()), op.shape());
+}
+
+}  // namespace
+
+void Simplify(xir::Graph& graph) {
+  Sweep(graph, {FoldConstant, MergeViews, ClampToRelu, ExpandHardSwish, HoistActivation});
+}
+
+}  // namespace dpuforge::passes
