@@ -1,0 +1,26 @@
+// Splits a graph between the DPU and the CPU.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "dpu/target.h"
+#include "xir/graph.h"
+
+namespace dpuforge::compiler {
+
+enum class Device : uint8_t { kUser, kCpu, kDpu };
+
+struct Part {
+  Device device;
+  std::vector<xir::Op*> ops;  // In graph order.
+};
+
+// Returns the parts in an order in which they can run: one for each input, then CPU and DPU in
+// turn, with as few turns as the graph's longest path allows.
+//
+// `graph` has been through `LowerToIntegers`. It gains the `upload` and `download` ops of each DPU
+// part, and a copy of a constant for each further part that reads it.
+[[nodiscard]] std::vector<Part> Partition(xir::Graph& graph, const dpu::Target& target);
+
+}  // namespace dpuforge::compiler

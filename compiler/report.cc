@@ -1,0 +1,50 @@
+#include "compiler/report.h"
+
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+
+namespace dpuforge::compiler {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SubgraphReport, name, operators, instructions, parameter_bytes,
+                                   workspace_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CpuPlacement, name, type, source, reason)
+
+std::string Report::ToText() const {
+  constexpr size_t kListedPerReason = 5;
+  std::string text = fmt::format("Target: {} ({:#018x})\nDPU subgraphs: {}\n", target, fingerprint,
+                                 dpu_subgraphs.size());
+  for (const SubgraphReport& s : dpu_subgraphs) {
+    text += fmt::format(
+        "  {}: {} operators, {} instructions, {} bytes of parameters, {} of workspace\n", s.name,
+        s.operators, s.instructions, s.parameter_bytes, s.workspace_bytes);
+  }
+  text += fmt::format("Operators on the CPU: {}\n", cpu_ops.size());
+  std::map<std::string, std::vector<const CpuPlacement*>> by_reason;
+  for (const CpuPlacement& op : cpu_ops)
+    by_reason[op.type + ", because " + op.reason].push_back(&op);
+  for (const auto& [reason, ops] : by_reason) {
+    text += fmt::format("  {} x {}\n", ops.size(), reason);
+    for (size_t i = 0; i < std::min(ops.size(), kListedPerReason); ++i) {
+      text += fmt::format("      {}{}\n", ops[i]->name,
+                          ops[i]->source.empty() ? "" : " (" + ops[i]->source + ")");
+    }
+  }
+  if (!unseen_modes.empty())
+    text += fmt::format("Documented by AMD, but not seen in its compiler's code: {}\n",
+                        Join(unseen_modes, ", "));
+  return text;
+}
+
+std::string Report::ToJson() const {
+  return nlohmann::json{{"target", target},
+                        {"fingerprint", fmt::format("{:#018x}", fingerprint)},
+                        {"dpu_subgraphs", dpu_subgraphs},
+                        {"cpu_ops", cpu_ops},
+                        {"unseen_modes", unseen_modes}}
+      .dump(2);
+}
+
+}  // namespace dpuforge::compiler

@@ -1,0 +1,38 @@
+// What a compilation did, for people and for scripts.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace dpuforge::compiler {
+
+struct SubgraphReport {
+  std::string name;
+  int operators = 0;
+  int64_t instructions = 0;
+  int64_t parameter_bytes = 0;
+  int64_t workspace_bytes = 0;
+};
+
+// An op that computes on the CPU. Conversions and reshapes are not listed.
+struct CpuPlacement {
+  std::string name;
+  std::string type;
+  std::string source;  // "model.py:41", if known.
+  std::string reason;
+};
+
+struct Report {
+  std::string target;
+  uint64_t fingerprint = 0;
+  std::vector<SubgraphReport> dpu_subgraphs = {};
+  std::vector<CpuPlacement> cpu_ops = {};
+  // Modes in the code that AMD documents but its compiler has not been seen to emit.
+  std::vector<std::string> unseen_modes = {};
+
+  [[nodiscard]] std::string ToText() const;
+  [[nodiscard]] std::string ToJson() const;
+};
+
+}  // namespace dpuforge::compiler

@@ -1,0 +1,90 @@
+#include "quantizer/quant_info.h"
+
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "op_registry/fixed_point.h"
+
+namespace dpuforge::quantizer {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int kFormatVersion = 1;
+constexpr int kBits = 8;
+
+// As Vitis AI writes them: a list of [bits, position] pairs for each name.
+Json WritePositions(const Positions& positions) {
+  Json entries = Json::object();
+  for (const auto& [name, position] : positions)
+    entries[name] = Json::array({Json::array({kBits, position})});
+  return entries;
+}
+
+Positions ReadPositions(const Json& entries) {
+  Positions positions;
+  for (const auto& [name, pairs] : entries.items()) {
+    const Json& position = pairs.at(0).at(1);
+    if (pairs[0][0] != kBits || !position.is_number_integer() || position < -kMaxPosition ||
+        position > kMaxPosition) {
+      throw Error("'{}' must be [[{}, position]], with a whole position within {} of zero", name,
+                  kBits, kMaxPosition);
+    }
+    positions[name] = position;
+  }
+  return positions;
+}
+
+QuantInfo Parse(const Json& json) {
+  if (!json.contains("dpuforge_format")) {
+    throw Error(
+        "it was not written by dpuforge, so its layer names mean nothing here; run calib mode "
+        "again");
+  }
+  if (json["dpuforge_format"] > kFormatVersion)
+    throw Error("it is from a later release; upgrade dpuforge, or run calib mode again");
+  return {.parameters = ReadPositions(json.at("param")),
+          .activations = ReadPositions(json.at("output")),
+          .model_digest =
+              ParseNumber<uint64_t>(json.at("model_digest").get<std::string>(), 16).value_or(0),
+          .samples = json.at("samples"),
+          .preprocessing = json.contains("preprocessing") ? json["preprocessing"].dump() : ""};
+}
+
+}  // namespace
+
+std::string QuantInfoPath(const std::string& folder) {
+  return std::filesystem::path(folder) / "quant_info.json";
+}
+
+void SaveQuantInfo(const QuantInfo& info, const std::string& path) {
+  Json json = {{"dpuforge_format", kFormatVersion},
+               {"model_digest", fmt::format("{:016x}", info.model_digest)},
+               {"samples", info.samples},
+               {"param", WritePositions(info.parameters)},
+               {"output", WritePositions(info.activations)},
+               {"input", Json::object()}};
+  if (!info.preprocessing.empty()) json["preprocessing"] = Json::parse(info.preprocessing);
+  WriteFileAtomically(path, json.dump(1) + "\n");
+}
+
+QuantInfo LoadQuantInfo(const std::string& path) {
+  std::error_code ignored;
+  if (!std::filesystem::exists(path, ignored)) {
+    throw Error(
+        "there is no calibration at '{}'; run calib mode first, with the same output folder", path);
+  }
+  const std::string text = ReadFile(path);
+  return WithContext(path, [&] {
+    try {
+      return Parse(Json::parse(text));
+    } catch (const Json::exception& error) {
+      throw Error("it is damaged ({}); run calib mode again", error.what());
+    }
+  });
+}
+
+}  // namespace dpuforge::quantizer

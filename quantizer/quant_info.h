@@ -1,0 +1,30 @@
+// The result of calibration, and its file: quant_info.json.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+
+namespace dpuforge::quantizer {
+
+using Positions = std::map<std::string, int>;
+
+struct QuantInfo {
+  Positions parameters;
+  Positions activations;
+  uint64_t model_digest = 0;
+  int64_t samples = 0;
+  std::string preprocessing = {};  // JSON, if the data were pictures.
+
+  bool operator==(const QuantInfo&) const = default;
+};
+
+// "<folder>/quant_info.json".
+[[nodiscard]] std::string QuantInfoPath(const std::string& folder);
+
+void SaveQuantInfo(const QuantInfo& info, const std::string& path);
+
+// Throws Error, with the way out, if the file is missing, damaged or another tool's.
+[[nodiscard]] QuantInfo LoadQuantInfo(const std::string& path);
+
+}  // namespace dpuforge::quantizer
