@@ -1,0 +1,31 @@
+// The commands of the `dpuforge` program.
+#pragma once
+
+#include <string>
+
+#include "cli/program.h"
+#include "xir/graph.h"
+
+DECLARE_string(output);
+DECLARE_string(target);
+
+namespace dpuforge::cli {
+
+Command ConvertCommand();
+Command QuantizeCommand();
+Command CompileCommand();
+Command DeployCommand();
+Command DisasmCommand();
+
+// Calibrates a model on --data, and returns it quantized.
+xir::Graph QuantizeOnData(const std::string& model_path);
+std::vector<std::string> DataFlags();
+
+// --output, or else `fallback` in the current folder. Throws UsageError if that is the model
+// itself.
+std::string OutputPath(const std::string& model_path, const std::string& fallback);
+
+// "net" for "out/net.pt2" and for "out/net_int.xmodel".
+std::string ModelStem(const std::string& path);
+
+}  // namespace dpuforge::cli

@@ -1,0 +1,63 @@
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "compiler/compiler.h"
+#include "op_registry/registry.h"
+#include "xir/xmodel.h"
+
+DEFINE_string(
+    target, "",
+    "A board (kv260, zcu102, zcu104), a size (B1600), a DPU name, a fingerprint or an arch.json.");
+DEFINE_string(schedule, "fast",
+              "'serial' emits the naive plan with no overlap, for debugging on a board.");
+
+namespace dpuforge::cli {
+namespace {
+
+// The flags are checked before `load`, which may take long.
+void CompileWith(const std::string& model_path, xir::Graph (*load)(const std::string&)) {
+  if (FLAGS_target.empty())
+    throw UsageError("--target is missing; give a board such as kv260, or an arch.json");
+  if (FLAGS_schedule != "fast" && FLAGS_schedule != "serial")
+    throw UsageError("--schedule must be fast or serial, not '{}'", FLAGS_schedule);
+  const dpu::Target target = dpu::FindTarget(FLAGS_target);
+  const std::string path = OutputPath(
+      model_path, fmt::format("{}_{}.xmodel", ModelStem(model_path), ModelStem(FLAGS_target)));
+  xir::Graph quantized = load(model_path);
+  const compiler::Result result = WithContext(model_path, [&] {
+    return compiler::Compile(std::move(quantized), target, {.serial = FLAGS_schedule == "serial"});
+  });
+  xir::SaveXmodel(result.graph, path);
+  if (!FLAGS_json) return fmt::print("{}Wrote {}\n", result.report.ToText(), path);
+  auto json = nlohmann::json::parse(result.report.ToJson());
+  json["output"] = ValidUtf8(path);
+  fmt::print("{}\n", json.dump(2));
+}
+
+}  // namespace
+
+Command CompileCommand() {
+  return {"dpuforge compile",
+          "MODEL",
+          "Compiles a quantized xmodel for one DPU.",
+          {"target", "output", "schedule", "json"},
+          1,
+          1,
+          [](const Arguments& operands) { CompileWith(operands[0], LoadModel); }};
+}
+
+Command DeployCommand() {
+  std::vector<std::string> flags = CompileCommand().flags;
+  std::ranges::copy(DataFlags(), std::back_inserter(flags));
+  return {"dpuforge deploy",
+          "MODEL",
+          "Calibrates, quantizes and compiles a float model in one step.",
+          flags,
+          1,
+          1,
+          [](const Arguments& operands) { CompileWith(operands[0], QuantizeOnData); }};
+}
+
+}  // namespace dpuforge::cli

@@ -1,0 +1,220 @@
+#include <glog/logging.h>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/labels.h"
+#include "cli/progress.h"
+#include "frontend/import.h"
+#include "quantizer/quantizer.h"
+#include "xir/xmodel.h"
+
+DEFINE_string(
+    quant_mode, "",
+    "'calib' finds the fix positions; 'test' then measures and writes the quantized model.");
+DEFINE_string(data, "",
+              "A folder of pictures or .npy files, or one such file. For several inputs, one each, "
+              "with commas between.");
+DEFINE_string(labels, "",
+              "A table with the columns file and label. Only the samples that it names are used.");
+DEFINE_string(split, "", "Use only the rows of --labels that have this in their column 'split'.");
+DEFINE_uint32(subset_len, 0, "Use only this many samples, evenly spread; 0 means all.");
+DEFINE_string(output_dir, "quantize_result", "Where the two modes meet.");
+
+namespace dpuforge::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// The samples that the flags select. Without a table, labels are -1.
+struct Selection {
+  Selection(const Signature& signature, const Preprocessing& preprocessing)
+      : data(Paths(signature), signature.inputs, preprocessing) {
+    if (!FLAGS_split.empty() && FLAGS_labels.empty()) throw UsageError("--split needs --labels");
+    if (!FLAGS_labels.empty()) samples = MatchLabels(FLAGS_labels, FLAGS_split, data);
+    for (size_t i = 0; FLAGS_labels.empty() && i < data.size(); ++i) samples.push_back({i, -1});
+    if (samples.size() < data.size() && FLAGS_split.empty()) {
+      LOG(WARNING) << "note: left out " << data.size() - samples.size()
+                   << " samples that have no label";
+    }
+    if (FLAGS_subset_len == 0 || FLAGS_subset_len >= samples.size()) return;
+    for (size_t i = 0; i < FLAGS_subset_len; ++i)
+      samples[i] = samples[i * samples.size() / FLAGS_subset_len];
+    samples.resize(FLAGS_subset_len);
+  }
+
+  static std::vector<std::string> Paths(const Signature& signature) {
+    if (signature.inputs.size() == 1) return {FLAGS_data};
+    const std::vector<std::string_view> paths = Split(FLAGS_data, ",");
+    return {paths.begin(), paths.end()};
+  }
+
+  void ForEach(const std::string& activity,
+               const std::function<void(std::span<const ArrayView>, int label)>& visit) const {
+    const Progress progress(activity, samples.size());
+    for (size_t i = 0; i < samples.size(); ++i) {
+      progress.Show(i);
+      const std::vector<Array> inputs = data.Load(samples[i].sample);
+      WithContext(data.name(samples[i].sample), [&] { visit(ViewsOf(inputs), samples[i].label); });
+    }
+  }
+
+  Dataset data;
+  std::vector<LabelledSample> samples;
+};
+
+void RequireData() {
+  if (FLAGS_data.empty())
+    throw UsageError("--data is missing; give a folder of pictures or .npy files");
+}
+
+quantizer::QuantInfo Calibrate(const xir::Graph& graph) {
+  quantizer::Calibrator calibrator(graph, FLAGS_threads);
+  const Signature& signature = calibrator.session().signature();
+  const Preprocessing preprocessing = ChoosePreprocessing(signature, "");
+  const Selection selection(signature, preprocessing);
+  const bool described = std::ranges::any_of(
+      PreprocessingFlags(), [](const std::string& flag) { return IsGiven(flag.c_str()); });
+  if (described && !selection.data.has_pictures()) {
+    LOG(WARNING) << "note: .npy data is used as it is; the preprocessing flags are only recorded, "
+                    "for pictures";
+  }
+  selection.ForEach("Calibrating",
+                    [&](std::span<const ArrayView> inputs, int) { calibrator.Observe(inputs); });
+  quantizer::QuantInfo info = calibrator.Finish();
+  if (described || selection.data.has_pictures()) info.preprocessing = preprocessing.ToJson();
+  return info;
+}
+
+// How close the int8 model's outputs are to the float one's, and both to the labels.
+struct Comparison {
+  void Add(const std::vector<Array>& exact, const std::vector<Array>& rounded, bool classifier,
+           int label) {
+    ++samples;
+    for (size_t k = 0; k < exact.size(); ++k) {
+      for (size_t i = 0; exact[k].type == xir::kFloat32 && i < exact[k].values<float>().size();
+           ++i) {
+        const double value = exact[k].values<float>()[i];
+        signal += value * value;
+        noise += std::pow(rounded[k].values<float>()[i] - value, 2);
+      }
+    }
+    if (!classifier) return;
+    if (label >= exact[0].elements())
+      throw Error("its label is {}, but the model's classes are 0 to {}", label,
+                  exact[0].elements() - 1);
+    const auto top = [](const Array& scores) {
+      return std::ranges::max_element(scores.values<float>()) - scores.values<float>().begin();
+    };
+    agreed += top(exact[0]) == top(rounded[0]) ? 1 : 0;
+    float_right += top(exact[0]) == label ? 1 : 0;
+    int8_right += top(rounded[0]) == label ? 1 : 0;
+  }
+
+  int samples = 0;
+  int agreed = 0;
+  int float_right = 0;
+  int int8_right = 0;
+  double signal = 0;
+  double noise = 0;
+};
+
+Json Measure(const xir::Graph& float_graph, const xir::Graph& quantized,
+             const std::string& recorded) {
+  Session exact(float_graph, {.threads = FLAGS_threads});
+  Session rounded(quantized, {.threads = FLAGS_threads});
+  const bool classifier = IsClassifier(exact.signature());
+  if (!FLAGS_labels.empty() && !classifier && FLAGS_split.empty()) {
+    throw UsageError("--labels needs a classifier, whose one output has a score for each class");
+  }
+  const Preprocessing preprocessing = ChoosePreprocessing(exact.signature(), recorded);
+  if (!recorded.empty() && preprocessing.ToJson() != recorded) {
+    throw UsageError(
+        "the model was calibrated with the preprocessing {}; leave those flags out, or run calib "
+        "mode again",
+        recorded);
+  }
+  Comparison total;
+  Selection(exact.signature(), preprocessing)
+      .ForEach("Testing", [&](std::span<const ArrayView> inputs, int label) {
+        total.Add(exact.Run(inputs), rounded.Run(inputs), classifier, label);
+      });
+  Json result = {{"samples", total.samples},
+                 {"snr_db", 10 * std::log10(total.signal / total.noise)}};
+  if (classifier) result["agreement"] = 100.0 * total.agreed / total.samples;
+  if (classifier && !FLAGS_labels.empty()) {
+    result["float_top1"] = 100.0 * total.float_right / total.samples;
+    result["int8_top1"] = 100.0 * total.int8_right / total.samples;
+  }
+  return result;
+}
+
+void Print(const Json& result) {
+  if (FLAGS_json) return fmt::print("{}\n", result.dump(2));
+  const auto line = [&](const char* key, fmt::format_string<double> format) {
+    if (result.contains(key)) fmt::print(format, result[key].get<double>());
+  };
+  line("samples", "Samples: {:.0f}\n");
+  line("float_top1", "Float top-1: {:.2f}%\n");
+  line("int8_top1", "Int8 top-1: {:.2f}%\n");
+  line("agreement", "Same class in float and int8: {:.2f}%\n");
+  line("snr_db", "Signal-to-noise ratio of the outputs: {:.1f} dB\n");
+  fmt::print("Wrote {}\n", result["output"].get<std::string>());
+}
+
+void Quantize(const Arguments& operands) {
+  const std::string info_path = quantizer::QuantInfoPath(FLAGS_output_dir);
+  if (FLAGS_quant_mode == "calib") {
+    RequireData();
+    const quantizer::QuantInfo info = Calibrate(frontend::ImportFile(operands[0]));
+    quantizer::SaveQuantInfo(info, info_path);
+    return Print({{"samples", info.samples}, {"output", ValidUtf8(info_path)}});
+  }
+  if (FLAGS_quant_mode != "test")
+    throw UsageError("--quant_mode must be calib or test, not '{}'", FLAGS_quant_mode);
+  if (!FLAGS_labels.empty()) RequireData();
+  const xir::Graph graph = frontend::ImportFile(operands[0]);
+  const quantizer::QuantInfo info = quantizer::LoadQuantInfo(info_path);
+  const xir::Graph quantized =
+      WithContext(info_path, [&] { return quantizer::Quantize(graph, info); });
+  Json result = FLAGS_data.empty() ? Json::object() : Measure(graph, quantized, info.preprocessing);
+  const std::string path = std::filesystem::path(FLAGS_output_dir) /
+                           (std::filesystem::path(operands[0]).stem().string() + "_int.xmodel");
+  xir::SaveXmodel(quantized, path);
+  result["output"] = ValidUtf8(path);
+  Print(result);
+}
+
+}  // namespace
+
+std::vector<std::string> DataFlags() {
+  std::vector<std::string> flags = PreprocessingFlags();
+  flags.insert(flags.begin(), {"data", "labels", "split", "subset_len"});
+  flags.emplace_back("threads");
+  return flags;
+}
+
+xir::Graph QuantizeOnData(const std::string& model_path) {
+  RequireData();
+  const xir::Graph graph = frontend::ImportFile(model_path);
+  return quantizer::Quantize(graph, Calibrate(graph));
+}
+
+Command QuantizeCommand() {
+  std::vector<std::string> flags = DataFlags();
+  flags.insert(flags.begin(), {"quant_mode", "output_dir"});
+  flags.emplace_back("json");
+  return {"dpuforge quantize",
+          "MODEL",
+          "Calibrates a float model, or measures and writes its int8 form.",
+          flags,
+          1,
+          1,
+          Quantize};
+}
+
+}  // namespace dpuforge::cli

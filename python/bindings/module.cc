@@ -1,0 +1,160 @@
+// The private module `dpuforge._core`. Its types are in python/dpuforge/_core.pyi.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "base/text.h"
+#include "compiler/compiler.h"
+#include "frontend/aten/rules.h"
+#include "frontend/import.h"
+#include "op_registry/registry.h"
+#include "python/bindings/arrays.h"
+#include "quantizer/quantizer.h"
+#include "runtime/host/fast_kernels.h"
+#include "xir/xmodel.h"
+
+namespace dpuforge::python {
+namespace {
+
+namespace nb = nanobind;
+using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+
+template <class Body>
+auto WithoutGil(const Body& body) {
+  const nb::gil_scoped_release unlocked;
+  return body();
+}
+
+// Paths in a message need not be UTF-8, which nanobind's own translation requires.
+void BindError(nb::module_& module) {
+  static PyObject* const type = PyErr_NewExceptionWithDoc(
+      "dpuforge.Error", "A fault in a model, file, argument or data. The message names the cause.",
+      PyExc_RuntimeError, nullptr);
+  module.attr("Error") = nb::handle(type);
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      PyErr_SetString(type, ValidUtf8(error.what()).c_str());
+    }
+  });
+}
+
+// Paths arrive as bytes, as the file system has them.
+std::string Path(const nb::bytes& path) { return {path.c_str(), path.size()}; }
+
+void BindGraph(nb::module_& module) {
+  nb::class_<Port>(module, "Port")
+      .def_ro("name", &Port::name)
+      .def_ro("shape", &Port::shape)
+      .def_ro("dtype", &Port::dtype);
+  nb::class_<xir::Graph>(module, "Graph")
+      .def("save", [](const xir::Graph& graph,
+                      const nb::bytes& path) { xir::SaveXmodel(graph, Path(path)); })
+      .def_prop_ro("op_types", [](const xir::Graph& graph) {
+        std::vector<std::string> types;
+        for (const xir::Op& op : graph) types.push_back(op.type());
+        return types;
+      });
+  module.def("load_model", [](const nb::bytes& path) { return LoadModel(Path(path)); });
+  module.def("import_file", [](const nb::bytes& path) { return frontend::ImportFile(Path(path)); });
+  module.def("import_pt2", [](const nb::bytes& archive, const std::string& name) {
+    return frontend::ImportPt2({archive.c_str(), archive.size()}, name);
+  });
+  module.def("known_aten_operators", frontend::aten::KnownOperators);
+}
+
+void BindSession(nb::module_& module) {
+  const auto names = [](const std::vector<DpuPort>& ports) {
+    std::map<std::string, xir::Shape> shapes;
+    for (const DpuPort& port : ports) shapes[port.op->output().name] = port.op->shape();
+    return shapes;
+  };
+  nb::class_<DpuSubgraph>(module, "DpuSubgraph")
+      .def_ro("name", &DpuSubgraph::name)
+      .def_prop_ro("target", [](const DpuSubgraph& s) { return s.target.name(); })
+      .def_prop_ro("inputs", [names](const DpuSubgraph& s) { return names(s.inputs); })
+      .def_prop_ro("outputs", [names](const DpuSubgraph& s) { return names(s.outputs); });
+  nb::class_<Session>(module, "Session")
+      .def("__init__", [](Session* self, const nb::bytes& path, const std::string& backend,
+                          int threads) { new (self) Session(Path(path), {backend, threads}); })
+      .def("__init__", [](Session* self, const xir::Graph& graph, const std::string& backend,
+                          int threads) { new (self) Session(graph, {backend, threads}); })
+      .def_prop_ro("inputs", [](const Session& s) { return s.signature().inputs; })
+      .def_prop_ro("outputs", [](const Session& s) { return s.signature().outputs; })
+      .def_prop_ro(
+          "input_tree",
+          [](const Session& s) { return s.graph().attrs.Get<std::string>(kInputTreeAttr, ""); })
+      .def_prop_ro(
+          "output_tree",
+          [](const Session& s) { return s.graph().attrs.Get<std::string>(kOutputTreeAttr, ""); })
+      .def_prop_ro("dpu_subgraphs",
+                   [](const Session& s) {
+                     return std::vector(s.dpu_subgraphs().begin(), s.dpu_subgraphs().end());
+                   })
+      .def("run",
+           [](Session& session, const std::vector<InputArray>& inputs) {
+             return ToNumpy(WithoutGil([&] { return session.Run(ViewsOf(inputs)); }));
+           })
+      .def("run_subgraph", [](Session& session, const std::string& name,
+                              const std::map<std::string, InputArray>& inputs) {
+        std::map<std::string, ArrayView> views;
+        for (const auto& [key, array] : inputs) views.emplace(key, ViewOf(array));
+        std::map<std::string, OutputArray> outputs;
+        for (auto& [key, array] : WithoutGil([&] { return session.RunSubgraph(name, views); }))
+          outputs.emplace(key, ToNumpy(std::move(array)));
+        return outputs;
+      });
+  module.def("fast_kernel_set", [] { return std::string(runtime::FastKernelSet()); });
+}
+
+void BindQuantizer(nb::module_& module) {
+  using quantizer::Calibrator;
+  using quantizer::QuantInfo;
+  nb::class_<QuantInfo>(module, "QuantInfo")
+      .def_static("load",
+                  [](const nb::bytes& folder) {
+                    return quantizer::LoadQuantInfo(quantizer::QuantInfoPath(Path(folder)));
+                  })
+      .def("save", [](const QuantInfo& info, const nb::bytes& folder) {
+        quantizer::SaveQuantInfo(info, quantizer::QuantInfoPath(Path(folder)));
+      });
+  nb::class_<Calibrator>(module, "Calibrator")
+      .def(nb::init<xir::Graph, int>())
+      .def_prop_ro("session", &Calibrator::session)
+      .def("observe",
+           [](Calibrator& calibrator, const std::vector<InputArray>& inputs) {
+             return ToNumpy(WithoutGil([&] { return calibrator.Observe(ViewsOf(inputs)); }));
+           })
+      .def("finish", &Calibrator::Finish, Unlocked());
+  module.def("quantize", quantizer::Quantize, Unlocked());
+}
+
+void BindCompiler(nb::module_& module) {
+  module.def("compile", [](const nb::bytes& model, const nb::bytes& target, const nb::bytes& output,
+                           bool serial) {
+    return WithoutGil([serial, model = Path(model), target = Path(target), output = Path(output)] {
+      const dpu::Target dpu = dpu::FindTarget(target);
+      xir::Graph graph = LoadModel(model);
+      const compiler::Result result =
+          WithContext(model, [&] { return compiler::Compile(std::move(graph), dpu, {serial}); });
+      xir::SaveXmodel(result.graph, output);
+      return std::pair(result.report.ToJson(), result.report.ToText());
+    });
+  });
+}
+
+}  // namespace
+}  // namespace dpuforge::python
+
+NB_MODULE(_core, module) {
+  using namespace dpuforge::python;
+  module.attr("version") = DPUFORGE_VERSION;
+  BindError(module);
+  BindGraph(module);
+  BindSession(module);
+  BindQuantizer(module);
+  BindCompiler(module);
+}

@@ -1,0 +1,113 @@
+"""Between a model's nested arguments and results, and the flat arrays of the C++ core."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dpuforge import _core
+from dpuforge._core import Error
+
+Array: TypeAlias = NDArray[Any]
+Tree: TypeAlias = dict[str, Any]  # frontend/pt2/trees.h describes it.
+
+
+def to_array(value: Any, name: str) -> Array:
+    """A dense array from an array or a tensor, with every floating-point type as float32."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = (value.float() if value.is_floating_point() else value).resolve_conj().numpy()
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise Error(f"input '{name}' is not an array or a tensor: {error}") from error
+    if array.dtype.kind not in "fiub":
+        raise Error(
+            f"input '{name}' must be an array or tensor of numbers, not {type(value).__name__} ({array.dtype})"
+        )
+    dtype = np.dtype(np.float32) if array.dtype.kind == "f" else array.dtype.newbyteorder("=")
+    return np.require(array, dtype, ["C", "A"])
+
+
+def _flat_tree(kind: str, ports: Sequence[_core.Port]) -> Tree:
+    return {kind: [{"tensor": i} for i in range(len(ports))], "keys": [port.name for port in ports]}
+
+
+def _parse(text: str, fallback: Tree) -> Tree:
+    try:
+        return dict(json.loads(text)) if text else fallback
+    except (ValueError, TypeError) as error:
+        raise Error(
+            f"the model's record of its arguments or results is damaged: {error}"
+        ) from error
+
+
+class CallingConvention:
+    """How one model takes its arguments and gives its results."""
+
+    def __init__(self, session: _core.Session) -> None:
+        inputs, self._outputs = session.inputs, session.outputs
+        self._parameters = _parse(session.input_tree, _flat_tree("dict", inputs))
+        flat = {"tensor": 0} if len(self._outputs) == 1 else _flat_tree("tuple", self._outputs)
+        self._results = _parse(session.output_tree, flat)
+
+    def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Array]:
+        names = self._parameters["keys"]
+        given = dict(zip(names, args, strict=False))
+        if len(args) > len(names) or any(key in given or key not in names for key in kwargs):
+            raise Error(
+                f"the model takes {len(names)} inputs ({', '.join(names)}), but was given "
+                f"{len(args)} by position and {list(kwargs)} by name"
+            )
+        arrays: dict[int, Array] = {}
+        self._collect(self._parameters, {**given, **kwargs}, "", arrays)
+        return [arrays[index] for index in sorted(arrays)]
+
+    def _collect(self, node: Tree, value: Any, path: str, arrays: dict[int, Array]) -> None:
+        if "tensor" in node:
+            arrays[node["tensor"]] = to_array(value, path)
+        elif "value" in node:
+            if not isinstance(value, bool | int | float | str | None) or value != node["value"]:
+                raise Error(
+                    f"input '{path}' was fixed at {node['value']!r} when the model was exported"
+                )
+        elif "dict" in node:
+            for key, child in zip(node["keys"], node["dict"], strict=True):
+                name = f"{path}.{key}" if path else key
+                if isinstance(value, Mapping) and key in value:
+                    self._collect(child, value[key], name, arrays)
+                elif "value" not in child:
+                    raise Error(f"input '{name}' is missing")
+        else:
+            children = node.get("tuple", node.get("list"))
+            if not isinstance(value, tuple | list) or len(value) != len(children):
+                raise Error(f"input '{path}' must be a sequence of {len(children)}")
+            for index, (child, item) in enumerate(zip(children, value, strict=True)):
+                self._collect(child, item, f"{path}[{index}]", arrays)
+
+    def leaves(self, arrays: Sequence[Array], wrap: Callable[[Array], Any]) -> list[Any]:
+        """The results in order, constants included."""
+        found: list[Any] = []
+        self._build(self._results, arrays, wrap, found)
+        return found
+
+    def nest(self, arrays: Sequence[Array]) -> Any:
+        return self._build(self._results, arrays, lambda array: array, [])
+
+    def _build(
+        self, node: Tree, arrays: Sequence[Array], wrap: Callable[[Array], Any], leaves: list[Any]
+    ) -> Any:
+        if "value" in node:
+            leaves.append(node["value"])
+            return leaves[-1]
+        if "tensor" in node:
+            index = node["tensor"]
+            leaves.append(wrap(arrays[index].astype(self._outputs[index].dtype, copy=False)))
+            return leaves[-1]
+        kind = next(kind for kind in ("dict", "list", "tuple") if kind in node)
+        children = [self._build(child, arrays, wrap, leaves) for child in node[kind]]
+        if kind == "dict":
+            return dict(zip(node["keys"], children, strict=True))
+        return tuple(children) if kind == "tuple" else children

@@ -1,0 +1,63 @@
+"""Compiles a quantized model."""
+
+import json
+from dataclasses import dataclass, field
+
+from dpuforge import _core, _paths
+from dpuforge._core import Error
+
+
+@dataclass(frozen=True)
+class SubgraphReport:
+    name: str
+    operators: int
+    instructions: int
+    parameter_bytes: int
+    workspace_bytes: int
+
+
+@dataclass(frozen=True)
+class CpuPlacement:
+    """An operator that computes on the CPU, and why."""
+
+    name: str
+    type: str
+    source: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class CompileReport:
+    """What a compilation did. Printing it gives a summary."""
+
+    target: str
+    fingerprint: str
+    dpu_subgraphs: list[SubgraphReport]
+    cpu_ops: list[CpuPlacement]
+    unseen_modes: list[str]
+    summary: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.summary
+
+
+def compile(
+    model: _paths.Path, target: _paths.Path | int, output: _paths.Path, *, schedule: str = "fast"
+) -> CompileReport:
+    """Compiles a quantized xmodel and writes the result to `output`.
+
+    `target` is a board ("kv260"), a size ("B1600"), a full DPU name, a fingerprint or the path of
+    an arch.json. `schedule="serial"` emits the naive plan with no overlap, for debugging.
+    """
+    if schedule not in ("fast", "serial"):
+        raise Error(f"schedule must be 'fast' or 'serial', not {schedule!r}")
+    text, summary = _core.compile(
+        _paths.encode(model, "model"),
+        _paths.encode(f"{target:#018x}" if isinstance(target, int) else target, "target"),
+        _paths.output_path(output, model),
+        schedule == "serial",
+    )
+    fields = json.loads(text)
+    fields["dpu_subgraphs"] = [SubgraphReport(**item) for item in fields["dpu_subgraphs"]]
+    fields["cpu_ops"] = [CpuPlacement(**item) for item in fields["cpu_ops"]]
+    return CompileReport(**fields, summary=summary.rstrip())

@@ -1,0 +1,121 @@
+"""Captures a PyTorch module as the functional graph that the C++ importer reads."""
+
+import contextlib
+import io
+import traceback
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import _pytree as pytree
+
+from dpuforge import _core
+from dpuforge._core import Error
+
+Call = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Exported:
+    graph: _core.Graph
+    result_spec: pytree.TreeSpec
+
+
+@contextlib.contextmanager
+def _evaluating(module: torch.nn.Module) -> Iterator[None]:
+    """Eval mode, without a lasting change to the user's module."""
+    modes = [(part, part.training) for part in module.modules()]
+    try:
+        for part, _ in modes:
+            part.training = False
+        yield
+    finally:
+        for part, training in modes:
+            part.training = training
+
+
+def _samples(call: Call, start: int, stop: int) -> Call:
+    sliced: Call = pytree.tree_map_only(torch.Tensor, lambda x: x[start:stop].clone(), call)
+    return sliced
+
+
+def _tensors(tree: Any) -> list[torch.Tensor]:
+    return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+
+
+def _is_batch(module: torch.nn.Module, call: Call) -> bool:
+    """Whether the inputs are several samples that the module treats one by one."""
+    sizes = {x.shape[0] if x.ndim else 0 for x in _tensors(call)}
+    if len(sizes) != 1 or min(sizes) < 2:
+        return False
+    try:
+        with torch.no_grad():
+            parts = (_samples(call, *span) for span in ((0, 2), (0, 1), (1, 2)))
+            both, first, second = (_tensors(module(*args, **kwargs)) for args, kwargs in parts)
+        for together, *apart in zip(both, first, second, strict=True):
+            joined = torch.stack(apart) if apart[0].shape[:1] != (1,) else torch.cat(apart)
+            scale = float(together.double().nan_to_num().abs().max())
+            torch.testing.assert_close(joined, together, rtol=0, atol=1e-3 * scale, equal_nan=True)
+    except Exception:  # Whatever the module raises, it cannot take these samples apart.
+        return False
+    return True
+
+
+def _decompositions() -> Any:
+    """Operators that the importer knows stay whole; the others break down to core ATen."""
+    table = torch.export.default_decompositions()
+    for name in _core.known_aten_operators():
+        packet, overload = name.split(".")
+        operator = getattr(getattr(torch.ops.aten, packet, None), overload, None)
+        if operator is not None and operator in table:
+            table.pop(operator)
+    return table
+
+
+def _user_line(error: Exception) -> str:
+    libraries = (Path(torch.__file__).parent, Path(__file__).parent, Path(contextlib.__file__))
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        path = Path(frame.filename)
+        if frame.line and not any(path.is_relative_to(library) for library in libraries):
+            return f" at {path.name}:{frame.lineno} ({frame.line})"
+    return ""
+
+
+def _capture(module: torch.nn.Module, call: Call) -> torch.export.ExportedProgram:
+    if not _tensors(call):
+        raise Error("a module needs example inputs, with at least one tensor")
+    with _evaluating(module):
+        # A tensor that is passed twice would be traced as one input.
+        call = pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(), call)
+        return torch.export.export(
+            module, *(_samples(call, 0, 1) if _is_batch(module, call) else call)
+        )
+
+
+def export(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exported:
+    if not isinstance(model, torch.nn.Module | torch.export.ExportedProgram):
+        raise Error(f"model must be a torch.nn.Module, not {type(model).__name__}")
+    if isinstance(model, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
+        model = model.module
+    name = type(model).__name__
+    archive = io.BytesIO()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)  # PyTorch's, about its own internals.
+            call = pytree.tree_map_only(np.ndarray, torch.tensor, (args, kwargs))
+            program = _capture(model, call) if isinstance(model, torch.nn.Module) else model
+            program = program.run_decompositions(_decompositions())
+            torch.export.save(program, archive)
+    except Error:
+        raise
+    except Exception as error:
+        cause = str(error).strip().split("\n")[0]
+        raise Error(
+            f"PyTorch cannot export {name}{_user_line(error)}: {cause}. Check the example inputs; "
+            "if the code there depends on the values in a tensor, cut the model before it"
+        ) from error
+    return Exported(_core.import_pt2(archive.getvalue(), name), program.call_spec.out_spec)

@@ -1,0 +1,50 @@
+"""From what users call a model to a float graph."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from dpuforge import _core, _paths
+from dpuforge._core import Error
+
+if TYPE_CHECKING:
+    import torch
+
+Model: TypeAlias = "torch.nn.Module | torch.export.ExportedProgram | _paths.Path"
+
+
+def as_arguments(inputs: Any) -> tuple[Any, ...]:
+    """A tuple or list is the arguments; anything else is the only one."""
+    if inputs is None:
+        return ()
+    return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
+
+
+def load_float_graph(model: Model, inputs: Any, kwargs: Mapping[str, Any] | None) -> _core.Graph:
+    if isinstance(model, str | os.PathLike):
+        return _core.import_file(os.fsencode(model))
+    if not any(kind.__module__.startswith("torch.") for kind in type(model).__mro__):
+        raise Error(
+            f"model must be a torch.nn.Module or the path of a model, not {type(model).__name__}"
+        )
+    from dpuforge._export import export  # PyTorch is needed only from here on.
+
+    return export(model, as_arguments(inputs), dict(kwargs or {})).graph
+
+
+def convert(
+    model: Model,
+    example_inputs: Any,
+    output: _paths.Path,
+    *,
+    example_kwargs: Mapping[str, Any] | None = None,
+) -> None:
+    """Writes `model` as a float xmodel.
+
+    `model` is a `torch.nn.Module`, or the path of a .pt2 or float .xmodel file. A file needs no
+    `example_inputs`; pass `None`.
+    """
+    path = _paths.output_path(output, model)
+    load_float_graph(model, example_inputs, example_kwargs).save(path)

@@ -1,0 +1,27 @@
+"""Paths on their way to the C++ core."""
+
+import os
+from typing import TypeAlias
+
+from dpuforge._core import Error
+
+Path: TypeAlias = str | os.PathLike[str]
+
+
+def encode(path: Path, what: str) -> bytes:
+    if not isinstance(path, str | os.PathLike):
+        raise Error(f"{what} must be a path, not {type(path).__name__}")
+    return os.fsencode(path)
+
+
+def output_path(output: Path, model: object) -> bytes:
+    """`output`, unless writing it would destroy the model that it is made from."""
+    path = encode(output, "output")
+    if (
+        isinstance(model, str | os.PathLike)
+        and os.path.exists(path)
+        and os.path.exists(model)
+        and os.path.samefile(path, model)
+    ):
+        raise Error(f"the output would replace the model '{model}'; give another output")
+    return path
