@@ -54,9 +54,9 @@ class Planner {
            from_dpu + from_outside == std::ssize(op.inputs());
   }
 
-  size_t PointOf(xir::Op& tensor, const std::string& key) {
+  size_t PointOf(xir::Op& tensor) {
     const auto [entry, is_new] = points_.try_emplace(&tensor, plan.points.size());
-    if (is_new) plan.points.push_back({key, &tensor});
+    if (is_new) plan.points.push_back({tensor.name(), &tensor});
     return entry->second;
   }
 
@@ -68,10 +68,10 @@ class Planner {
             {head.name() + (layer.parameters.empty() ? ".weights" : ".bias"), operand});
       } else {
         xir::Op& source = BeforeReshape(*operand);
-        layer.inputs.push_back(PointOf(source, source.name()));
+        layer.inputs.push_back(PointOf(source));
       }
     }
-    layer.output = PointOf(*layer.ops.tail, head.name());
+    layer.output = PointOf(*layer.ops.tail);
     results_.insert(layer.ops.tail);
     plan.layers.push_back(std::move(layer));
   }

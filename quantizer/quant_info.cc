@@ -1,5 +1,7 @@
 #include "quantizer/quant_info.h"
 
+#include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
@@ -9,6 +11,9 @@
 #include "op_registry/fixed_point.h"
 
 namespace dpuforge::quantizer {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InputStatistics, means, variance, correlations)
+
 namespace {
 
 using Json = nlohmann::json;
@@ -38,6 +43,19 @@ Positions ReadPositions(const Json& entries) {
   return positions;
 }
 
+std::map<std::string, InputStatistics> ReadStatistics(const Json& entries) {
+  auto statistics = entries.get<std::map<std::string, InputStatistics>>();
+  for (const auto& [name, input] : statistics) {
+    if (input.variance < 0 ||
+        !std::ranges::all_of(
+            input.means, [](float mean) { return std::isfinite(mean); }) ||
+        !std::ranges::all_of(input.correlations, [](float r) { return std::abs(r) < 1; })) {
+      throw Error("the statistics of '{}' are impossible; run calib mode again", name);
+    }
+  }
+  return statistics;
+}
+
 QuantInfo Parse(const Json& json) {
   if (!json.contains("dpuforge_format")) {
     throw Error(
@@ -48,6 +66,7 @@ QuantInfo Parse(const Json& json) {
     throw Error("it is from a later release; upgrade dpuforge, or run calib mode again");
   return {.parameters = ReadPositions(json.at("param")),
           .activations = ReadPositions(json.at("output")),
+          .statistics = ReadStatistics(json.at("statistics")),
           .model_digest =
               ParseNumber<uint64_t>(json.at("model_digest").get<std::string>(), 16).value_or(0),
           .samples = json.at("samples"),
@@ -66,7 +85,8 @@ void SaveQuantInfo(const QuantInfo& info, const std::string& path) {
                {"samples", info.samples},
                {"param", WritePositions(info.parameters)},
                {"output", WritePositions(info.activations)},
-               {"input", Json::object()}};
+               {"input", Json::object()},
+               {"statistics", info.statistics}};
   if (!info.preprocessing.empty()) json["preprocessing"] = Json::parse(info.preprocessing);
   WriteFileAtomically(path, json.dump(1) + "\n");
 }

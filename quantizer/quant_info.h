@@ -1,17 +1,31 @@
 // The result of calibration, and its file: quant_info.json.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace dpuforge::quantizer {
 
 using Positions = std::map<std::string, int>;
 
+// Of the input of a layer with weights.
+struct InputStatistics {
+  std::vector<float> means;  // One for each channel.
+  float variance = 0;        // About those means.
+  // Between neighbours along height, width and channels.
+  std::array<float, 3> correlations = {};
+
+  bool operator==(const InputStatistics&) const = default;
+};
+
 struct QuantInfo {
-  Positions parameters;
-  Positions activations;
+  Positions parameters = {};
+  Positions activations = {};
+  std::map<std::string, InputStatistics> statistics = {};  // By layer.
+
   uint64_t model_digest = 0;
   int64_t samples = 0;
   std::string preprocessing = {};  // JSON, if the data were pictures.

@@ -3,9 +3,9 @@
 #include "base/text.h"
 #include "op_registry/builder.h"
 #include "op_registry/fixed_point.h"
-#include "op_registry/quantize_values.h"
 #include "op_registry/registry.h"
 #include "quantizer/quantizer.h"
+#include "quantizer/rounding.h"
 #include "quantizer/solver.h"
 
 namespace dpuforge::quantizer {
@@ -23,7 +23,8 @@ void CheckBelongsTo(const xir::Graph& graph, const Plan& plan, const QuantInfo& 
   }
   for (const Layer& layer : plan.layers) {
     for (const Point& parameter : layer.parameters) {
-      if (!info.parameters.contains(parameter.key))
+      if (!info.parameters.contains(parameter.key) ||
+          !info.statistics.contains(layer.ops.head->name()))
         throw refuse(fmt::format("it has no position for '{}'", parameter.key));
     }
   }
@@ -33,7 +34,7 @@ void CheckBelongsTo(const xir::Graph& graph, const Plan& plan, const QuantInfo& 
 class FixInserter {
  public:
   FixInserter(const xir::Graph& source, const Plan& plan, const QuantInfo& info)
-      : graph_(source.name), plan_(plan), info_(info) {
+      : graph_(source.name), plan_(plan), info_(info), offsets_(TieOffsets(plan, info)) {
     graph_.attrs = source.attrs;
     std::unordered_map<const xir::Op*, const Layer*> heads;
     std::unordered_map<const xir::Op*, const Layer*> tails;
@@ -79,17 +80,11 @@ class FixInserter {
     return Builder(graph_, OriginOf(operand)).Reshape(*rounded, operand.shape());
   }
 
-  xir::Op& RoundedParameter(const Point& parameter) {
-    const int position = info_.parameters.at(parameter.key);
-    const std::span<const float> exact = ConstantValues<float>(*parameter.tensor);
-    std::vector<int8_t> fixed(exact.size());
-    std::vector<float> rounded(exact.size());
-    QuantizeValues(exact, position, fixed.data(), parameter.key);
-    DequantizeValues(fixed, position, rounded.data());
+  xir::Op& RoundedParameter(const Point& parameter, const std::vector<float>& rounded) {
     xir::Op& constant =
         Builder(graph_, Origin{parameter.key}).Floats(parameter.tensor->shape(), rounded);
     NameOp(graph_, constant, parameter.key);
-    return Fix(constant, position);
+    return Fix(constant, info_.parameters.at(parameter.key));
   }
 
   xir::Op& CopyHead(const Layer& layer) {
@@ -100,7 +95,12 @@ class FixInserter {
       operands[next] = &RoundedInput(*operands[next], point);
       ++next;
     }
-    for (const Point& parameter : layer.parameters) operands[next++] = &RoundedParameter(parameter);
+    if (HasWeights(head)) {
+      for (const std::vector<float>& values : RoundParameters(layer, info_, offsets_[&layer])) {
+        operands[next] = &RoundedParameter(layer.parameters[next - 1], values);
+        ++next;
+      }
+    }
     xir::Op& copy = Copy(head, operands);
     if (GainOf(head) == 1 || layer.ops.tail != &head) return copy;
     Builder builder(graph_, OriginOf(head));
@@ -110,6 +110,7 @@ class FixInserter {
   xir::Graph graph_;
   const Plan& plan_;
   const QuantInfo& info_;
+  std::map<const Layer*, double> offsets_;
   std::unordered_map<const xir::Op*, xir::Op*> copies_;
   std::unordered_map<const xir::Op*, xir::Op*> rounded_;
 };

@@ -1,6 +1,7 @@
 // Post-training quantization: from a float graph and sample data to a quantized graph.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "quantizer/histogram.h"
+#include "quantizer/moments.h"
 #include "quantizer/plan.h"
 #include "quantizer/quant_info.h"
 #include "runtime/session.h"
@@ -30,11 +32,19 @@ class Calibrator {
   [[nodiscard]] QuantInfo Finish() const;
 
  private:
+  struct Observations {
+    explicit Observations(const Plan& plan);
+    std::vector<Histogram> histograms;  // By point.
+    std::map<size_t, Moments> moments;  // By layer.
+  };
+
   xir::Graph graph_;
   Plan plan_;
   Session session_;
-  std::unordered_map<const xir::Op*, size_t> watched_;  // From the session's ops to points.
-  std::vector<Histogram> histograms_;
+  // From the session's ops to points, and to the layers with weights that read them.
+  std::unordered_map<const xir::Op*, size_t> points_;
+  std::unordered_multimap<const xir::Op*, size_t> readers_;
+  Observations total_;
   int64_t samples_ = 0;
   mutable std::mutex mutex_;
 };
