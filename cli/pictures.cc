@@ -44,8 +44,8 @@ std::vector<double> ParseList(const char* flag, const std::string& text) {
 void Check(const Preprocessing& p) {
   if (p.fit != "crop" && p.fit != "stretch")
     throw UsageError("--fit cannot be '{}'; give crop or stretch", p.fit);
-  if (p.mean.empty() || p.std.empty() || std::ranges::min(p.std) <= 0 ||
-      !(p.divisor > 0 && std::isfinite(p.divisor))) {
+  if (p.mean.empty() || p.std.empty() || std::ranges::min(p.std) <= 0 || p.divisor <= 0 ||
+      !std::isfinite(p.divisor)) {
     throw UsageError("--std and --divisor must be positive");
   }
   if (std::ranges::max(p.mean) > 255 / p.divisor) {

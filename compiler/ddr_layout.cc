@@ -113,6 +113,7 @@ void DdrLayout::PlaceMaps(std::span<xir::Op* const> ops) {
     region_bytes_[region] += RoundUp(op->output().bytes(), kAlignment);
   }
   std::unordered_map<const xir::Op*, size_t> indices;
+  std::vector<const xir::Op*> owners;
   std::vector<Lifetime> lifetimes;
   for (int step = 0; const xir::Op* op : ops) {
     std::vector<const xir::Op*> touched = {op};
@@ -120,14 +121,16 @@ void DdrLayout::PlaceMaps(std::span<xir::Op* const> ops) {
     for (const xir::Op* tensor : touched) {
       if (!places_.contains(tensor) || addresses_.contains(places_.at(tensor).owner)) continue;
       const xir::Op* owner = places_.at(tensor).owner;
-      if (indices.try_emplace(owner, lifetimes.size()).second)
+      if (indices.try_emplace(owner, lifetimes.size()).second) {
+        owners.push_back(owner);
         lifetimes.push_back({owner->output().bytes(), step, step});
+      }
       lifetimes[indices[owner]].last_step = step;
     }
     ++step;
   }
   const ArenaPlan plan = PlanArena(lifetimes, kAlignment);
-  for (const auto& [owner, index] : indices) addresses_[owner] = {kWorkspace, plan.offsets[index]};
+  for (size_t i = 0; i < owners.size(); ++i) addresses_[owners[i]] = {kWorkspace, plan.offsets[i]};
   region_bytes_[kWorkspace] = plan.bytes;
 }
 

@@ -13,7 +13,8 @@ namespace dpuforge {
 namespace {
 
 constexpr int kFormatVersion = 1;
-constexpr std::string_view kFormatAttr = "dpuforge_format";
+// It sorts after our other attributes, so it is the last thing in a file.
+constexpr std::string_view kFormatAttr = "writer_format_version";
 constexpr std::string_view kInputIndex = "model_input";
 constexpr std::string_view kOutputIndex = "model_output";
 constexpr std::array<std::string_view, 6> kPortAttrs = {kInputIndex,  kOutputIndex, "user_name",
@@ -27,6 +28,11 @@ Port PortOf(const xir::Op& op, const std::string& default_name) {
       .order = op.attr("user_order", xir::Ints()),
       .dtype = op.attr("user_dtype",
                        NumpyName(op.data_type() == xir::kFixed8 ? xir::kFloat32 : op.data_type()))};
+  if (port.dtype != NumpyName(op.data_type()) && port.dtype != "float16" &&
+      port.dtype != "float32" && port.dtype != "float64") {
+    throw Error("'{}' is recorded with the type '{}', which does not fit its tensor", port.name,
+                port.dtype);
+  }
   if (!port.order.empty()) CheckOrder(port.order, static_cast<int>(port.shape.size()));
   const xir::Shape stored = port.order.empty() ? port.shape : Permuted(port.shape, port.order);
   if (stored != op.shape() && (!stored.empty() || op.output().elements() != 1)) {
@@ -163,11 +169,10 @@ void CheckFormatVersion(const xir::Graph& graph) {
     throw Error("it has format version {}, and this release reads up to {}; upgrade dpuforge",
                 version, kFormatVersion);
   }
-  // The graph's attributes come last in the file, and a file cut between two fields still parses.
+  // A file that is cut between two fields still parses.
   const bool ours =
       std::ranges::any_of(graph, [](const xir::Op& op) { return op.attrs().Has(kInputIndex); });
-  if (ours && (version == 0 || !graph.attrs.Has("return_ops")))
-    throw Error("the file is cut short");
+  if (ours && version == 0) throw Error("the file is cut short");
 }
 
 }  // namespace dpuforge

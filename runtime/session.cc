@@ -12,7 +12,7 @@
 namespace dpuforge {
 namespace {
 
-const SessionOptions& Checked(const SessionOptions& options) {
+SessionOptions Checked(const SessionOptions& options) {
   const std::vector<std::string> backends = {"host", "sim"};
   if (std::ranges::count(backends, options.backend) > 0) return options;
   throw UsageError("unknown backend '{}'{}; the backends are {}", options.backend,
@@ -99,6 +99,7 @@ std::map<std::string, Array> Session::RunSubgraph(const std::string& name,
   const auto subgraph = std::ranges::find(subgraphs_, name, &DpuSubgraph::name);
   if (subgraph == subgraphs_.end()) {
     std::vector<std::string> names;
+    names.reserve(subgraphs_.size());
     for (const DpuSubgraph& known : subgraphs_) names.push_back(known.name);
     throw Error("there is no DPU subgraph '{}'; the model has {}", name,
                 names.empty() ? "none" : Join(names, ", "));

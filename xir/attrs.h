@@ -122,9 +122,9 @@ class Attrs {
   }
 
   template <class T>
-  [[nodiscard]] T Get(std::string_view name, T fallback) const {
+  [[nodiscard]] T Get(std::string_view name, const T& fallback) const {
     const T* value = Find<T>(name);
-    return value != nullptr ? *value : std::move(fallback);
+    return value != nullptr ? *value : fallback;
   }
 
   template <class T>

@@ -50,8 +50,8 @@ class Op {
     return attrs_.Get<T>(name);
   }
   template <class T>
-  [[nodiscard]] T attr(std::string_view name, T fallback) const {
-    return attrs_.Get(name, std::move(fallback));
+  [[nodiscard]] T attr(std::string_view name, const T& fallback) const {
+    return attrs_.Get(name, fallback);
   }
 
   [[nodiscard]] const Tensor& output() const { return output_; }

@@ -9,12 +9,6 @@ constexpr Aliasing kMayCopy = Aliasing::kWhereStridesAllow;
 
 Results Same(const Node& n) { return n.self(); }
 
-Results Dropout(const Node& n) {
-  if (n.Flag("train") && n.Real("p") > 0)
-    throw Error("it was exported in training mode; call eval() on the model first");
-  return n.self();
-}
-
 }  // namespace
 
 std::vector<Rule> ShapeRules() {
@@ -22,7 +16,7 @@ std::vector<Rule> ShapeRules() {
       {"clone lift_fresh_copy", Same},
       {"alias detach", Same, kView},
       {"contiguous", Same, kMayCopy},
-      {"dropout feature_dropout alpha_dropout feature_alpha_dropout", Dropout, kView},
+      {"dropout feature_dropout alpha_dropout feature_alpha_dropout", Same, kView},
       {"view _unsafe_view", [](const Node& n) { return Reshape(n.self(), n.IntList("size")); },
        kView},
       {"reshape", [](const Node& n) { return Reshape(n.self(), n.IntList("shape")); }, kMayCopy},

@@ -55,6 +55,20 @@ std::vector<std::string> TensorNames(const Json& arguments) {
   return names;
 }
 
+// Checked ahead of all else, because a BatchNorm first counts its batches, with a worse message.
+void RequireEvalMode(const Json& node) {
+  const auto argument = [&](const char* name) {
+    const auto found = std::ranges::find(node.at("inputs"), name,
+                                         [](const Json& input) { return input.at("name"); });
+    return found != node["inputs"].end() ? found->at("arg") : Json::object();
+  };
+  if ((argument("training").value("as_bool", false) &&
+       argument("running_mean").contains("as_tensor")) ||
+      (argument("train").value("as_bool", false) && argument("p").value("as_float", 0.0) > 0)) {
+    throw Error("it was exported in training mode; call eval() on the model first");
+  }
+}
+
 class NodeImporter {
  public:
   NodeImporter(const Json& node, Builder& builder, Scope& scope)
@@ -182,6 +196,7 @@ class NodeImporter {
 }  // namespace
 
 void ImportNodes(const Json& graph, Builder& builder, Scope& scope) {
+  for (const Json& node : graph.at("nodes")) RequireEvalMode(node);
   for (const Json& node : graph.at("nodes")) {
     const Origin origin = OriginOfNode(node);
     builder.set_origin(origin);

@@ -8,9 +8,9 @@ namespace dpuforge::ops {
 namespace {
 
 template <class Function>
-OpDef Arithmetic(std::string type, std::string doc, Function function) {
-  return {.type = std::move(type),
-          .doc = std::move(doc),
+OpDef Arithmetic(const char* type, const char* doc, Function function) {
+  return {.type = type,
+          .doc = doc,
           .args = {{.min = 2, .max = 2}},
           .layout = Layout::kAny,
           .in_xir = true,

@@ -38,10 +38,10 @@ class Rounder {
   std::string mode_;
 };
 
-OpDef Conversion(std::string type, std::string doc, xir::DataType from, xir::DataType to,
+OpDef Conversion(const char* type, const char* doc, xir::DataType from, xir::DataType to,
                  Kernel (*prepare)(const xir::Op&)) {
-  return {.type = std::move(type),
-          .doc = std::move(doc),
+  return {.type = type,
+          .doc = doc,
           .in_xir = true,
           .infer =
               [from, to](const xir::Op& op) {

@@ -63,10 +63,10 @@ Kernel HardSigmoid(const xir::Op& op) {
   };
 }
 
-OpDef Fixed(std::string type, std::string doc, int max_inputs, xir::Shape (*shape)(const xir::Op&),
+OpDef Fixed(const char* type, const char* doc, int max_inputs, xir::Shape (*shape)(const xir::Op&),
             Kernel (*prepare)(const xir::Op&)) {
-  return {.type = std::move(type),
-          .doc = std::move(doc),
+  return {.type = type,
+          .doc = doc,
           .args = {{.max = max_inputs}},
           .in_xir = true,
           .infer =

@@ -15,14 +15,14 @@ Kernel Copying(StridedCopy copy) {
   return [copy = std::move(copy)](const Call& call) { copy(call.inputs[0], call.output); };
 }
 
-OpDef Identity(std::string type, std::string doc) {
-  return {.type = std::move(type), .doc = std::move(doc), .in_xir = true, .infer = SameAsInput};
+OpDef Identity(const char* type, const char* doc) {
+  return {.type = type, .doc = doc, .in_xir = true, .infer = SameAsInput};
 }
 
 // AMD's quantizer may give the shape as a second argument; the stored result is then trusted.
-OpDef Reshape(std::string type) {
+OpDef Reshape(const char* type) {
   return {
-      .type = std::move(type),
+      .type = type,
       .doc = "The same elements in another `shape`.",
       .args = {{}, {.name = "shape", .min = 0}},
       .in_xir = true,

@@ -76,10 +76,10 @@ Kernel Fixed(const xir::Op& op) {
       [pool](int8_t best, int) { return dpu::Requantize(best, pool.shift); });
 }
 
-OpDef Pool(std::string type, std::string doc, xir::DataType data_type,
+OpDef Pool(const char* type, const char* doc, xir::DataType data_type,
            Kernel (*prepare)(const xir::Op&)) {
-  return {.type = std::move(type),
-          .doc = std::move(doc),
+  return {.type = type,
+          .doc = doc,
           .layout = Layout::kFixed,
           .in_xir = true,
           .infer =

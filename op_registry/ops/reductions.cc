@@ -25,10 +25,10 @@ TensorType InferReduction(const xir::Op& op) {
 }
 
 template <class Combine>
-OpDef Reduction(std::string type, std::string doc, double start, Combine combine,
+OpDef Reduction(const char* type, const char* doc, double start, Combine combine,
                 bool divide = false) {
-  return {.type = std::move(type),
-          .doc = std::move(doc),
+  return {.type = type,
+          .doc = doc,
           .layout = Layout::kAxes,
           .in_xir = true,
           .infer = InferReduction,

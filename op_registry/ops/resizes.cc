@@ -105,16 +105,16 @@ TensorType InferResize(const xir::Op& op, xir::DataType type) {
     const auto input = static_cast<float>(shape[axis]);
     const float extent =
         op.type() == "downsample-fix" ? input / scale[2 - axis] : input * scale[2 - axis];
-    if (!(extent >= 1 && extent < 1e9F))
+    if (std::isnan(extent) || extent < 1 || extent >= 1e9F)
       throw Error("scale {} leaves no valid size", scale[2 - axis]);
     shape[axis] = static_cast<int>(extent);
   }
   return {shape, type};
 }
 
-OpDef Resize(std::string type, std::string doc, xir::DataType data_type) {
-  return {.type = std::move(type),
-          .doc = std::move(doc),
+OpDef Resize(const char* type, const char* doc, xir::DataType data_type) {
+  return {.type = type,
+          .doc = doc,
           .args = {{}, {.name = "size", .min = 0}},
           .layout = Layout::kFixed,
           .in_xir = true,

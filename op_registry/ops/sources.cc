@@ -5,12 +5,8 @@
 namespace dpuforge::ops {
 namespace {
 
-OpDef Source(std::string type, std::string doc) {
-  return {.type = std::move(type),
-          .doc = std::move(doc),
-          .args = {},
-          .in_xir = true,
-          .infer = DeclaredType};
+OpDef Source(const char* type, const char* doc) {
+  return {.type = type, .doc = doc, .args = {}, .in_xir = true, .infer = DeclaredType};
 }
 
 }  // namespace

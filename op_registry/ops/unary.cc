@@ -18,9 +18,9 @@ float Sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
 
 // `make` reads an op's attributes and returns the function.
 template <class Make>
-OpDef Configured(std::string type, std::string doc, bool in_xir, Make make) {
-  return {.type = std::move(type),
-          .doc = std::move(doc),
+OpDef Configured(const char* type, const char* doc, bool in_xir, Make make) {
+  return {.type = type,
+          .doc = doc,
           .layout = Layout::kAny,
           .in_xir = in_xir,
           .infer = SameFloats,
@@ -33,9 +33,8 @@ OpDef Configured(std::string type, std::string doc, bool in_xir, Make make) {
 }
 
 template <class Function>
-OpDef Plain(std::string type, std::string doc, bool in_xir, Function function) {
-  return Configured(std::move(type), std::move(doc), in_xir,
-                    [function](const xir::Op&) { return function; });
+OpDef Plain(const char* type, const char* doc, bool in_xir, Function function) {
+  return Configured(type, doc, in_xir, [function](const xir::Op&) { return function; });
 }
 
 }  // namespace

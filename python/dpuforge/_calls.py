@@ -24,9 +24,7 @@ def to_array(value: Any, name: str) -> Array:
     except (ValueError, TypeError, RuntimeError) as error:
         raise Error(f"input '{name}' is not an array or a tensor: {error}") from error
     if array.dtype.kind not in "fiub":
-        raise Error(
-            f"input '{name}' must be an array or tensor of numbers, not {type(value).__name__} ({array.dtype})"
-        )
+        raise Error(f"input '{name}' must be an array or tensor of real numbers, not {array.dtype}")
     dtype = np.dtype(np.float32) if array.dtype.kind == "f" else array.dtype.newbyteorder("=")
     return np.require(array, dtype, ["C", "A"])
 
@@ -35,13 +33,23 @@ def _flat_tree(kind: str, ports: Sequence[_core.Port]) -> Tree:
     return {kind: [{"tensor": i} for i in range(len(ports))], "keys": [port.name for port in ports]}
 
 
+def _tensor_indices(node: Tree) -> list[int]:
+    if "tensor" in node or "value" in node:
+        return [node["tensor"]] if "tensor" in node else []
+    (kind,) = {"dict", "list", "tuple"} & node.keys()
+    if kind == "dict" and len(set(node["keys"])) != len(node[kind]):
+        raise ValueError("a dict has the wrong keys")
+    return [index for child in node[kind] for index in _tensor_indices(child)]
+
+
 def _parse(text: str, fallback: Tree) -> Tree:
     try:
-        return dict(json.loads(text)) if text else fallback
-    except (ValueError, TypeError) as error:
-        raise Error(
-            f"the model's record of its arguments or results is damaged: {error}"
-        ) from error
+        tree: Tree = json.loads(text) if text else fallback
+        if _tensor_indices(tree) != _tensor_indices(fallback):
+            raise ValueError("it names other tensors than the model has")
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        raise Error(f"the model's record of its inputs or outputs is damaged: {error}") from error
+    return tree
 
 
 class CallingConvention:
@@ -81,7 +89,7 @@ class CallingConvention:
                 elif "value" not in child:
                     raise Error(f"input '{name}' is missing")
         else:
-            children = node.get("tuple", node.get("list"))
+            children = node["tuple" if "tuple" in node else "list"]
             if not isinstance(value, tuple | list) or len(value) != len(children):
                 raise Error(f"input '{path}' must be a sequence of {len(children)}")
             for index, (child, item) in enumerate(zip(children, value, strict=True)):

@@ -86,7 +86,7 @@ class torch_quantizer:  # noqa: N801 - Vitis AI's name.
 
     @property
     def quant_model(self) -> torch.nn.Module:
-        """Stands in for the float module, at any batch size. In "calib" mode, calling it calibrates."""
+        """Stands in for the float module, at any batch size. In "calib" mode, calls calibrate."""
         return self._quant_model
 
     def export_quant_config(self) -> None:

@@ -1,0 +1,151 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import Lambda, assert_backends_equal, deploy, small_classifier, snr_db
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+
+import dpuforge
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    torch.manual_seed(1)
+    folder = tmp_path_factory.mktemp("saved")
+    data = torch.randn(12, 3, 16, 16) * torch.logspace(-1, 1, 12).view(-1, 1, 1, 1)
+    torch.export.save(torch.export.export(small_classifier(), (data[:1],)), folder / "net.pt2")
+    dpuforge.quantize(folder / "net.pt2", [(data,)], output=folder / "whole.xmodel")
+    return folder, data
+
+
+@settings(max_examples=15)
+@given(order=st.permutations(range(12)), size=st.integers(1, 12), threads=st.integers(1, 3))
+def test_result_does_not_depend_on_batch_size_order_or_threads(saved, order, size, threads):
+    folder, data = saved
+    batches = ((batch,) for batch in data[order].split(size))
+    dpuforge.quantize(folder / "net.pt2", batches, folder / "other.xmodel", threads=threads)
+    assert (folder / "other.xmodel").read_bytes() == (folder / "whole.xmodel").read_bytes()
+
+
+def test_memory_does_not_grow_with_the_data(saved, tmp_path):
+    resident = []
+
+    def batches():
+        for _ in range(300):  # 60 MB of input, and more of activations.
+            pages = int(Path("/proc/self/statm").read_text().split()[1])
+            resident.append(pages * os.sysconf("SC_PAGE_SIZE"))
+            yield (torch.randn(64, 3, 16, 16),)
+
+    dpuforge.quantize(saved[0] / "net.pt2", batches(), output=tmp_path / "net_int.xmodel")
+    assert resident[-1] - resident[30] < 10e6
+
+
+def test_two_runs_give_a_model_close_to_the_float_one(tmp_path):
+    model, x = small_classifier(), torch.randn(16, 3, 16, 16)
+    quant_model, compiled, report = deploy(model, [(x,)], tmp_path)
+    assert (len(report.dpu_subgraphs), report.cpu_ops) == (1, [])
+    assert 25 < snr_db(quant_model(x), model(x)) < 60
+    assert_backends_equal(quant_model, compiled, (x[:3],))
+    info = json.loads((tmp_path / "quant_info.json").read_text())
+    assert info["output"]["input"] == [[8, 4 if x.abs().max() > 4 else 5]]
+
+
+def test_layers_the_dpu_lacks_run_on_the_cpu_between_its_subgraphs(tmp_path):
+    def forward(first, left, right, x):
+        y = first(x)
+        return (left(y.tanh()) + right(y.sigmoid())).softmax(1)
+
+    model = Lambda(forward, *(nn.Conv2d(4, 4, 1) for _ in range(3)))
+    x = torch.randn(4, 4, 5, 7)
+    quant_model, compiled, report = deploy(model, [(x,)], tmp_path, "B1152")
+    assert len(report.dpu_subgraphs) == 2
+    assert sorted(op.type for op in report.cpu_ops) == ["sigmoid", "softmax", "tanh"]
+    assert all(op.source.startswith("test_quantize.py:") and op.reason for op in report.cpu_ops)
+    assert_backends_equal(quant_model, compiled, (x,))
+    np.testing.assert_allclose(quant_model(x).sum(1), 1, atol=1e-6)  # The softmax stayed float.
+
+
+@pytest.mark.parametrize("weights", [1e-7, 1, 1e4])
+@pytest.mark.parametrize("bias", [0, 1e-7, 1e4])
+def test_extreme_scales_are_made_legal(weights, bias, tmp_path):
+    model = Lambda(lambda a, b, x: a(x) + b(x), nn.Conv2d(4, 4, 3), nn.Conv2d(4, 4, 3))
+    model.layers[0].weight.data *= weights
+    model.layers[0].bias.data *= bias
+    x = torch.randn(4, 4, 8, 8)
+    quant_model, compiled, report = deploy(model, [(x,)], tmp_path)
+    assert report.cpu_ops == []
+    assert snr_db(quant_model(x), model(x)) > 25
+    assert_backends_equal(quant_model, compiled, (x,))
+
+
+def test_rounding_makes_up_for_a_coarse_bias_and_for_smooth_inputs(tmp_path):
+    layer = nn.Conv2d(8, 8, 5)
+    layer.weight.data[0, 0, 0, 0] = 8  # Leaves the other weights only a few steps.
+    model = Lambda(lambda conv, x: conv(x).amax((2, 3)), layer)
+    x = nn.functional.interpolate(torch.randn(16, 8, 3, 3), 24, mode="bilinear") + 1
+    x[:, 0] = 0
+    quant_model, _, _ = deploy(model, [(x,)], tmp_path)
+    exact = model(x)
+    step = (
+        2.0
+        ** -json.loads((tmp_path / "quant_info.json").read_text())["param"][
+            "layers.0/conv2d.weights"
+        ][0][1]
+    )
+    layer.weight.data = (layer.weight.data / step).round() * step
+    assert snr_db(quant_model(x), exact) > snr_db(model(x), exact) + 6
+
+
+def test_wrong_order_of_steps_is_explained(tmp_path):
+    model, x = small_classifier(), torch.randn(2, 3, 16, 16)
+    with pytest.raises(dpuforge.Error, match="run calib mode first"):
+        dpuforge.torch_quantizer("test", model, x, output_dir=tmp_path)
+    quantizer = dpuforge.torch_quantizer("calib", model, x, output_dir=tmp_path)
+    with pytest.raises(dpuforge.Error, match="seen no data"):
+        quantizer.export_quant_config()
+    with pytest.raises(dpuforge.Error, match="needs quant_mode='test'"):
+        quantizer.export_xmodel()
+    quantizer.quant_model(x)
+    quantizer.export_quant_config()
+    with pytest.raises(dpuforge.Error, match="another model: the weights"):
+        dpuforge.torch_quantizer("test", small_classifier(), x, output_dir=tmp_path)
+    model[2] = nn.Tanh()
+    with pytest.raises(dpuforge.Error, match="another model"):
+        dpuforge.torch_quantizer("test", model, x, output_dir=tmp_path)
+
+
+@pytest.mark.parametrize("poison", [np.nan, np.inf])
+def test_a_bad_batch_is_refused_and_leaves_no_trace(poison, tmp_path):
+    model, x = small_classifier(), torch.randn(2, 3, 16, 16)
+    quantizer = dpuforge.torch_quantizer("calib", model, x, output_dir=tmp_path)
+    quantizer.quant_model(x)
+    quantizer.export_quant_config()
+    before = (tmp_path / "quant_info.json").read_bytes()
+    bad = 100 * x
+    bad[1, 0, 0, 0] = poison
+    with pytest.raises(dpuforge.Error, match="NaN or infinity"):
+        quantizer.quant_model(bad)
+    quantizer.export_quant_config()
+    assert (tmp_path / "quant_info.json").read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("batches", "message"),
+    [
+        ([], "no calibration batches"),
+        (torch.zeros(2, 3, 16, 16), "list or iterator"),
+        ([torch.zeros(1, 3, 16, 16), torch.zeros(1, 3, 8, 8)], r"batch 1.*\[1, 3, 8, 8\]"),
+        ([(torch.zeros(1, 3, 16, 16), torch.zeros(1))], "takes 1 inputs"),
+    ],
+)
+def test_bad_batches_keep_an_earlier_output(saved, batches, message, tmp_path):
+    output = tmp_path / "net_int.xmodel"
+    output.write_text("earlier")
+    with pytest.raises(dpuforge.Error, match=message):
+        dpuforge.quantize(saved[0] / "net.pt2", batches, output=output)
+    assert output.read_text() == "earlier"

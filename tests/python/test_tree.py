@@ -1,0 +1,40 @@
+"""Rules about the source tree."""
+
+import re
+
+import pytest
+from helpers import ROOT
+
+USES = {
+    "base": [],
+    "xir": ["base"],
+    "dpu": ["base"],
+    "simulator": ["dpu"],
+    "op_registry": ["xir", "dpu"],
+    "passes": ["op_registry"],
+    "frontend": ["passes"],
+    "runtime": ["op_registry"],
+    "quantizer": ["passes", "runtime"],
+    "compiler": ["passes", "dpu"],
+}
+
+
+def reachable(folder):
+    return {folder}.union(*map(reachable, USES[folder]))
+
+
+@pytest.mark.parametrize("folder", USES)
+def test_a_library_includes_only_what_it_may_use(folder):
+    sources = [path for path in (ROOT / folder).rglob("*") if path.suffix in (".h", ".cc")]
+    assert sources
+    for path in sources:
+        allowed = reachable(folder) | ({"simulator"} if path.parent.name == "sim" else set())
+        text = path.read_text()
+        assert set(re.findall(r'#include "(\w+)/', text)) <= allowed, path
+        assert not re.search(r"#include <(torch|ATen|opencv2|gflags)/", text), path
+
+
+def test_nothing_aborts():
+    for folder in [*USES, "cli", "python/bindings"]:
+        for path in (ROOT / folder).rglob("*.cc"):
+            assert not re.search(r"\b(CHECK\w*|assert|abort|exit)\(|FATAL", path.read_text()), path
