@@ -34,7 +34,7 @@ void ThreadPool::Stop() {
   for (std::thread& worker : workers_) worker.join();
 }
 
-void ThreadPool::ParallelFor(int count, const std::function<void(int)>& body) {
+void ThreadPool::ParallelFor(int count, FunctionRef<void(int)> body) {
   if (workers_.empty() || count <= 1) {
     for (int i = 0; i < count; ++i) body(i);
     return;

@@ -8,6 +8,8 @@
 #include <thread>
 #include <vector>
 
+#include "base/function_ref.h"
+
 namespace dpuforge {
 
 // Runs loops on a fixed number of threads, of which the caller's is one.
@@ -25,7 +27,7 @@ class ThreadPool {
 
   // Calls `body` for 0..count-1, in any order, and rethrows the first exception of any call.
   // One loop runs at a time: `body` must not use the pool.
-  void ParallelFor(int count, const std::function<void(int)>& body);
+  void ParallelFor(int count, FunctionRef<void(int)> body);
 
  private:
   void Serve();
@@ -36,7 +38,7 @@ class ThreadPool {
   std::mutex mutex_;
   std::condition_variable started_;
   std::condition_variable finished_;
-  const std::function<void(int)>* body_ = nullptr;  // Null between loops.
+  const FunctionRef<void(int)>* body_ = nullptr;  // Null between loops.
   int count_ = 0;
   std::atomic<int> next_ = 0;
   int helping_ = 0;

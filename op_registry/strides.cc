@@ -83,7 +83,7 @@ Walk::Walk(const xir::Shape& shape, std::initializer_list<Strides> operands) {
   if (axes_.empty()) axes_.push_back({1, {}});
 }
 
-void Walk::ForEachRun(const std::function<void(int64_t, const Offsets&)>& visit) const {
+void Walk::ForEachRun(FunctionRef<void(int64_t, const Offsets&)> visit) const {
   std::array<int64_t, size_t{2} * xir::kMaxRank> index = {};
   Offsets offsets = {};
   for (int64_t position = 0;; position += run_length()) {

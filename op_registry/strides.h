@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "xir/tensor.h"
 
 namespace dpuforge {
@@ -54,7 +55,7 @@ class Walk {
   [[nodiscard]] const Offsets& run_steps() const { return axes_.back().steps; }
 
   // `visit` gets the dense position at which a run starts, and each operand's.
-  void ForEachRun(const std::function<void(int64_t, const Offsets&)>& visit) const;
+  void ForEachRun(FunctionRef<void(int64_t, const Offsets&)> visit) const;
 
  private:
   struct Axis {
