@@ -4,7 +4,7 @@ string(REGEX MATCH "[0-9.]+" version "${version}")
 project(dpuforge VERSION ${version} LANGUAGES CXX)
 
 option(DPUFORGE_TESTS "Build the C++ tests" OFF)
-option(DPUFORGE_PYTHON "Build the Python module" ${SKBUILD})
+option(DPUFORGE_PYTHON "Build the Python module" OFF)
 option(DPUFORGE_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
