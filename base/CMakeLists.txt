@@ -2,8 +2,9 @@ dpuforge_library(base
   SOURCES
     arena.cc
     file.cc
+    module.cc
     text.cc
     thread_pool.cc
     topological_order.cc
   PUBLIC fmt::fmt Threads::Threads
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})

@@ -6,16 +6,24 @@ find_package(nlohmann_json REQUIRED)
 find_package(Protobuf REQUIRED)
 
 # Makes `target` from a header and libraries. The CMake files that come with OpenCV, libzip and
-# libxir fail unless parts that we do not use are installed too.
+# libxir fail unless parts that we do not use are installed too. An OPTIONAL target does not exist
+# if a part is missing. PREFIX is one more place to look.
 function(dpuforge_import target header)
-  cmake_parse_arguments(ARG "" "" "LIBRARIES;PATH_SUFFIXES" ${ARGN})
-  add_library(${target} INTERFACE IMPORTED GLOBAL)
-  find_path(${target}_INCLUDE_DIR ${header} PATH_SUFFIXES ${ARG_PATH_SUFFIXES} REQUIRED)
-  target_include_directories(${target} INTERFACE ${${target}_INCLUDE_DIR})
+  cmake_parse_arguments(ARG "OPTIONAL" "PREFIX" "LIBRARIES;PATH_SUFFIXES" ${ARGN})
+  if(NOT ARG_OPTIONAL)
+    set(required REQUIRED)
+  endif()
+  list(APPEND CMAKE_PREFIX_PATH ${ARG_PREFIX})
+  find_path(${target}_INCLUDE_DIR ${header} PATH_SUFFIXES ${ARG_PATH_SUFFIXES} ${required})
   foreach(library ${ARG_LIBRARIES})
-    find_library(${library}_LIBRARY ${library} REQUIRED)
-    target_link_libraries(${target} INTERFACE ${${library}_LIBRARY})
+    find_library(${library}_LIBRARY ${library} ${required})
+    list(APPEND found ${${library}_LIBRARY})
   endforeach()
+  if(NOT "${${target}_INCLUDE_DIR};${found}" MATCHES "NOTFOUND")
+    add_library(${target} INTERFACE IMPORTED GLOBAL)
+    target_include_directories(${target} INTERFACE ${${target}_INCLUDE_DIR})
+    target_link_libraries(${target} INTERFACE ${found})
+  endif()
 endfunction()
 
 dpuforge_import(openblas cblas.h LIBRARIES openblas PATH_SUFFIXES openblas)

@@ -10,3 +10,19 @@ function(dpuforge_library name)
     target_compile_options(dpuforge_${name} PRIVATE $<$<CONFIG:Release>:-O3>)
   endif()
 endfunction()
+
+# Declares libdpuforge_<name>.so, and puts it where base/module.h looks for it: in the build tree,
+# in an installation, and in a wheel both for the Python module and for the programs.
+function(dpuforge_module name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;PRIVATE" ${ARGN})
+  add_library(dpuforge_${name} MODULE ${ARG_SOURCES})
+  target_link_libraries(dpuforge_${name} PRIVATE dpuforge_base ${ARG_PRIVATE})
+  set_target_properties(dpuforge_${name} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/dpuforge)
+  if(SKBUILD)
+    install(TARGETS dpuforge_${name} DESTINATION dpuforge)
+    install(TARGETS dpuforge_${name} DESTINATION ${SKBUILD_DATA_DIR}/lib/dpuforge)
+  else()
+    install(TARGETS dpuforge_${name} DESTINATION lib/dpuforge)
+  endif()
+endfunction()

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "op_registry/fixed_point.h"
 #include "op_registry/quantize_values.h"
-#include "op_registry/strides.h"
+
 
 namespace dpuforge::runtime {
 namespace {
@@ -50,21 +50,42 @@ int CountSamples(std::span<const Port> ports, std::span<const ArrayView> inputs)
   return samples;
 }
 
-const void* InputFeed::Prepare(const ArrayView& input, int sample) {
+InputFeed::InputFeed(Port port, void* home) : port_(std::move(port)), home_(home) {
   const xir::Tensor& tensor = port_.op->output();
-  const int64_t offset =
-      input.shape == port_.shape ? 0 : sample * tensor.elements() * input.type.bytes();
+  if (tensor.type == xir::kFixed8) position_ = PositionOf(*port_.op);
+  if (!port_.order.empty()) transpose_ = StridedCopy::Transpose(port_.shape, port_.order, tensor.type);
+  if (position_ && transpose_) quantized_.resize(tensor.elements());
+  if ((position_ || transpose_) && home == nullptr) converted_.resize(tensor.bytes());
+}
+
+const void* InputFeed::Prepare(const ArrayView& input, int sample) {
+  const int64_t elements = port_.op->output().elements();
+  const int64_t offset = input.shape == port_.shape ? 0 : sample * elements * input.type.bytes();
   const void* data = static_cast<const std::byte*>(input.data) + offset;
-  if (tensor.type == xir::kFixed8) {
-    quantized_.resize(tensor.elements());
-    QuantizeValues({static_cast<const float*>(data), quantized_.size()}, PositionOf(*port_.op),
-                   quantized_.data(), port_.name);
-    data = quantized_.data();
+  void* const last = home_ != nullptr ? home_ : converted_.data();
+  if (position_) {
+    int8_t* to = transpose_ ? quantized_.data() : static_cast<int8_t*>(last);
+    QuantizeValues(std::span(static_cast<const float*>(data), elements), *position_, to, port_.name);
+    data = to;
   }
-  if (port_.order.empty()) return data;
-  transposed_.resize(tensor.bytes());
-  StridedCopy::Transpose(port_.shape, port_.order, tensor.type)(data, transposed_.data());
-  return transposed_.data();
+  if (!transpose_) return data;
+  (*transpose_)(data, last);
+  return last;
+}
+
+OutputDrain::OutputDrain(const Port& port) : bytes_(port.op->output().bytes()) {
+  if (port.order.empty()) return;
+  transpose_ =
+      StridedCopy::Transpose(port.op->shape(), InverseOrder(port.order), port.op->data_type());
+}
+
+void OutputDrain::Store(const void* tensor, int sample, Array& output) const {
+  void* to = &output.data[sample * bytes_];
+  if (transpose_) {
+    (*transpose_)(tensor, to);
+  } else {
+    std::memcpy(to, tensor, bytes_);
+  }
 }
 
 Array MakeOutput(const Port& port, int samples) {
@@ -74,13 +95,22 @@ Array MakeOutput(const Port& port, int samples) {
   return {shape, port.op->data_type()};
 }
 
-void StoreOutput(const Port& port, const void* tensor, int sample, Array& output) {
-  const int64_t bytes = port.op->output().bytes();
-  void* to = &output.data[sample * bytes];
-  if (port.order.empty()) {
-    std::memcpy(to, tensor, bytes);
-  } else {
-    StridedCopy::Transpose(port.op->shape(), InverseOrder(port.order), output.type)(tensor, to);
+void FitOutputs(std::span<const Port> ports, int samples, std::vector<Array>& outputs) {
+  outputs.resize(ports.size());
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const Port& port = ports[i];
+    const Array& output = outputs[i];
+    // Without the axis that counts the samples, which the size then vouches for.
+    const auto sample_shape = [&](const xir::Shape& shape, bool has_axis) {
+      return std::span(shape).subspan(samples > 1 && has_axis && !shape.empty() ? 1 : 0);
+    };
+    if (output.type != port.op->data_type() ||
+        std::ssize(output.data) != samples * port.op->output().bytes() ||
+        output.elements() != samples * port.op->output().elements() ||
+        !std::ranges::equal(sample_shape(output.shape, true),
+                            sample_shape(port.shape, HasBatchAxis(port)))) {
+      outputs[i] = MakeOutput(port, samples);
+    }
   }
 }
 

@@ -1,11 +1,13 @@
 // Moves data between the user's arrays and a model's tensors, one sample at a time.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "op_registry/array.h"
 #include "op_registry/signature.h"
+#include "op_registry/strides.h"
 
 namespace dpuforge::runtime {
 
@@ -15,19 +17,37 @@ namespace dpuforge::runtime {
 
 class InputFeed {
  public:
-  explicit InputFeed(Port port) : port_(std::move(port)) {}
+  // A sample that has to be converted is written to `home`, unless that is null.
+  InputFeed(Port port, void* home);
 
   // One sample in the model's layout and type. It holds until the next call.
   const void* Prepare(const ArrayView& input, int sample);
 
  private:
   Port port_;
-  std::vector<int8_t> quantized_;
-  std::vector<std::byte> transposed_;
+  void* home_;
+  std::optional<int> position_;  // Of a quantized input.
+  std::optional<StridedCopy> transpose_;
+  std::vector<int8_t> quantized_;  // Before it is transposed.
+  std::vector<std::byte> converted_;  // In place of a home.
+};
+
+class OutputDrain {
+ public:
+  explicit OutputDrain(const Port& port);
+
+  // Copies the model's tensor to one sample of `output`, in the user's layout.
+  void Store(const void* tensor, int sample, Array& output) const;
+
+ private:
+  int64_t bytes_;
+  std::optional<StridedCopy> transpose_;
 };
 
 // Samples are joined along the first axis if that is 1 in the model, and otherwise along a new one.
 [[nodiscard]] Array MakeOutput(const Port& port, int samples);
-void StoreOutput(const Port& port, const void* tensor, int sample, Array& output);
+
+// Keeps those of `outputs` that are already what MakeOutput would give.
+void FitOutputs(std::span<const Port> ports, int samples, std::vector<Array>& outputs);
 
 }  // namespace dpuforge::runtime

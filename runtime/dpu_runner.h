@@ -1,10 +1,14 @@
 #pragma once
 
+#include <optional>
+#include <vector>
+
 #include "runtime/executor.h"
+#include "runtime/timeline.h"
 
 namespace dpuforge::runtime {
 
-// Runs one DPU subgraph on one backend. Every backend gives the same bytes.
+// Runs one DPU subgraph on one backend, one frame at a time. Every backend gives the same bytes.
 class DpuRunner {
  public:
   DpuRunner() = default;
@@ -14,6 +18,11 @@ class DpuRunner {
 
   // The buffers are dense int8, in the order of the subgraph's ports.
   virtual void Run(Inputs inputs, Outputs outputs) = 0;
+
+  [[nodiscard]] virtual Homes homes() const { return {}; }
+
+  // Of the latest run, if that was on hardware.
+  [[nodiscard]] virtual std::optional<JobReport> last_job() const { return std::nullopt; }
 };
 
 }  // namespace dpuforge::runtime

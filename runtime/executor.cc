@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
-#include "base/arena.h"
 #include "base/error.h"
 #include "base/topological_order.h"
 #include "op_registry/array.h"
@@ -49,7 +49,7 @@ Step StepOf(const xir::Op& op, Kernel kernel, ThreadPool& pool) {
 
 Executor::Executor(std::vector<Step> steps, const std::vector<const xir::Op*>& inputs,
                    const std::vector<const xir::Op*>& outputs)
-    : steps_(SortSteps(std::move(steps))), inputs_(inputs), buffers_(inputs.size()) {
+    : steps_(SortSteps(std::move(steps))), inputs_(inputs), input_homes_(inputs.size()), buffers_(inputs.size()) {
   std::unordered_map<const xir::Op*, int> slots;
   std::vector<Lifetime> lifetimes(inputs.size());  // Those outside the arena have no bytes.
   for (int slot = 0; const xir::Op* input : inputs) slots[input] = slot++;
@@ -61,7 +61,7 @@ Executor::Executor(std::vector<Step> steps, const std::vector<const xir::Op*>& i
   };
   int time = 0;
   for (const Step& step : steps_) {
-    Slots& own = step_slots_.emplace_back();
+    StepSlots& own = step_slots_.emplace_back();
     for (const xir::Op* input : step.inputs) own.inputs.push_back(read(input, time));
     for (const xir::Op* output : step.outputs) {
       if (step.run || own.inputs.empty()) {
@@ -79,6 +79,7 @@ Executor::Executor(std::vector<Step> steps, const std::vector<const xir::Op*>& i
   }
   for (const xir::Op* output : outputs) output_slots_.push_back(read(output, time));
 
+  MoveHome(lifetimes);
   const ArenaPlan plan = PlanArena(lifetimes, kAlignment);
   size_t space = plan.bytes + kAlignment;
   arena_ = std::make_unique_for_overwrite<std::byte[]>(space);
@@ -87,6 +88,23 @@ Executor::Executor(std::vector<Step> steps, const std::vector<const xir::Op*>& i
   for (size_t slot = 0; slot < buffers_.size(); ++slot) {
     if (lifetimes[slot].bytes > 0)
       buffers_[slot] = static_cast<std::byte*>(start) + plan.offsets[slot];
+  }
+}
+
+// A step's outputs come before their readers, so a tensor that passes from one DPU subgraph to
+// another stays where the first one puts it.
+void Executor::MoveHome(std::span<Lifetime> lifetimes) {
+  const auto move = [&](const std::vector<int>& slots, const std::vector<void*>& homes) {
+    for (size_t k = 0; k < homes.size(); ++k) {
+      const size_t slot = slots[k];
+      if (homes[k] == nullptr) continue;
+      if (slot < inputs_.size()) input_homes_[slot] = homes[k];
+      if (std::exchange(lifetimes[slot].bytes, 0) > 0) buffers_[slot] = homes[k];
+    }
+  };
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    move(step_slots_[i].inputs, steps_[i].homes.inputs);
+    move(step_slots_[i].outputs, steps_[i].homes.outputs);
   }
 }
 

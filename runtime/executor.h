@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "base/arena.h"
 #include "op_registry/op_def.h"
 
 namespace dpuforge::runtime {
@@ -13,12 +14,20 @@ namespace dpuforge::runtime {
 using Inputs = std::span<const void* const>;
 using Outputs = std::span<void* const>;
 
+// Where a step would copy its tensors to and from: device memory. A tensor that lives there needs no
+// copy. Each list is empty, or has an entry for each tensor, which may be null.
+struct Homes {
+  std::vector<void*> inputs;   // The step does not change them.
+  std::vector<void*> outputs;  // They hold until the step runs again.
+};
+
 // One CPU op, or a whole DPU subgraph.
 struct Step {
   std::vector<const xir::Op*> inputs;
   std::vector<const xir::Op*> outputs;
   // Empty for a constant, or a view of the first input.
   std::function<void(Inputs, Outputs)> run;
+  Homes homes = {};
 };
 
 // Runs an op with `kernel`, or with its plain kernel if that is empty.
@@ -42,19 +51,25 @@ class Executor {
   Executor(std::vector<Step> steps, const std::vector<const xir::Op*>& inputs,
            const std::vector<const xir::Op*>& outputs);
 
+  // Where an input is best put, or null if that makes no difference.
+  [[nodiscard]] void* input_home(size_t input) const { return input_homes_[input]; }
+
   // Returns the outputs' buffers, which hold until the next run or as long as `inputs` do.
   Inputs Run(Inputs inputs, const Observer& observer = {});
 
  private:
-  struct Slots {
+  struct StepSlots {
     std::vector<int> inputs;
     std::vector<int> outputs;
   };
 
+  void MoveHome(std::span<Lifetime> lifetimes);
+
   std::vector<Step> steps_;
-  std::vector<Slots> step_slots_;
+  std::vector<StepSlots> step_slots_;
   std::vector<int> output_slots_;
   std::vector<const xir::Op*> inputs_;
+  std::vector<void*> input_homes_;
   std::vector<void*> buffers_;  // By slot; the inputs come first.
   std::unique_ptr<std::byte[]> arena_;
   std::vector<const void*> reads_;

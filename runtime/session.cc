@@ -1,106 +1,197 @@
 #include "runtime/session.h"
 
 #include <algorithm>
+#include <thread>
 #include <unordered_set>
 
 #include "base/text.h"
 #include "op_registry/integer_forms.h"
 #include "op_registry/registry.h"
-#include "runtime/host/host_runner.h"
+#include "runtime/device/device_model.h"
+#include "runtime/lane.h"
 #include "runtime/sim/sim_runner.h"
 
 namespace dpuforge {
 namespace {
 
-SessionOptions Checked(const SessionOptions& options) {
-  const std::vector<std::string> backends = {"host", "sim"};
-  if (std::ranges::count(backends, options.backend) > 0) return options;
-  throw UsageError("unknown backend '{}'{}; the backends are {}", options.backend,
-                   Suggestion(options.backend, backends), Join(backends, " and "));
+constexpr int kMaxDefaultFrames = 8;  // Each one takes device memory.
+constexpr double kMaxTimeoutSeconds = 86400;
+
+void PlanCpuOps(const xir::Graph& graph, runtime::Plan& plan) {
+  std::unordered_set<const xir::Op*> on_dpu;
+  for (const DpuSubgraph& subgraph : plan.subgraphs)
+    on_dpu.insert(subgraph.ops.begin(), subgraph.ops.end());
+  for (const xir::Op& op : graph) {
+    if (IsInput(op) || on_dpu.contains(&op)) continue;
+    if (FindOpDef(op.type()) == nullptr) {
+      plan.op_without_kernel = &op;
+      return;
+    }
+    plan.cpu_ops.push_back(&op);
+  }
+}
+
+// One for each subgraph, in the order of their first ops. Ops that are in none share one.
+void PlanStages(const xir::Graph& graph, runtime::Plan& plan) {
+  std::unordered_map<const xir::Op*, const xir::Subgraph*> owners;
+  for (size_t i = 0; graph.root && i < graph.root->children.size(); ++i) {
+    const xir::Subgraph& child = graph.root->children[i];
+    for (const std::string& name : child.AllOpNames()) owners[graph.Find(name)] = &child;
+  }
+  std::unordered_map<const xir::Subgraph*, int> numbers;
+  plan.stages = {{"inputs"}};
+  for (const xir::Op& op : graph) {
+    if (IsInput(op)) continue;
+    const xir::Subgraph* owner = owners[&op];
+    const auto [entry, is_new] = numbers.try_emplace(owner, plan.stages.size());
+    if (is_new) plan.stages.push_back({owner != nullptr ? owner->name : "operators"});
+    plan.stage_of[&op] = entry->second;
+  }
+  for (const DpuSubgraph& subgraph : plan.subgraphs) {
+    for (const xir::Op* op : subgraph.ops) plan.stages[plan.stage_of[op]].on_dpu = true;
+  }
+  plan.stages.push_back({"outputs"});
 }
 
 }  // namespace
 
-Session::Session(const std::string& path, const SessionOptions& options)
-    : pool_(Checked(options).threads) {
+void CheckOptions(const SessionOptions& options) {
+  const std::vector<std::string> backends = {"auto", "host", "sim", "xrt", "vivado"};
+  if (std::ranges::count(backends, options.backend) == 0) {
+    throw UsageError("unknown backend '{}'{}; the backends are {}", options.backend,
+                     Suggestion(options.backend, backends), Join(backends, ", "));
+  }
+  if (options.threads < 0 || options.threads > ThreadPool::kMaxThreads) {
+    throw UsageError("threads is {}; give 1 to {}, or 0 for one per core", options.threads,
+                     ThreadPool::kMaxThreads);
+  }
+  if (options.frames < 0 || options.frames > runtime::Slots::kMax) {
+    throw UsageError("frames is {}; give 1 to {}, or 0 to leave it to the backend", options.frames,
+                     runtime::Slots::kMax);
+  }
+  if (options.packet != "pairs" && options.packet != "image")
+    throw UsageError("packet cannot be '{}'; give pairs or image", options.packet);
+  if (!(options.timeout_seconds > 0 && options.timeout_seconds <= kMaxTimeoutSeconds)) {
+    throw UsageError("timeout is {}; give seconds, above 0 and up to {}", options.timeout_seconds,
+                     kMaxTimeoutSeconds);
+  }
+}
+
+Session::Session(const std::string& path, const SessionOptions& options) {
+  CheckOptions(options);
   graph_ = LoadModel(path);
-  WithContext(path, [&] { Prepare(options); });
+  WithContext(path, [&] { Prepare(options, path); });
 }
 
-Session::Session(xir::Graph graph, const SessionOptions& options)
-    : graph_(std::move(graph)), pool_(Checked(options).threads) {
+Session::Session(xir::Graph graph, const SessionOptions& options) : graph_(std::move(graph)) {
+  CheckOptions(options);
   Verify(graph_);
-  Prepare(options);
+  Prepare(options, "MODEL.xmodel");
 }
 
-void Session::Prepare(const SessionOptions& options) {
-  const auto kernels =
-      options.plain_kernels ? runtime::Kernels::kPlain : runtime::Kernels::kFastest;
-  if (!IsCompiled(graph_)) LowerToIntegers(graph_);
-  if (options.backend == "host") RecoverConstants(graph_);
-  signature_ = SignatureOf(graph_);
-  subgraphs_ = DpuSubgraphsOf(graph_);
-  for (const Port& port : signature_.inputs) feeds_.emplace_back(port);
+Session::~Session() = default;
 
-  std::vector<runtime::Step> steps;
-  std::unordered_set<const xir::Op*> on_dpu;
-  for (const DpuSubgraph& subgraph : subgraphs_) {
-    runners_.push_back(WithContext(fmt::format("subgraph '{}'", subgraph.name), [&] {
-      return options.backend == "sim" ? runtime::MakeSimRunner(subgraph)
-                                      : runtime::MakeHostRunner(subgraph, kernels, pool_);
-    }));
-    steps.push_back({runtime::OpsOf(subgraph.inputs), runtime::OpsOf(subgraph.outputs),
-                     [runner = runners_.back().get()](runtime::Inputs in, runtime::Outputs out) {
-                       runner->Run(in, out);
-                     }});
-    on_dpu.insert(subgraph.ops.begin(), subgraph.ops.end());
+const Signature& Session::signature() const { return plan_->signature; }
+std::span<const DpuSubgraph> Session::dpu_subgraphs() const { return plan_->subgraphs; }
+std::span<const runtime::Stage> Session::stages() const { return plan_->stages; }
+
+const runtime::DeviceInfo* Session::device() const {
+  return on_device_ != nullptr ? &on_device_->board().info() : nullptr;
+}
+
+void Session::Prepare(const SessionOptions& options, const std::string& path) {
+  if (!IsCompiled(graph_)) LowerToIntegers(graph_);
+  plan_ = std::make_unique<runtime::Plan>();
+  plan_->signature = SignatureOf(graph_);
+  plan_->subgraphs = DpuSubgraphsOf(graph_);
+  plan_->kernels = options.plain_kernels ? runtime::Kernels::kPlain : runtime::Kernels::kFastest;
+  plan_->tracer = options.tracer;
+  PlanCpuOps(graph_, *plan_);
+  PlanStages(graph_, *plan_);
+  ChooseBackend(options, path);
+  if (backend_ == "host") RecoverConstants(graph_);
+  MakeLanes(options);
+}
+
+void Session::ChooseBackend(const SessionOptions& options, const std::string& path) {
+  const bool automatic = options.backend == "auto";
+  backend_ = automatic ? "host" : options.backend;
+  if (automatic ? plan_->subgraphs.empty() : backend_ == "host" || backend_ == "sim") return;
+  if (!IsCompiled(graph_)) {
+    throw Error("it is not compiled, so nothing in it can run on a DPU; run `dpuforge compile` first");
   }
-  for (const xir::Op& op : graph_) {
-    if (IsInput(op) || on_dpu.contains(&op)) continue;
-    if (FindOpDef(op.type()) == nullptr) {
-      op_without_kernel_ = &op;
-      return;
-    }
-    steps.push_back(runtime::HostStep(op, kernels, pool_));
+  std::shared_ptr<runtime::Board> board;
+  try {
+    board = runtime::Board::Open({options.backend, options.xclbin, options.packet});
+  } catch (const runtime::NoDevice& error) {
+    if (!automatic || !options.xclbin.empty()) throw;
+    why_no_dpu_ = error.what();
+    return;
   }
-  executor_ = std::make_unique<runtime::Executor>(
-      std::move(steps), runtime::OpsOf(signature_.inputs), runtime::OpsOf(signature_.outputs));
+  backend_ = board->info().backend;
+  on_device_ = std::make_unique<runtime::DeviceModel>(board, plan_->subgraphs, path,
+                                                      runtime::TimeoutOf(options.timeout_seconds));
+}
+
+void Session::MakeLanes(const SessionOptions& options) {
+  const int processors = static_cast<int>(std::thread::hardware_concurrency());
+  const int threads =
+      options.threads > 0 ? options.threads : std::clamp(processors, 1, ThreadPool::kMaxThreads);
+  int frames = std::max(options.frames, 1);
+  if (options.frames == 0 && on_device_ != nullptr)
+    frames = std::min(std::max(threads, on_device_->board().cores() + 1), kMaxDefaultFrames);
+  const auto make_runner = [&](size_t index, ThreadPool& pool) {
+    if (on_device_ != nullptr) return on_device_->MakeRunner(index);
+    const DpuSubgraph& subgraph = plan_->subgraphs[index];
+    return backend_ == "sim" ? runtime::MakeSimRunner(subgraph)
+                             : runtime::MakeHostRunner(subgraph, plan_->kernels, pool);
+  };
+  for (int i = 0; i < frames; ++i) {
+    lanes_.push_back(
+        std::make_unique<runtime::Lane>(*plan_, i, std::max(threads / frames, 1), make_runner));
+  }
+  free_lanes_ = std::make_unique<runtime::Slots>(frames);
+  batch_pool_ = std::make_unique<ThreadPool>(frames);
 }
 
 void Session::CheckRunnable() const {
-  if (op_without_kernel_ == nullptr) return;
+  if (plan_->op_without_kernel == nullptr) return;
   throw Error(
       "{}: there is no kernel for this custom operator, so the model cannot run whole; "
       "Session.run_subgraph still runs its DPU subgraphs",
-      Where(*op_without_kernel_));
+      Where(*plan_->op_without_kernel));
 }
 
 std::vector<Array> Session::Run(std::span<const ArrayView> inputs,
                                 const runtime::Observer& observer) {
-  CheckRunnable();
-  const int samples = runtime::CountSamples(signature_.inputs, inputs);
   std::vector<Array> outputs;
-  outputs.reserve(signature_.outputs.size());
-  for (const Port& port : signature_.outputs) outputs.push_back(runtime::MakeOutput(port, samples));
-
-  const std::scoped_lock lock(mutex_);
-  std::vector<const void*> tensors(inputs.size());
-  for (int sample = 0; sample < samples; ++sample) {
-    for (size_t i = 0; i < inputs.size(); ++i) tensors[i] = feeds_[i].Prepare(inputs[i], sample);
-    const runtime::Inputs results = executor_->Run(tensors, observer);
-    for (size_t i = 0; i < outputs.size(); ++i)
-      runtime::StoreOutput(signature_.outputs[i], results[i], sample, outputs[i]);
-  }
+  RunInto(inputs, outputs, observer);
   return outputs;
+}
+
+void Session::RunInto(std::span<const ArrayView> inputs, std::vector<Array>& outputs,
+                      const runtime::Observer& observer) {
+  CheckRunnable();
+  const int samples = runtime::CountSamples(signature().inputs, inputs);
+  runtime::FitOutputs(signature().outputs, samples, outputs);
+  const auto run = [&](int sample) {
+    const runtime::Slots::Lease lease(*free_lanes_);
+    lanes_[lease.index()]->Run(inputs, sample, outputs, observer);
+  };
+  // If another call has the pool, that call keeps the lanes busy.
+  std::unique_lock batch(batch_mutex_, std::defer_lock);
+  if (samples > 1 && !observer && batch.try_lock()) return batch_pool_->ParallelFor(samples, run);
+  for (int sample = 0; sample < samples; ++sample) run(sample);
 }
 
 std::map<std::string, Array> Session::RunSubgraph(const std::string& name,
                                                   const std::map<std::string, ArrayView>& inputs) {
-  const auto subgraph = std::ranges::find(subgraphs_, name, &DpuSubgraph::name);
-  if (subgraph == subgraphs_.end()) {
+  const std::span<const DpuSubgraph> subgraphs = dpu_subgraphs();
+  const auto subgraph = std::ranges::find(subgraphs, name, &DpuSubgraph::name);
+  if (subgraph == subgraphs.end()) {
     std::vector<std::string> names;
-    names.reserve(subgraphs_.size());
-    for (const DpuSubgraph& known : subgraphs_) names.push_back(known.name);
+    names.reserve(subgraphs.size());
+    for (const DpuSubgraph& known : subgraphs) names.push_back(known.name);
     throw Error("there is no DPU subgraph '{}'; the model has {}", name,
                 names.empty() ? "none" : Join(names, ", "));
   }
@@ -126,8 +217,8 @@ std::map<std::string, Array> Session::RunSubgraph(const std::string& name,
     if (!is_new) throw Error("subgraph '{}' has two outputs named '{}'", name, entry->first);
     results.push_back(entry->second.data.data());
   }
-  const std::scoped_lock lock(mutex_);
-  runners_[subgraph - subgraphs_.begin()]->Run(tensors, results);
+  const runtime::Slots::Lease lease(*free_lanes_);
+  lanes_[lease.index()]->runner(subgraph - subgraphs.begin()).Run(tensors, results);
   return outputs;
 }
 

@@ -13,52 +13,92 @@
 #include "op_registry/compiled_model.h"
 #include "op_registry/signature.h"
 #include "runtime/boundary.h"
-#include "runtime/dpu_runner.h"
+#include "runtime/device/device.h"
+#include "runtime/slots.h"
+#include "runtime/timeline.h"
+#include "runtime/executor.h"
 
 namespace dpuforge {
 
+namespace runtime {
+class DeviceModel;
+class Lane;
+struct Plan;
+}  // namespace runtime
+
 struct SessionOptions {
-  // What runs the DPU subgraphs: "host" computes their operators, and "sim" executes their machine
-  // code. Everything else runs on the CPU either way.
-  std::string backend = "host";
-  int threads = 1;             // 0 for one per core.
+  // What runs the DPU subgraphs: "xrt" or "vivado" is the hardware, "host" computes their
+  // operators, and "sim" executes their machine code. "auto" is the hardware if there is any, and
+  // otherwise "host". Everything else runs on the CPU either way.
+  std::string backend = "auto";
+  int threads = 1;             // 0 for one per processor. The frames in flight share them.
   bool plain_kernels = false;  // Instead of the tuned ones, which give the same bytes.
+  // How many samples may be in flight. 0 means 1 without hardware. With it, 0 means one for each
+  // thread, and at least one more than the DPU has cores.
+  int frames = 0;
+  // These two are as in runtime::DeviceChoice.
+  std::string xclbin = {};
+  std::string packet = "pairs";
+  double timeout_seconds = 10;  // Of one job on the hardware.
+  runtime::Tracer tracer = {};  // Called by the threads that run, several at once.
 };
 
-// Calls from several threads take turns.
+// Throws UsageError for a value that no session takes.
+void CheckOptions(const SessionOptions& options);
+
+// Any number of threads may call it. Up to `frames()` samples run at once, so that the CPU works on
+// one while the DPU has another; further ones wait their turn.
 class Session {
  public:
-  // Both throw Error for a model that is damaged or does not fit its operators' definitions.
+  // Both throw Error for a model that is damaged or does not fit its operators' definitions, and
+  // for hardware that is missing or is not what the model was compiled for.
   explicit Session(const std::string& path, const SessionOptions& options = {});
   explicit Session(xir::Graph graph, const SessionOptions& options = {});
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
 
   [[nodiscard]] const xir::Graph& graph() const { return graph_; }
-  [[nodiscard]] const Signature& signature() const { return signature_; }
-  [[nodiscard]] std::span<const DpuSubgraph> dpu_subgraphs() const { return subgraphs_; }
+  [[nodiscard]] const Signature& signature() const;
+  [[nodiscard]] std::span<const DpuSubgraph> dpu_subgraphs() const;
+  [[nodiscard]] std::span<const runtime::Stage> stages() const;
+  [[nodiscard]] int frames() const { return static_cast<int>(lanes_.size()); }
+
+  // Never "auto". If that became "host" for want of hardware, `why_no_dpu` has the cause.
+  [[nodiscard]] const std::string& backend() const { return backend_; }
+  [[nodiscard]] const std::string& why_no_dpu() const { return why_no_dpu_; }
+  [[nodiscard]] const runtime::DeviceInfo* device() const;  // Null without hardware.
 
   // Throws Error if a CPU operator has no kernel. `RunSubgraph` works even then.
   void CheckRunnable() const;
 
   // Arrays are in the user's layout and order, with any batch size. Samples do not affect each
-  // other.
+  // other. With an observer they run one after another, on the calling thread.
   std::vector<Array> Run(std::span<const ArrayView> inputs, const runtime::Observer& observer = {});
+
+  // The same, reusing `outputs` if they come from a run of the same batch size. Then nothing is
+  // allocated.
+  void RunInto(std::span<const ArrayView> inputs, std::vector<Array>& outputs,
+               const runtime::Observer& observer = {});
 
   // One DPU subgraph on raw int8 tensors, by their names in the xmodel.
   std::map<std::string, Array> RunSubgraph(const std::string& name,
                                            const std::map<std::string, ArrayView>& inputs);
 
  private:
-  void Prepare(const SessionOptions& options);
+  void Prepare(const SessionOptions& options, const std::string& path);
+  void ChooseBackend(const SessionOptions& options, const std::string& path);
+  void MakeLanes(const SessionOptions& options);
 
   xir::Graph graph_;
-  ThreadPool pool_;
-  Signature signature_;
-  std::vector<DpuSubgraph> subgraphs_;
-  std::vector<std::unique_ptr<runtime::DpuRunner>> runners_;
-  std::vector<runtime::InputFeed> feeds_;
-  std::unique_ptr<runtime::Executor> executor_;
-  const xir::Op* op_without_kernel_ = nullptr;
-  std::mutex mutex_;
+  std::string backend_;
+  std::string why_no_dpu_;
+  std::unique_ptr<runtime::Plan> plan_;
+  std::unique_ptr<runtime::DeviceModel> on_device_;
+  std::vector<std::unique_ptr<runtime::Lane>> lanes_;
+  std::unique_ptr<runtime::Slots> free_lanes_;
+  std::unique_ptr<ThreadPool> batch_pool_;  // Spreads the samples of one call over the lanes.
+  std::mutex batch_mutex_;
 };
 
 }  // namespace dpuforge

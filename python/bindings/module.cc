@@ -11,8 +11,8 @@
 #include "frontend/import.h"
 #include "op_registry/registry.h"
 #include "python/bindings/arrays.h"
+#include "python/bindings/support.h"
 #include "quantizer/quantizer.h"
-#include "runtime/host/fast_kernels.h"
 #include "xir/xmodel.h"
 
 namespace dpuforge::python {
@@ -20,12 +20,6 @@ namespace {
 
 namespace nb = nanobind;
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;
-
-template <class Body>
-auto WithoutGil(const Body& body) {
-  const nb::gil_scoped_release unlocked;
-  return body();
-}
 
 // Paths in a message need not be UTF-8, which nanobind's own translation requires.
 void BindError(nb::module_& module) {
@@ -41,9 +35,6 @@ void BindError(nb::module_& module) {
     }
   });
 }
-
-// Paths arrive as bytes, as the file system has them.
-std::string Path(const nb::bytes& path) { return {path.c_str(), path.size()}; }
 
 void BindGraph(nb::module_& module) {
   nb::class_<Port>(module, "Port")
@@ -64,50 +55,6 @@ void BindGraph(nb::module_& module) {
     return frontend::ImportPt2({archive.c_str(), archive.size()}, name);
   });
   module.def("known_aten_operators", frontend::aten::KnownOperators);
-}
-
-void BindSession(nb::module_& module) {
-  const auto names = [](const std::vector<DpuPort>& ports) {
-    std::map<std::string, xir::Shape> shapes;
-    for (const DpuPort& port : ports) shapes[port.op->output().name] = port.op->shape();
-    return shapes;
-  };
-  nb::class_<DpuSubgraph>(module, "DpuSubgraph")
-      .def_ro("name", &DpuSubgraph::name)
-      .def_prop_ro("target", [](const DpuSubgraph& s) { return s.target.name(); })
-      .def_prop_ro("inputs", [names](const DpuSubgraph& s) { return names(s.inputs); })
-      .def_prop_ro("outputs", [names](const DpuSubgraph& s) { return names(s.outputs); });
-  nb::class_<Session>(module, "Session")
-      .def("__init__", [](Session* self, const nb::bytes& path, const std::string& backend,
-                          int threads) { new (self) Session(Path(path), {backend, threads}); })
-      .def("__init__", [](Session* self, const xir::Graph& graph, const std::string& backend,
-                          int threads) { new (self) Session(graph, {backend, threads}); })
-      .def_prop_ro("inputs", [](const Session& s) { return s.signature().inputs; })
-      .def_prop_ro("outputs", [](const Session& s) { return s.signature().outputs; })
-      .def_prop_ro(
-          "input_tree",
-          [](const Session& s) { return s.graph().attrs.Get<std::string>(kInputTreeAttr, ""); })
-      .def_prop_ro(
-          "output_tree",
-          [](const Session& s) { return s.graph().attrs.Get<std::string>(kOutputTreeAttr, ""); })
-      .def_prop_ro("dpu_subgraphs",
-                   [](const Session& s) {
-                     return std::vector(s.dpu_subgraphs().begin(), s.dpu_subgraphs().end());
-                   })
-      .def("run",
-           [](Session& session, const std::vector<InputArray>& inputs) {
-             return ToNumpy(WithoutGil([&] { return session.Run(ViewsOf(inputs)); }));
-           })
-      .def("run_subgraph", [](Session& session, const std::string& name,
-                              const std::map<std::string, InputArray>& inputs) {
-        std::map<std::string, ArrayView> views;
-        for (const auto& [key, array] : inputs) views.emplace(key, ViewOf(array));
-        std::map<std::string, OutputArray> outputs;
-        for (auto& [key, array] : WithoutGil([&] { return session.RunSubgraph(name, views); }))
-          outputs.emplace(key, ToNumpy(std::move(array)));
-        return outputs;
-      });
-  module.def("fast_kernel_set", [] { return std::string(runtime::FastKernelSet()); });
 }
 
 void BindQuantizer(nb::module_& module) {

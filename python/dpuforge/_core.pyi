@@ -1,5 +1,5 @@
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +32,26 @@ class DpuSubgraph:
     def outputs(self) -> dict[str, list[int]]: ...
 
 class Session:
-    def __init__(self, model: bytes | Graph, backend: str, threads: int, /) -> None: ...
+    @overload
+    def __init__(self, model: Graph, backend: str, threads: int, /) -> None: ...
+    @overload
+    def __init__(
+        self,
+        model: bytes,
+        backend: str,
+        threads: int,
+        frames: int,
+        xclbin: bytes,
+        packet: str,
+        timeout: float,
+        /,
+    ) -> None: ...
+    @property
+    def backend(self) -> str: ...
+    @property
+    def why_no_dpu(self) -> str: ...
+    @property
+    def frames(self) -> int: ...
     @property
     def inputs(self) -> list[Port]: ...
     @property

@@ -14,16 +14,55 @@ from dpuforge._core import Error
 class Session:
     """A float, quantized or compiled xmodel, ready to run.
 
-    `backend` runs the DPU subgraphs: "host" computes their operators, and "sim" executes their
-    machine code. Both give the same bytes. `threads=0` means one per core.
+    `backend` runs the DPU subgraphs: "xrt" or "vivado" is the hardware, "host" computes their
+    operators, and "sim" executes their machine code. All give the same bytes. "auto" is the
+    hardware if there is any, and otherwise "host". `threads=0` means one per processor.
+
+    Any number of threads may call a session, and `frames` samples run at once; 0 leaves that to the
+    backend. `xclbin`, `packet` and `timeout`, in seconds, are for the "xrt" backend.
     """
 
-    def __init__(self, model: _paths.Path, backend: str = "host", threads: int = 1) -> None:
-        if not isinstance(threads, int) or abs(threads) >= 2**31:
-            raise Error(f"threads must be a small whole number, not {threads!r}")
-        self._session = _core.Session(_paths.encode(model, "model"), str(backend), threads)
+    def __init__(
+        self,
+        model: _paths.Path,
+        backend: str = "auto",
+        threads: int = 1,
+        *,
+        frames: int = 0,
+        xclbin: _paths.Path | None = None,
+        packet: str = "pairs",
+        timeout: float = 10.0,
+    ) -> None:
+        for name, count in (("threads", threads), ("frames", frames)):
+            if not isinstance(count, int) or abs(count) >= 2**31:
+                raise Error(f"{name} must be a small whole number, not {count!r}")
+        if not isinstance(timeout, int | float):
+            raise Error(f"timeout must be a number of seconds, not {timeout!r}")
+        self._session = _core.Session(
+            _paths.encode(model, "model"),
+            str(backend),
+            threads,
+            frames,
+            b"" if xclbin is None else _paths.encode(xclbin, "xclbin"),
+            str(packet),
+            timeout,
+        )
         self._convention = CallingConvention(self._session)
-        self.backend = backend
+
+    @property
+    def backend(self) -> str:
+        """The one in use; never "auto"."""
+        return self._session.backend
+
+    @property
+    def why_no_dpu(self) -> str:
+        """Why "auto" became "host" for a compiled model, and otherwise empty."""
+        return self._session.why_no_dpu
+
+    @property
+    def frames(self) -> int:
+        """How many samples run at once."""
+        return self._session.frames
 
     @property
     def inputs(self) -> list[_core.Port]:

@@ -1,0 +1,21 @@
+// What the files of the module share.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string>
+
+namespace dpuforge::python {
+
+template <class Body>
+auto WithoutGil(const Body& body) {
+  const nanobind::gil_scoped_release unlocked;
+  return body();
+}
+
+// Paths arrive as bytes, as the file system has them.
+inline std::string Path(const nanobind::bytes& path) { return {path.c_str(), path.size()}; }
+
+void BindSession(nanobind::module_& module);
+
+}  // namespace dpuforge::python

@@ -1,0 +1,8 @@
+dpuforge_library(runtime_device
+  SOURCES
+    board.cc
+    device_model.cc
+    fingerprint.cc
+    open.cc
+    vivado_device.cc
+  USES runtime_core)

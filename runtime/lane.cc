@@ -1,0 +1,71 @@
+#include "runtime/lane.h"
+
+#include <utility>
+
+namespace dpuforge::runtime {
+namespace {
+
+constexpr int kNoStage = -1;
+
+}  // namespace
+
+Lane::Lane(const Plan& plan, int index, int threads, RunnerMaker make_runner)
+    : plan_(plan), pool_(threads), span_{kNoStage, index, {}, {}, {}} {
+  for (const DpuSubgraph& subgraph : plan.subgraphs) {
+    runners_.push_back(WithContext(fmt::format("subgraph '{}'", subgraph.name),
+                                   [&] { return make_runner(runners_.size(), pool_); }));
+  }
+  if (plan.op_without_kernel != nullptr) return;
+  const Signature& signature = plan.signature;
+  const Executor& executor =
+      executor_.emplace(MakeSteps(), OpsOf(signature.inputs), OpsOf(signature.outputs));
+  for (const Port& port : signature.inputs)
+    feeds_.emplace_back(port, executor.input_home(feeds_.size()));
+  for (const Port& port : signature.outputs) drains_.emplace_back(port);
+  tensors_.resize(feeds_.size());
+}
+
+std::vector<Step> Lane::MakeSteps() {
+  std::vector<Step> steps;
+  for (const DpuSubgraph& subgraph : plan_.subgraphs) {
+    DpuRunner* runner = runners_[steps.size()].get();
+    Step step = {OpsOf(subgraph.inputs), OpsOf(subgraph.outputs),
+                 [runner](Inputs in, Outputs out) { runner->Run(in, out); }, runner->homes()};
+    steps.push_back(subgraph.ops.empty() ? step : Timed(std::move(step), *subgraph.ops[0], runner));
+  }
+  for (const xir::Op* op : plan_.cpu_ops)
+    steps.push_back(Timed(HostStep(*op, plan_.kernels, pool_), *op, nullptr));
+  return steps;
+}
+
+Step Lane::Timed(Step step, const xir::Op& op, const DpuRunner* runner) {
+  if (!plan_.tracer || !step.run) return step;
+  step.run = [this, runner, stage = plan_.stage_of.at(&op), run = std::move(step.run)](
+                 Inputs in, Outputs out) {
+    Enter(stage);
+    run(in, out);
+    if (runner != nullptr) span_.job = runner->last_job();
+  };
+  return step;
+}
+
+void Lane::Enter(int stage) {
+  if (!plan_.tracer || stage == span_.stage) return;
+  span_.end = Clock::now();
+  if (span_.stage != kNoStage) plan_.tracer(span_);
+  span_ = {stage, span_.lane, span_.end, {}, {}};
+}
+
+void Lane::Run(std::span<const ArrayView> inputs, int sample, std::span<Array> outputs,
+               const Observer& observer) {
+  if (!executor_) throw InternalError("a model that lacks a kernel was run");
+  span_.stage = kNoStage;  // A run that failed has left its span open.
+  Enter(0);
+  for (size_t i = 0; i < feeds_.size(); ++i) tensors_[i] = feeds_[i].Prepare(inputs[i], sample);
+  const Inputs results = executor_->Run(tensors_, observer);
+  Enter(static_cast<int>(plan_.stages.size()) - 1);
+  for (size_t i = 0; i < drains_.size(); ++i) drains_[i].Store(results[i], sample, outputs[i]);
+  Enter(kNoStage);
+}
+
+}  // namespace dpuforge::runtime

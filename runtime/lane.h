@@ -1,0 +1,60 @@
+// All that one frame in flight needs for itself.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "op_registry/compiled_model.h"
+#include "runtime/boundary.h"
+#include "runtime/dpu_runner.h"
+#include "runtime/host/host_runner.h"
+
+namespace dpuforge::runtime {
+
+// What the lanes of a session share. It does not change once they exist.
+struct Plan {
+  Signature signature;
+  std::vector<DpuSubgraph> subgraphs;
+  std::vector<const xir::Op*> cpu_ops;
+  const xir::Op* op_without_kernel = nullptr;  // If there is one, only subgraphs can run.
+  Kernels kernels = Kernels::kFastest;
+  // The first is the conversion of the inputs, and the last that of the outputs.
+  std::vector<Stage> stages;
+  std::unordered_map<const xir::Op*, int> stage_of;
+  Tracer tracer;
+};
+
+// Each lane has its own kernels, so a kernel may keep state between calls.
+class Lane {
+ public:
+  using RunnerMaker = FunctionRef<std::unique_ptr<DpuRunner>(size_t subgraph, ThreadPool&)>;
+
+  Lane(const Plan& plan, int index, int threads, RunnerMaker make_runner);
+
+  // Computes one sample of `inputs` into its place in `outputs`.
+  void Run(std::span<const ArrayView> inputs, int sample, std::span<Array> outputs,
+           const Observer& observer);
+
+  [[nodiscard]] DpuRunner& runner(size_t subgraph) { return *runners_[subgraph]; }
+
+ private:
+  [[nodiscard]] std::vector<Step> MakeSteps();
+  [[nodiscard]] Step Timed(Step step, const xir::Op& op, const DpuRunner* runner);
+  // Ends the current span, unless it is of the same stage.
+  void Enter(int stage);
+
+  const Plan& plan_;
+  ThreadPool pool_;
+  std::vector<std::unique_ptr<DpuRunner>> runners_;
+  std::optional<Executor> executor_;
+  std::vector<InputFeed> feeds_;
+  std::vector<OutputDrain> drains_;
+  std::vector<const void*> tensors_;
+  Span span_;
+};
+
+}  // namespace dpuforge::runtime
