@@ -7,11 +7,13 @@ dpuforge_library(op_registry HOT
     fixed_point.cc
     gemm.cc
     integer_forms.cc
+        moves.cc
     ops/binary.cc
     ops/conversions.cc
     ops/convolutions.cc
     ops/families.cc
     ops/fixed_elementwise.cc
+        ops/fixed_movement.cc
     ops/matrices.cc
     ops/movement.cc
     ops/pools.cc

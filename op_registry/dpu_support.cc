@@ -55,7 +55,9 @@ Reason AluWindowObstacle(const Window& window, bool has_weights, const dpu::Targ
 
 Reason ConvolutionObstacle(const xir::Op& op, const dpu::Target& target) {
   const ConvShape conv = ReadConvShape(op);
-  const dpu::OutputStage stage = ConvArithmeticOf(op).stage;
+  const ConvArithmetic arithmetic = ConvArithmeticOf(op);
+  if (arithmetic.gate || arithmetic.slope) return "the DPU has no such activation";
+  const dpu::OutputStage& stage = arithmetic.stage;
   for (const xir::Op* operand : Operands(op)) {
     if (operand != &op.input() && !IsConstant(*operand))
       return "its weights are computed at run time";

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "dpu/limits.h"
 #include "op_registry/array.h"
+#include "op_registry/strides.h"
 #include "op_registry/window.h"
 
 namespace dpuforge {
@@ -19,6 +20,23 @@ constexpr std::array<std::pair<Activation, std::string_view>, 4> kActivationName
      {Activation::kRelu, "RELU"},
      {Activation::kRelu6, "RELU6"},
      {Activation::kLeakyRelu, "LEAKYRELU"}}};
+
+HardGate GateOf(const xir::Op& op, bool swish) {
+  const int input = op.attr<int>("hsigmoid_in");
+  if (input < 0 || input > dpu::kMaxShiftBias) throw Error("hsigmoid_in cannot be {}", input);
+  const int sigmoid = swish ? dpu::kHardSigmoidPosition : PositionOf(op);
+  return {input, dpu::kSixthShift + input - sigmoid,
+          swish ? std::optional(input + sigmoid - PositionOf(op)) : std::nullopt};
+}
+
+Slope SlopeOf(const xir::Op& op) {
+  const Slope slope = {op.attr<int>("prelu_in"), op.attr<int>("prelu_shift")};
+  if (slope.numerator < INT16_MIN || slope.numerator > INT16_MAX || slope.shift < 0 ||
+      slope.shift > dpu::kMaxShiftCut) {
+    throw Error("its slope cannot be {} / 2^{}", slope.numerator, slope.shift);
+  }
+  return slope;
+}
 
 }  // namespace
 
@@ -58,16 +76,40 @@ void SetActivation(xir::Attrs& attrs, Activation activation) {
   if (activation == Activation::kLeakyRelu) attrs.Set("LEAKYRELU_alpha", dpu::kLeakySlope);
 }
 
+int8_t ConvArithmetic::Finish(int64_t sum, int8_t bias) const {
+  const int64_t total = stage.Accumulate(sum, StoredBias(bias));
+  if (slope && total < 0)
+    return dpu::Requantize(total * slope->numerator, stage.shift_cut + 1 + slope->shift);
+  const int8_t result = stage.Finish(sum, StoredBias(bias));
+  return gate ? (*gate)(result) : result;
+}
+
 ConvArithmetic ConvArithmeticOf(const xir::Op& op) {
+  ConvArithmetic arithmetic;
+  const auto name = op.attr<std::string>("nonlinear", "");
+  if (name == "HSIGMOID" || name == "HSWISH") {
+    arithmetic.gate = GateOf(op, name == "HSWISH");
+  } else if (name != "PRELU") {
+    arithmetic.stage.activation = ActivationOf(op);
+  } else if (const Slope slope = SlopeOf(op);
+             std::ldexp(slope.numerator, -slope.shift) == dpu::kLeakySlope) {
+    arithmetic.stage.activation = Activation::kLeakyRelu;
+  } else {
+    arithmetic.slope = slope;
+  }
   const int sum_position = PositionOf(op.input()) + PositionOf(op.input(0, "weights"));
   const auto bias = op.inputs("bias");
   const int shift_bias = bias.empty() ? 0 : sum_position - PositionOf(*bias[0]) + 1;
-  const int shift_cut = sum_position - PositionOf(op);
+  const int shift_cut =
+      sum_position - (arithmetic.gate ? arithmetic.gate->input_position : PositionOf(op));
   if (shift_cut < 0 || shift_bias > dpu::kMaxShiftBias) {
     throw Error("its fix positions give shift_cut {} and shift_bias {}, which no DPU can apply",
                 shift_cut, shift_bias);
   }
-  return {{std::max(shift_bias, 0), shift_cut, ActivationOf(op)}, std::clamp(-shift_bias, 0, 7)};
+  arithmetic.stage.shift_bias = std::max(shift_bias, 0);
+  arithmetic.stage.shift_cut = shift_cut;
+  arithmetic.dropped_bias_bits = std::clamp(-shift_bias, 0, 7);
+  return arithmetic;
 }
 
 std::vector<int8_t> StoredBiases(const xir::Op& op) {
@@ -107,6 +149,18 @@ EltwiseArithmetic EltwiseArithmeticOf(const xir::Op& op) {
     arithmetic.shift = coarsest - PositionOf(op);
   }
   return arithmetic;
+}
+
+PreluArithmetic PreluArithmeticOf(const xir::Op& op) {
+  const int shift = RescaleShift(op.input(), op);
+  return {shift, shift + PositionOf(op.input(1))};
+}
+
+int SelectedAxis(const xir::Op& op) {
+  if (op.type() == "argmax-fix") return NormalizeAxis(op.attr<int>("axis"), op.input().rank());
+  const auto& axes = op.attr<xir::Ints>("axis");
+  if (axes.size() != 1) throw Error("it must reduce exactly one axis");
+  return NormalizeAxis(axes[0], op.input().rank());
 }
 
 }  // namespace dpuforge

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,14 +20,37 @@ inline constexpr int kMaxPosition = 120;  // In either direction; 2^position the
 // The attributes of a `fix`, `float2fix` or `fix2float` op, and of a fixed-point tensor.
 [[nodiscard]] xir::Attrs FixAttrs(int position);
 
-// From the `nonlinear` attribute, and back.
+// From the `nonlinear` attribute, and back. The first throws Error for one that no engine has.
 [[nodiscard]] dpu::Activation ActivationOf(const xir::Op& op);
 void SetActivation(xir::Attrs& attrs, dpu::Activation activation);
+
+// x times its hard sigmoid is the hard swish, which the DPU computes in those two steps.
+struct HardGate {
+  int input_position;
+  int sigmoid_shift;               // Both are to the right.
+  std::optional<int> swish_shift;  // Nothing for the sigmoid alone.
+
+  [[nodiscard]] int8_t operator()(int8_t x) const {
+    const int8_t sigmoid = dpu::HardSigmoid(x, input_position, sigmoid_shift);
+    return swish_shift ? dpu::Requantize(x * sigmoid, *swish_shift) : sigmoid;
+  }
+};
+
+// numerator / 2^shift.
+struct Slope {
+  int numerator;
+  int shift;
+};
 
 struct ConvArithmetic {
   dpu::OutputStage stage;
   // A bias finer than the accumulator loses this many bits, rounding down, before it is added.
   int dropped_bias_bits = 0;
+  // Activations that the output stage lacks. It then has none of its own.
+  std::optional<HardGate> gate = std::nullopt;  // After the rounding.
+  std::optional<Slope> slope = std::nullopt;    // Of negative sums, before the rounding.
+
+  [[nodiscard]] int8_t Finish(int64_t sum, int8_t bias) const;
 
   [[nodiscard]] int8_t StoredBias(int8_t bias) const {
     return static_cast<int8_t>(bias >> dropped_bias_bits);
@@ -54,6 +78,16 @@ struct EltwiseArithmetic {
   [[nodiscard]] int total_shift() const { return shift + dpu::kGuardBits * (multiply ? 2 : 1); }
 };
 [[nodiscard]] EltwiseArithmetic EltwiseArithmeticOf(const xir::Op& op);
+
+// A `prelu-fix` multiplies negative values by its slopes, which are its second input.
+struct PreluArithmetic {
+  int positive_shift;  // Both are to the right.
+  int negative_shift;
+};
+[[nodiscard]] PreluArithmetic PreluArithmeticOf(const xir::Op& op);
+
+// The axis of the input along which an `argmax-fix` or a `reduction_max-fix` looks.
+[[nodiscard]] int SelectedAxis(const xir::Op& op);
 
 // The right shift that takes the values of `input` to the position of `output`.
 [[nodiscard]] inline int RescaleShift(const xir::Op& input, const xir::Op& output) {

@@ -30,7 +30,8 @@ std::span<const OpDef> AllOpDefs() {
     std::vector<OpDef> all;
     for (const auto family :
          {ops::Sources, ops::Unary, ops::Binary, ops::Movement, ops::Convolutions, ops::Pools,
-          ops::Matrices, ops::Reductions, ops::Resizes, ops::Conversions, ops::FixedElementwise}) {
+          ops::Matrices, ops::Reductions, ops::Resizes, ops::Conversions, ops::FixedElementwise,
+          ops::FixedMovement}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     std::ranges::sort(all, {}, &OpDef::type);

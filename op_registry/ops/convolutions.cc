@@ -182,7 +182,7 @@ Kernel FixedConvolution(const xir::Op& op) {
   return [conv = ReadConvShape(op), arithmetic = ConvArithmeticOf(op)](const Call& call) {
     const auto* bias = call.In<int8_t>(2);
     ConvolveDirectly<int8_t, int64_t>(conv, call, [&](int64_t sum, int o) {
-      return arithmetic.stage.Finish(sum, bias != nullptr ? arithmetic.StoredBias(bias[o]) : 0);
+      return arithmetic.Finish(sum, bias != nullptr ? bias[o] : int8_t{0});
     });
   };
 }

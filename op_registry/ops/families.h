@@ -18,6 +18,7 @@ std::vector<OpDef> Reductions();
 std::vector<OpDef> Resizes();
 std::vector<OpDef> Conversions();
 std::vector<OpDef> FixedElementwise();
+std::vector<OpDef> FixedMovement();
 
 // From the `shape` and `data_type` attributes.
 TensorType DeclaredType(const xir::Op& op);

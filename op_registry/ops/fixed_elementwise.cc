@@ -63,6 +63,33 @@ Kernel HardSigmoid(const xir::Op& op) {
   };
 }
 
+// The slopes are an `input` too, since AMD's library gives an op that it does not know no other.
+OpDef Prelu() {
+  return {
+      .type = "prelu-fix",
+      .doc = "int8 PReLU or leaky ReLU. The second input holds one slope, or one a channel.",
+      .args = {{.min = 2, .max = 2}},
+      .infer =
+          [](const xir::Op& op) {
+            RequireType(op, xir::kFixed8);
+            const int64_t slopes = op.input(1).output().elements();
+            if (slopes != 1 && slopes != op.input().shape().back())
+              throw Error("{} slopes do not fit {} channels", slopes, op.input().shape().back());
+            return SameAsInput(op);
+          },
+      .prepare = [](const xir::Op& op) -> Kernel {
+        return [shifts = PreluArithmeticOf(op), count = op.output().elements(),
+                slopes = op.input(1).output().elements()](const Call& call) {
+          for (int64_t i = 0; i < count; ++i) {
+            const int x = call.In<int8_t>()[i];
+            call.Out<int8_t>()[i] =
+                x >= 0 ? dpu::Requantize(x, shifts.positive_shift)
+                       : dpu::Requantize(x * call.In<int8_t>(1)[i % slopes], shifts.negative_shift);
+          }
+        };
+      }};
+}
+
 OpDef Fixed(const char* type, const char* doc, int max_inputs, xir::Shape (*shape)(const xir::Op&),
             Kernel (*prepare)(const xir::Op&)) {
   return {.type = type,
@@ -87,7 +114,8 @@ std::vector<OpDef> FixedElementwise() {
           Fixed("concat-fix", "`concat` in int8; each input is shifted to the result's position.",
                 ArgDef::kMany, ConcatShape, Concat),
           Fixed("hard-sigmoid-fix", "`hard-sigmoid` in int8, with 2731 / 2^14 for 1/6.", 1,
-                BroadcastInputs, HardSigmoid)};
+                BroadcastInputs, HardSigmoid),
+          Prelu()};
 }
 
 }  // namespace dpuforge::ops

@@ -34,7 +34,9 @@ ConvLayout::ConvLayout(const ConvShape& shape, const dpu::OutputStage& output_st
 }
 
 std::optional<ConvLayout> ConvLayout::Of(const xir::Op& op) {
-  ConvLayout layout(ReadConvShape(op), ConvArithmeticOf(op).stage);
+  const ConvArithmetic arithmetic = ConvArithmeticOf(op);
+  if (arithmetic.gate || arithmetic.slope) return std::nullopt;
+  ConvLayout layout(ReadConvShape(op), arithmetic.stage);
   const ConvShape& conv = layout.conv;
   const std::vector<xir::Op*> operands = Operands(op);
   if (!std::all_of(operands.begin() + 1, operands.end(),

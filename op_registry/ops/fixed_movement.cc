@@ -1,0 +1,119 @@
+// The int8 operators that move or select elements.
+#include <algorithm>
+
+#include "base/error.h"
+#include "op_registry/fixed_point.h"
+#include "op_registry/moves.h"
+#include "op_registry/ops/families.h"
+#include "op_registry/strides.h"
+
+namespace dpuforge::ops {
+namespace {
+
+TensorType InferMove(const xir::Op& op) {
+  RequireType(op, xir::kFixed8);
+  xir::Shape shape;
+  for (int axis = 0; const int extent : MovesOf(op).shape) {
+    if (op.type() != "strided_slice-fix" || (op.attr("shrink_axis_mask", 0) >> axis++ & 1) == 0)
+      shape.push_back(extent);
+  }
+  return {shape.empty() ? xir::Shape{1} : shape, xir::kFixed8};
+}
+
+Kernel MoveKernel(const xir::Op& op) {
+  struct Block {
+    Walk walk;
+    int64_t from;
+    int64_t to;
+  };
+  const Moves moves = MovesOf(op);
+  std::vector<Block> blocks;
+  for (const Move& move : moves.blocks) {
+    xir::Shape counts;
+    Strides from_steps = DenseStrides(op.input().shape());
+    Strides to_steps = DenseStrides(moves.shape);
+    int64_t from = 0;
+    int64_t to = 0;
+    for (size_t axis = 0; axis < move.size(); ++axis) {
+      counts.push_back(move[axis].count);
+      from += move[axis].from * from_steps[axis];
+      to += move[axis].to * to_steps[axis];
+      from_steps[axis] *= move[axis].from_step;
+      to_steps[axis] *= move[axis].to_step;
+    }
+    blocks.push_back({{counts, {from_steps, to_steps}}, from, to});
+  }
+  return [blocks, fill = moves.fill, shift = RescaleShift(op.input(), op),
+          count = op.output().elements()](const Call& call) {
+    if (fill) std::fill_n(call.Out<int8_t>(), count, *fill);
+    for (const Block& block : blocks) {
+      const int64_t length = block.walk.run_length();
+      const Walk::Offsets steps = block.walk.run_steps();
+      block.walk.ForEachRun([&](int64_t /*position*/, const Walk::Offsets& at) {
+        const int8_t* in = call.In<int8_t>() + block.from + at[0];
+        int8_t* out = call.Out<int8_t>() + block.to + at[1];
+        if (shift == 0 && steps[0] == 1 && steps[1] == 1) {
+          std::copy_n(in, length, out);
+          return;
+        }
+        for (int64_t i = 0; i < length; ++i)
+          out[i * steps[1]] = dpu::Requantize(in[i * steps[0]], shift);
+      });
+    }
+  };
+}
+
+OpDef MoveOp(const char* type, const char* doc, bool in_xir = true) {
+  return {.type = type,
+          .doc = doc,
+          .layout = Layout::kFixed,
+          .in_xir = in_xir,
+          .infer = InferMove,
+          .prepare = MoveKernel};
+}
+
+TensorType InferSelection(const xir::Op& op) {
+  RequireType(op, xir::kFixed8);
+  const bool index = op.type() == "argmax-fix";
+  xir::Shape shape = op.input().shape();
+  const int axis = SelectedAxis(op);
+  if (index && shape[axis] > INT8_MAX + 1)
+    throw Error("an int8 cannot hold an index among {}", shape[axis]);
+  shape[axis] = 1;
+  if (!op.attr("keep_dims", index) && shape.size() > 1) shape.erase(shape.begin() + axis);
+  return {shape, xir::kFixed8};
+}
+
+Kernel Selection(const xir::Op& op) {
+  const bool index = op.type() == "argmax-fix";
+  return [index, split = AxisSplit(op.input().shape(), SelectedAxis(op)),
+          shift = index ? 0 : RescaleShift(op.input(), op)](const Call& call) {
+    for (int64_t line = 0; line < split.outer * split.inner; ++line) {
+      const int8_t* in =
+          call.In<int8_t>() + line / split.inner * split.extent * split.inner + line % split.inner;
+      int64_t best = 0;
+      for (int64_t i = 1; i < split.extent; ++i) {
+        if (in[i * split.inner] > in[best * split.inner]) best = i;
+      }
+      call.Out<int8_t>()[line] = dpu::Requantize(index ? best : in[best * split.inner], shift);
+    }
+  };
+}
+
+OpDef SelectionOp(const char* type, const char* doc) {
+  return {.type = type, .doc = doc, .infer = InferSelection, .prepare = Selection};
+}
+
+}  // namespace
+
+std::vector<OpDef> FixedMovement() {
+  return {MoveOp("strided_slice-fix", "An int8 slice by `begin`, `end` and `strides`.", false),
+          MoveOp("pad-fix", "Pads by `paddings`: CONSTANT, SYMMETRIC or REFLECT."),
+          MoveOp("tile-fix", "Space to depth by `stride`, or with `reverse` depth to space."),
+          MoveOp("reorg-fix", "The same by `scale`, in Darknet's order."),
+          MoveOp("pixel-shuffle-fix", "The same in PyTorch's order; `upscale` enlarges the map."),
+          SelectionOp("argmax-fix", "The first index of the maximum along `axis`, of at most 128."),
+          SelectionOp("reduction_max-fix", "The int8 maximum along the one axis in `axis`.")};
+}
+
+}  // namespace dpuforge::ops
