@@ -1,20 +1,34 @@
 dpuforge_library(cli
-  SOURCES dataset.cc labels.cc npy.cc pictures.cc program.cc table.cc
+  SOURCES dataset.cc labels.cc npy.cc pictures.cc program.cc raw.cc table.cc
   USES runtime
   PUBLIC gflags glog::glog nlohmann_json::nlohmann_json
   PRIVATE opencv)
 set_source_files_properties(program.cc PROPERTIES
   COMPILE_DEFINITIONS DPUFORGE_VERSION="${PROJECT_VERSION}")
 
+dpuforge_import(opencv_video opencv2/videoio.hpp OPTIONAL PATH_SUFFIXES opencv4
+  LIBRARIES opencv_core opencv_videoio)
+if(TARGET opencv_video)
+  dpuforge_module(video SOURCES video.cc PRIVATE opencv_video)
+else()
+  message(STATUS "OpenCV's videoio was not found, so dpuforge-run will not read videos")
+endif()
+
+add_executable(dpuforge-run
+  run/benchmark.cc run/common.cc run/device_modes.cc run/feed.cc run/infer.cc run/trace.cc
+  run/verify.cc run_main.cc)
+target_link_libraries(dpuforge-run PRIVATE dpuforge_cli dpuforge_runtime_self_test)
+install(TARGETS dpuforge-run DESTINATION bin ${DPUFORGE_RUNTIME_PART})
+if(DPUFORGE_RUNTIME_ONLY)
+  return()
+endif()
+
 add_executable(dpuforge
   compile_command.cc convert_command.cc disasm_command.cc dpuforge_main.cc quantize_command.cc)
 target_link_libraries(dpuforge PRIVATE dpuforge_cli dpuforge_compiler dpuforge_frontend dpuforge_quantizer)
 
-add_executable(dpuforge-run run_main.cc)
-target_link_libraries(dpuforge-run PRIVATE dpuforge_cli)
-
 if(SKBUILD)
   install(TARGETS dpuforge dpuforge-run DESTINATION ${SKBUILD_SCRIPTS_DIR})
 else()
-  install(TARGETS dpuforge dpuforge-run)
+  install(TARGETS dpuforge)
 endif()

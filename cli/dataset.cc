@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/raw.h"
 
 namespace dpuforge::cli {
 
@@ -39,6 +40,7 @@ void Dataset::AddPath(const std::string& path, size_t input) {
     throw Error("cannot read '{}': there is no such file or folder", path);
   if (!fs::is_directory(path, failure)) return AddFile(path, input);
   std::vector<std::string> files;
+  std::vector<std::string> raw_files;
   for (fs::recursive_directory_iterator
            entry(path, fs::directory_options::follow_directory_symlink, failure),
        end;
@@ -49,12 +51,17 @@ void Dataset::AddPath(const std::string& path, size_t input) {
     if (std::error_code ignored; entry->is_directory(ignored)) continue;
     if (!hidden && (IsPictureName(file) || Extension(file) == ".npy")) {
       files.push_back(file);
+    } else if (!hidden && IsRawName(file)) {
+      raw_files.push_back(file);
     } else {
       ++skipped_files_;
     }
   }
   if (failure) throw Error("cannot read '{}': {}", path, failure.message());
-  if (files.empty()) throw Error("'{}' holds no pictures or .npy files", path);
+  // Beside files of a known format, a .bin could be anything.
+  if (files.empty()) files.swap(raw_files);
+  skipped_files_ += static_cast<int>(raw_files.size());
+  if (files.empty()) throw Error("'{}' holds no pictures, .npy files or raw tensors", path);
   std::ranges::sort(files);
   for (const std::string& file : files) AddFile(file, input);
 }
@@ -62,7 +69,7 @@ void Dataset::AddPath(const std::string& path, size_t input) {
 void Dataset::AddFile(const std::string& path, size_t input) {
   std::vector<Item>& column = columns_[input];
   if (Extension(path) != ".npy") {
-    has_pictures_ = true;
+    has_pictures_ = has_pictures_ || !IsRawName(path);
     return column.push_back({path});
   }
   const auto npy = std::make_shared<const NpyFile>(path);
@@ -86,8 +93,13 @@ std::vector<Array> Dataset::Load(size_t sample) const {
   std::vector<Array> arrays;
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const Item& item = columns_[i][sample];
-    arrays.push_back(item.npy ? item.npy->Read(std::max(item.row, 0), inputs_[i].shape)
-                              : LoadPicture(item.path, inputs_[i], preprocessing_));
+    if (item.npy) {
+      arrays.push_back(item.npy->Read(std::max(item.row, 0), inputs_[i].shape));
+    } else if (IsRawName(item.path)) {
+      arrays.push_back(LoadRaw(item.path, inputs_[i]));
+    } else {
+      arrays.push_back(LoadPicture(item.path, inputs_[i], preprocessing_));
+    }
   }
   return arrays;
 }

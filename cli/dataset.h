@@ -12,9 +12,10 @@ namespace dpuforge::cli {
 
 class Dataset {
  public:
-  // `paths` are pictures, .npy files, or folders of either, which are read in the order of their
-  // names with their subfolders. A model with several inputs takes one path for each. A .npy file
-  // holds one sample, with or without its batch axis, or a batch. Throws Error if there are none.
+  // `paths` are pictures, .npy files, raw tensors, or folders of them, which are read in the order
+  // of their names with their subfolders. A model with several inputs takes one path for each. A
+  // .npy file holds one sample, with or without its batch axis, or a batch. Throws Error if there
+  // are none.
   Dataset(const std::vector<std::string>& paths, std::vector<Port> inputs,
           Preprocessing preprocessing);
 

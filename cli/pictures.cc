@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <opencv2/core/utils/logger.hpp>
 #include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
@@ -23,11 +22,7 @@ DEFINE_string(
 
 namespace dpuforge::cli {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Preprocessing, mean, std, divisor, bgr, fit)
-
 namespace {
-
-constexpr double kCropShare = 0.875;
 
 std::vector<double> ParseList(const char* flag, const std::string& text) {
   std::vector<double> values;
@@ -39,21 +34,6 @@ std::vector<double> ParseList(const char* flag, const std::string& text) {
                      flag, text);
   }
   return values;
-}
-
-void Check(const Preprocessing& p) {
-  if (p.fit != "crop" && p.fit != "stretch")
-    throw UsageError("--fit cannot be '{}'; give crop or stretch", p.fit);
-  if (p.mean.empty() || p.std.empty() || std::ranges::min(p.std) <= 0 || p.divisor <= 0 ||
-      !std::isfinite(p.divisor)) {
-    throw UsageError("--std and --divisor must be positive");
-  }
-  if (std::ranges::max(p.mean) > 255 / p.divisor) {
-    throw UsageError(
-        "--mean is {}, but pixels are divided by {} first; add --divisor=1 if mean and std are on "
-        "the scale of 0 to 255",
-        std::ranges::max(p.mean), p.divisor);
-  }
 }
 
 cv::Mat Decode(const std::string& path, bool grey) {
@@ -76,42 +56,25 @@ cv::Mat Decode(const std::string& path, bool grey) {
   return picture;
 }
 
-cv::Mat Fit(cv::Mat picture, cv::Size size, bool crop) {
-  if (picture.size() == size) return picture;
-  if (crop) {
-    const double scale =
-        kCropShare * std::min(1.0 * picture.cols / size.width, 1.0 * picture.rows / size.height);
-    const cv::Size kept(std::max(1, cvRound(size.width * scale)),
-                        std::max(1, cvRound(size.height * scale)));
-    picture = picture(cv::Rect(
-        cv::Point((picture.cols - kept.width) / 2, (picture.rows - kept.height) / 2), kept));
-  }
-  cv::Mat fitted;
-  cv::resize(picture, fitted, size, 0, 0,
-             crop && picture.cols > size.width ? cv::INTER_AREA : cv::INTER_LINEAR);
-  return fitted;
+Pixels PixelsOf(const cv::Mat& picture) {
+  return {picture.data, picture.cols, picture.rows, picture.channels(),
+          static_cast<int64_t>(picture.step[0])};
 }
 
 }  // namespace
-
-std::string Preprocessing::ToJson() const { return nlohmann::json(*this).dump(); }
 
 std::vector<std::string> PreprocessingFlags() { return {"mean", "std", "divisor", "bgr", "fit"}; }
 
 Preprocessing ChoosePreprocessing(const Signature& signature, const std::string& recorded) {
   Preprocessing chosen;
   if (IsClassifier(signature)) chosen.fit = "crop";
-  try {
-    if (!recorded.empty()) chosen = nlohmann::json::parse(recorded);
-  } catch (const nlohmann::json::exception& error) {
-    throw Error("the recorded preprocessing is damaged ({})", error.what());
-  }
+  if (!recorded.empty()) chosen = Preprocessing::FromJson(recorded);
   if (IsGiven("mean")) chosen.mean = ParseList("mean", FLAGS_mean);
   if (IsGiven("std")) chosen.std = ParseList("std", FLAGS_std);
   if (IsGiven("divisor")) chosen.divisor = FLAGS_divisor;
   if (IsGiven("bgr")) chosen.bgr = FLAGS_bgr;
   if (IsGiven("fit")) chosen.fit = FLAGS_fit;
-  Check(chosen);
+  chosen.Check();
   return chosen;
 }
 
@@ -128,44 +91,24 @@ bool IsPictureName(const std::string& path) {
   return std::ranges::count(known, Extension(path)) > 0;
 }
 
-Array LoadPicture(const std::string& path, const Port& input, const Preprocessing& preprocessing) {
-  const xir::Shape& shape = input.shape;
-  const auto is_colour_axis = [&](int axis) {
-    return shape.size() == 4 && shape[0] == 1 && (shape[axis] == 1 || shape[axis] == 3);
-  };
-  const bool planar = is_colour_axis(1);
-  const bool raw = input.op->data_type() == xir::kUint8;
-  if ((!planar && !is_colour_axis(3)) || (!raw && !input.dtype.starts_with("float"))) {
-    throw Error("input '{}' is {} of shape {}, which is not a picture; give .npy files", input.name,
-                input.dtype, ListText(shape));
+Array PictureToInput(const Pixels& pixels, const Port& input, const Preprocessing& preprocessing) {
+  const PictureFormat format(input);
+  const PictureWindow part = WindowOf(pixels.width, pixels.height, format, preprocessing);
+  cv::Mat picture = cv::Mat(pixels.height, pixels.width, CV_8UC(pixels.channels),
+                            const_cast<uint8_t*>(pixels.data),
+                            pixels.row_bytes)(cv::Rect(part.x, part.y, part.width, part.height));
+  if (pixels.channels != format.channels)
+    cv::cvtColor(picture, picture, format.channels == 1 ? cv::COLOR_BGR2GRAY : cv::COLOR_GRAY2BGR);
+  if (const cv::Size size(format.width, format.height); picture.size() != size) {
+    const bool average = preprocessing.fit == "crop" && picture.cols > size.width;
+    cv::resize(picture, picture, size, 0, 0, average ? cv::INTER_AREA : cv::INTER_LINEAR);
   }
-  const int channels = shape[planar ? 1 : 3];
-  if (std::cmp_greater(std::max(preprocessing.mean.size(), preprocessing.std.size()), channels)) {
-    throw UsageError("the model takes grey pictures; give one value for --mean and --std");
-  }
-  const cv::Mat picture =
-      Fit(Decode(path, channels == 1), {shape[planar ? 3 : 2], shape[planar ? 2 : 1]},
-          preprocessing.fit == "crop");
+  return Normalise(PixelsOf(picture), input, preprocessing);
+}
 
-  Array array(shape, raw ? xir::kUint8 : xir::kFloat32);
-  const int pixels = picture.rows * picture.cols;
-  for (int c = 0; c < channels; ++c) {
-    // In float32 and in this order, as PyTorch's usual transforms do it.
-    const auto divisor = static_cast<float>(preprocessing.divisor);
-    const auto mean = static_cast<float>(preprocessing.mean[c % preprocessing.mean.size()]);
-    const auto deviation = static_cast<float>(preprocessing.std[c % preprocessing.std.size()]);
-    const uint8_t* plane = picture.data + (preprocessing.bgr ? c : channels - 1 - c);
-    for (int i = 0; i < pixels; ++i) {
-      const uint8_t value = plane[i / picture.cols * picture.step[0] + i % picture.cols * channels];
-      const int at = planar ? c * pixels + i : i * channels + c;
-      if (raw) {
-        array.values<uint8_t>()[at] = value;
-      } else {
-        array.values<float>()[at] = (static_cast<float>(value) / divisor - mean) / deviation;
-      }
-    }
-  }
-  return array;
+Array LoadPicture(const std::string& path, const Port& input, const Preprocessing& preprocessing) {
+  const cv::Mat picture = Decode(path, PictureFormat(input).channels == 1);
+  return PictureToInput(PixelsOf(picture), input, preprocessing);
 }
 
 }  // namespace dpuforge::cli

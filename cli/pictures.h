@@ -6,20 +6,9 @@
 
 #include "op_registry/array.h"
 #include "op_registry/signature.h"
+#include "runtime/preprocessing.h"
 
 namespace dpuforge::cli {
-
-// Each value is (pixel / divisor - mean) / std, with one mean and std for all channels or for each.
-struct Preprocessing {
-  std::vector<double> mean = {0};
-  std::vector<double> std = {1};
-  double divisor = 255;
-  bool bgr = false;
-  std::string fit = "stretch";
-
-  [[nodiscard]] std::string ToJson() const;
-  bool operator==(const Preprocessing&) const = default;
-};
 
 // The flags that `ChoosePreprocessing` reads.
 [[nodiscard]] std::vector<std::string> PreprocessingFlags();
@@ -33,6 +22,10 @@ struct Preprocessing {
 [[nodiscard]] bool IsClassifier(const Signature& signature);
 
 [[nodiscard]] bool IsPictureName(const std::string& path);
+
+// `pixels` may have any size, and colour where the model takes grey.
+[[nodiscard]] Array PictureToInput(const Pixels& pixels, const Port& input,
+                                   const Preprocessing& preprocessing);
 
 // Grey, alpha, 16-bit and EXIF-rotated pictures become upright 8-bit ones first.
 [[nodiscard]] Array LoadPicture(const std::string& path, const Port& input,

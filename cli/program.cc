@@ -83,6 +83,8 @@ void Run(const Command& command, std::span<const std::string> arguments) {
   command.run(operands);
 }
 
+const char* Version() { return DPUFORGE_VERSION; }
+
 bool IsGiven(const char* flag) { return !gflags::GetCommandLineFlagInfoOrDie(flag).is_default; }
 
 int Main(int argc, char** argv, void (*body)(const Arguments&)) noexcept {
@@ -93,7 +95,7 @@ int Main(int argc, char** argv, void (*body)(const Arguments&)) noexcept {
     (void)std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then an error like a full disk.
     const Arguments arguments(argv + 1, argv + argc);
     if (arguments == Arguments{"--version"}) {
-      fmt::print("dpuforge {}\n", DPUFORGE_VERSION);
+      fmt::print("dpuforge {}\n", Version());
     } else {
       body(arguments);
     }

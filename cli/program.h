@@ -28,6 +28,8 @@ struct Command {
 // Sets the flags and runs the command, or prints its help. Throws UsageError for a wrong call.
 void Run(const Command& command, std::span<const std::string> arguments);
 
+[[nodiscard]] const char* Version();
+
 [[nodiscard]] bool IsGiven(const char* flag);
 
 // Returns 0, or prints the error and returns 1, or 2 for a wrong call.

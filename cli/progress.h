@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <string>
 
@@ -20,9 +21,10 @@ class Progress {
 
   void Show(size_t done) const {
     constexpr size_t kWidth = 30;
+    const size_t total = std::max({total_, done, size_t{1}});  // It may have been an estimate.
     if (shown_)
-      fmt::print(stderr, "\r{} [{:<{}}] {}/{}", label_, std::string(done * kWidth / total_, '#'),
-                 kWidth, done, total_);
+      fmt::print(stderr, "\r{} [{:<{}}] {}/{}", label_, std::string(done * kWidth / total, '#'),
+                 kWidth, done, total);
   }
 
  private:

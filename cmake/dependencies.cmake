@@ -1,6 +1,5 @@
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
-find_package(glog REQUIRED)
 find_package(gflags REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Protobuf REQUIRED)
@@ -27,6 +26,14 @@ function(dpuforge_import target header)
 endfunction()
 
 dpuforge_import(openblas cblas.h LIBRARIES openblas PATH_SUFFIXES openblas)
-dpuforge_import(libzip zip.h LIBRARIES zip)
+if(NOT DPUFORGE_RUNTIME_ONLY)
+  dpuforge_import(libzip zip.h LIBRARIES zip)
+endif()
+# Before version 0.5, as on Ubuntu 22.04, glog has no CMake files.
+find_package(glog QUIET)
+if(NOT glog_FOUND)
+  dpuforge_import(glog glog/logging.h LIBRARIES glog)
+  add_library(glog::glog ALIAS glog)
+endif()
 dpuforge_import(opencv opencv2/imgcodecs.hpp PATH_SUFFIXES opencv4
   LIBRARIES opencv_core opencv_imgproc opencv_imgcodecs)

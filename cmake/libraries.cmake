@@ -1,3 +1,9 @@
+# Ends the install rules of what a board needs. A wheel has its own rules and leaves these out.
+set(DPUFORGE_RUNTIME_PART COMPONENT runtime)
+if(SKBUILD)
+  list(APPEND DPUFORGE_RUNTIME_PART EXCLUDE_FROM_ALL)
+endif()
+
 # Declares the static library dpuforge_<name>. USES names our libraries below it; HOT marks one
 # whose loops should be vectorised.
 function(dpuforge_library name)
@@ -22,7 +28,6 @@ function(dpuforge_module name)
   if(SKBUILD)
     install(TARGETS dpuforge_${name} DESTINATION dpuforge)
     install(TARGETS dpuforge_${name} DESTINATION ${SKBUILD_DATA_DIR}/lib/dpuforge)
-  else()
-    install(TARGETS dpuforge_${name} DESTINATION lib/dpuforge)
   endif()
+  install(TARGETS dpuforge_${name} DESTINATION lib/dpuforge ${DPUFORGE_RUNTIME_PART})
 endfunction()

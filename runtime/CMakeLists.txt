@@ -1,11 +1,15 @@
 dpuforge_library(runtime_core SOURCES executor.cc slots.cc USES op_registry)
 add_subdirectory(device)
 add_subdirectory(host)
+add_subdirectory(self_test)
 add_subdirectory(sim)
 add_subdirectory(xrt)
 dpuforge_library(runtime
   SOURCES
     boundary.cc
     lane.cc
+    preprocessing.cc
     session.cc
-  USES runtime_device runtime_host runtime_sim)
+  USES runtime_device runtime_host runtime_sim
+  PRIVATE nlohmann_json::nlohmann_json)
+add_subdirectory(library)

@@ -7,26 +7,28 @@
 #include "op_registry/fixed_point.h"
 #include "op_registry/quantize_values.h"
 
-
 namespace dpuforge::runtime {
 namespace {
 
-bool HasBatchAxis(const Port& port) { return !port.shape.empty() && port.shape[0] == 1; }
+bool HasBatchAxis(const xir::Shape& shape) { return !shape.empty() && shape[0] == 1; }
+
+xir::DataType GivenType(const Port& port) {
+  return port.op->data_type() == xir::kFixed8 ? xir::kFloat32 : port.op->data_type();
+}
 
 int SamplesIn(const Port& port, const ArrayView& input) {
-  const xir::DataType type = port.op->data_type();
-  const bool quantized = type == xir::kFixed8;
-  if (input.type != (quantized ? xir::kFloat32 : type)) {
+  if (input.type != GivenType(port)) {
     throw Error("input '{}' is {}, but the model takes {}; convert it first", port.name,
                 NumpyName(input.type), port.dtype);
   }
   if (input.shape == port.shape) return 1;
-  if (HasBatchAxis(port) && input.shape.size() == port.shape.size() && input.shape[0] > 0 &&
+  if (HasBatchAxis(port.shape) && input.shape.size() == port.shape.size() && input.shape[0] > 0 &&
       std::equal(port.shape.begin() + 1, port.shape.end(), input.shape.begin() + 1)) {
     return input.shape[0];
   }
   throw Error("input '{}' has shape {}, but the model takes {}{}", port.name, ListText(input.shape),
-              ListText(port.shape), HasBatchAxis(port) ? ", with any batch size from 1 up" : "");
+              ListText(port.shape),
+              HasBatchAxis(port.shape) ? ", with any batch size from 1 up" : "");
 }
 
 }  // namespace
@@ -53,7 +55,8 @@ int CountSamples(std::span<const Port> ports, std::span<const ArrayView> inputs)
 InputFeed::InputFeed(Port port, void* home) : port_(std::move(port)), home_(home) {
   const xir::Tensor& tensor = port_.op->output();
   if (tensor.type == xir::kFixed8) position_ = PositionOf(*port_.op);
-  if (!port_.order.empty()) transpose_ = StridedCopy::Transpose(port_.shape, port_.order, tensor.type);
+  if (!port_.order.empty())
+    transpose_ = StridedCopy::Transpose(port_.shape, port_.order, tensor.type);
   if (position_ && transpose_) quantized_.resize(tensor.elements());
   if ((position_ || transpose_) && home == nullptr) converted_.resize(tensor.bytes());
 }
@@ -65,7 +68,8 @@ const void* InputFeed::Prepare(const ArrayView& input, int sample) {
   void* const last = home_ != nullptr ? home_ : converted_.data();
   if (position_) {
     int8_t* to = transpose_ ? quantized_.data() : static_cast<int8_t*>(last);
-    QuantizeValues(std::span(static_cast<const float*>(data), elements), *position_, to, port_.name);
+    QuantizeValues(std::span(static_cast<const float*>(data), elements), *position_, to,
+                   port_.name);
     data = to;
   }
   if (!transpose_) return data;
@@ -88,11 +92,16 @@ void OutputDrain::Store(const void* tensor, int sample, Array& output) const {
   }
 }
 
-Array MakeOutput(const Port& port, int samples) {
-  xir::Shape shape = port.shape;
-  if (samples > 1 && !HasBatchAxis(port)) shape.insert(shape.begin(), 1);
+Array MakeInput(const Port& port) { return {port.shape, GivenType(port)}; }
+
+xir::Shape BatchShape(xir::Shape shape, int samples) {
+  if (samples > 1 && !HasBatchAxis(shape)) shape.insert(shape.begin(), 1);
   if (samples > 1) shape[0] = samples;
-  return {shape, port.op->data_type()};
+  return shape;
+}
+
+Array MakeOutput(const Port& port, int samples) {
+  return {BatchShape(port.shape, samples), port.op->data_type()};
 }
 
 void FitOutputs(std::span<const Port> ports, int samples, std::vector<Array>& outputs) {
@@ -108,7 +117,7 @@ void FitOutputs(std::span<const Port> ports, int samples, std::vector<Array>& ou
         std::ssize(output.data) != samples * port.op->output().bytes() ||
         output.elements() != samples * port.op->output().elements() ||
         !std::ranges::equal(sample_shape(output.shape, true),
-                            sample_shape(port.shape, HasBatchAxis(port)))) {
+                            sample_shape(port.shape, HasBatchAxis(port.shape)))) {
       outputs[i] = MakeOutput(port, samples);
     }
   }

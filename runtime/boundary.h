@@ -28,7 +28,7 @@ class InputFeed {
   void* home_;
   std::optional<int> position_;  // Of a quantized input.
   std::optional<StridedCopy> transpose_;
-  std::vector<int8_t> quantized_;  // Before it is transposed.
+  std::vector<int8_t> quantized_;     // Before it is transposed.
   std::vector<std::byte> converted_;  // In place of a home.
 };
 
@@ -44,7 +44,11 @@ class OutputDrain {
   std::optional<StridedCopy> transpose_;
 };
 
+// One sample of zeros, in the type that the user gives.
+[[nodiscard]] Array MakeInput(const Port& port);
+
 // Samples are joined along the first axis if that is 1 in the model, and otherwise along a new one.
+[[nodiscard]] xir::Shape BatchShape(xir::Shape shape, int samples);
 [[nodiscard]] Array MakeOutput(const Port& port, int samples);
 
 // Keeps those of `outputs` that are already what MakeOutput would give.

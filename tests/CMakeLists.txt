@@ -2,18 +2,30 @@ find_package(GTest REQUIRED)
 find_package(OpenSSL REQUIRED)
 dpuforge_import(amd_xir xir/graph/graph.hpp LIBRARIES xir unilog)
 
-file(GLOB sources CONFIGURE_DEPENDS cpp/*_test.cc cpp/support/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS cpp/support/*.cc)
+add_library(test_support STATIC ${sources})
+target_compile_options(test_support PRIVATE -O1)
+target_link_libraries(test_support PUBLIC
+  dpuforge_compiler dpuforge_frontend dpuforge_quantizer dpuforge_runtime_self_test
+  GTest::gmock_main OpenSSL::Crypto nlohmann_json::nlohmann_json)
+
+file(GLOB sources CONFIGURE_DEPENDS cpp/*_test.cc)
 add_executable(dpuforge_tests ${sources})
 target_compile_options(dpuforge_tests PRIVATE -O1)
-target_link_libraries(dpuforge_tests PRIVATE
-  dpuforge_compiler dpuforge_frontend dpuforge_quantizer
-  GTest::gmock_main OpenSSL::Crypto nlohmann_json::nlohmann_json)
+target_link_libraries(dpuforge_tests PRIVATE test_support)
 
 # AMD's library aborts on what it dislikes, so it runs in a program of its own.
 add_executable(xir_oracle cpp/xir_oracle.cc)
 target_link_libraries(xir_oracle PRIVATE amd_xir glog::glog)
 add_dependencies(dpuforge_tests xir_oracle)
 target_compile_definitions(dpuforge_tests PRIVATE XIR_ORACLE="$<TARGET_FILE:xir_oracle>")
+
+add_subdirectory(mock)
+add_subdirectory(board)
+
+# A test builds the sample against an installation. This one tells clang-tidy how to.
+add_library(cpp_sample OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/samples/cpp/classify.cc)
+target_link_libraries(cpp_sample PRIVATE dpuforge_library opencv)
 
 include(GoogleTest)
 gtest_discover_tests(dpuforge_tests DISCOVERY_TIMEOUT 60)

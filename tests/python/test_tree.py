@@ -28,7 +28,8 @@ def test_a_library_includes_only_what_it_may_use(folder):
     sources = [path for path in (ROOT / folder).rglob("*") if path.suffix in (".h", ".cc")]
     assert sources
     for path in sources:
-        allowed = reachable(folder) | ({"simulator"} if path.parent.name == "sim" else set())
+        simulates = path.parent.name in ("sim", "self_test")
+        allowed = reachable(folder) | ({"simulator"} if simulates else set())
         text = path.read_text()
         assert set(re.findall(r'#include "(\w+)/', text)) <= allowed, path
         assert not re.search(r"#include <(torch|ATen|opencv2|gflags)/", text), path

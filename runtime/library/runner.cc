@@ -1,0 +1,130 @@
+#include <dpuforge/runner.h>
+
+#include <functional>
+#include <numeric>
+#include <utility>
+
+#include "base/text.h"
+#include "runtime/preprocessing.h"
+#include "runtime/session.h"
+
+namespace dpuforge {
+namespace {
+
+Tensor TensorOf(const Port& port, Array array) {
+  return {port.name, std::move(array.shape), NumpyName(array.type), std::move(array.data)};
+}
+
+// Keeps the memory of `view`.
+void PointAt(const Tensor& tensor, ArrayView& view) {
+  view.shape = tensor.shape;
+  view.type = FromNumpyName(tensor.dtype);
+  view.data = tensor.bytes.data();
+  if (tensor.bytes.size() == tensor.size() * view.type.bytes()) return;
+  throw Error("tensor '{}' has {} bytes, which is not {} of shape {}", tensor.name,
+              tensor.bytes.size(), tensor.dtype, ListText(tensor.shape));
+}
+
+}  // namespace
+
+size_t Tensor::size() const {
+  return std::accumulate(shape.begin(), shape.end(), size_t{1}, std::multiplies<>());
+}
+
+const float* Tensor::floats() const {
+  if (dtype != "float32") throw Error("tensor '{}' is {}, not float32", name, dtype);
+  return reinterpret_cast<const float*>(bytes.data());
+}
+
+float* Tensor::floats() { return const_cast<float*>(std::as_const(*this).floats()); }
+
+struct __attribute__((visibility("hidden"))) Runner::State {
+  State(const std::string& xmodel, const SessionOptions& options) : session(xmodel, options) {
+    WithContext(xmodel, [&] {
+      session.CheckRunnable();
+      const auto recorded = session.graph().attrs.Get<std::string>(kPreprocessingAttr, "");
+      if (!recorded.empty()) preprocessing = Preprocessing::FromJson(recorded);
+    });
+  }
+
+  // A guess would give wrong numbers that look right.
+  [[nodiscard]] const Preprocessing& Recorded() const {
+    if (!preprocessing || session.signature().inputs.empty()) {
+      throw Error(
+          "the model records no preprocessing; fill a tensor from MakeInputs yourself, or quantize "
+          "it from pictures with `dpuforge quantize`");
+    }
+    preprocessing->Check();
+    return *preprocessing;
+  }
+
+  Session session;
+  std::optional<Preprocessing> preprocessing;
+};
+
+Runner::Runner(const std::string& xmodel, const RunnerOptions& options)
+    : state_(std::make_unique<State>(xmodel,
+                                     SessionOptions{.backend = options.backend,
+                                                    .threads = options.threads,
+                                                    .frames = options.frames,
+                                                    .xclbin = options.xclbin,
+                                                    .packet = options.packet,
+                                                    .timeout_seconds = options.timeout_seconds})) {}
+
+Runner::~Runner() = default;
+
+const std::string& Runner::backend() const { return state_->session.backend(); }
+int Runner::frames() const { return state_->session.frames(); }
+
+std::vector<Tensor> Runner::MakeInputs() const {
+  std::vector<Tensor> inputs;
+  for (const Port& port : state_->session.signature().inputs)
+    inputs.push_back(TensorOf(port, runtime::MakeInput(port)));
+  return inputs;
+}
+
+PictureFit Runner::FitPicture(int width, int height) const {
+  const Preprocessing& preprocessing = state_->Recorded();
+  if (width < 1 || height < 1)
+    throw Error("the picture has {}x{} pixels; check that it was read", width, height);
+  const PictureFormat format(state_->session.signature().inputs[0]);
+  const PictureWindow part = WindowOf(width, height, format, preprocessing);
+  return {part.x, part.y, part.width, part.height, format.width, format.height, format.channels};
+}
+
+Tensor Runner::FromPixels(const uint8_t* pixels, int width, int height, int channels,
+                          size_t row_bytes) const {
+  const Preprocessing& preprocessing = state_->Recorded();
+  const Port& port = state_->session.signature().inputs[0];
+  return TensorOf(
+      port, Normalise({pixels, width, height, channels, static_cast<int64_t>(row_bytes)}, port,
+                      preprocessing));
+}
+
+std::vector<Tensor> Runner::Run(const std::vector<Tensor>& inputs) {
+  std::vector<Tensor> outputs;
+  Run(inputs, outputs);
+  return outputs;
+}
+
+void Runner::Run(const std::vector<Tensor>& inputs, std::vector<Tensor>& outputs) {
+  if (&inputs == &outputs) throw Error("the outputs cannot be the inputs; give another vector");
+  // Kept from run to run, so that a run allocates nothing. The arrays only borrow their contents.
+  thread_local std::vector<ArrayView> views;
+  thread_local std::vector<Array> arrays;
+  views.resize(inputs.size(), Array());
+  for (size_t i = 0; i < inputs.size(); ++i) PointAt(inputs[i], views[i]);
+  const std::vector<Port>& ports = state_->session.signature().outputs;
+  outputs.resize(ports.size());
+  arrays.resize(ports.size());
+  for (size_t i = 0; i < ports.size(); ++i) arrays[i].data = std::move(outputs[i].bytes);
+  state_->session.RunInto(views, arrays);
+  for (size_t i = 0; i < ports.size(); ++i) {
+    outputs[i].name = ports[i].name;
+    outputs[i].shape = arrays[i].shape;
+    outputs[i].dtype = NumpyName(arrays[i].type);
+    outputs[i].bytes = std::move(arrays[i].data);
+  }
+}
+
+}  // namespace dpuforge

@@ -1,0 +1,238 @@
+"""The runner and Session as a board's owner uses them, with the mock behind XRT or /dev/dpu."""
+
+import itertools
+import json
+import shlex
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from board import MOCK, files_in, needs_mock, run_json, with_dpu, without_dpu
+from helpers import run
+from torch import nn
+
+import dpuforge
+
+pytestmark = needs_mock
+
+CYCLES = 0x100000123  # What the mock counts for each job.
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """DPU, CPU and DPU subgraphs, six samples, and what `host` makes of them."""
+    torch.manual_seed(0)
+    folder, batch = tmp_path_factory.mktemp("board"), torch.randn(6, 3, 12, 12)
+    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.Softmax(1), nn.Conv2d(8, 4, 3))
+    dpuforge.quantize(model, [batch], output=folder / "net_int.xmodel")
+    dpuforge.compile(folder / "net_int.xmodel", "kv260", folder / "net.xmodel")
+    np.save(folder / "x.npy", batch)
+    run("dpuforge-run", "net.xmodel", "x.npy", "--backend=host", "--output_dir=host", cwd=folder)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def here(project, tmp_path, monkeypatch):
+    shutil.copytree(project, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def subgraph_names():
+    return [subgraph.name for subgraph in dpuforge.Session("net.xmodel", "host").dpu_subgraphs]
+
+
+@pytest.mark.parametrize(
+    ("environment", "backend"),
+    [
+        (without_dpu(), "host"),
+        (without_dpu() | {"XLNX_VART_FIRMWARE": str(MOCK / "dpu1.xclbin")}, "host"),
+        (with_dpu(), "xrt"),
+        (with_dpu(vivado_cores=1), "vivado"),
+    ],
+)
+def test_the_default_is_the_dpu_if_there_is_one(environment, backend):
+    printed = run("dpuforge-run", "net.xmodel", "x.npy", "--output_dir=out", env=environment).stdout
+    assert printed.startswith(f"Backend: {backend} (2 DPU subgraphs")
+    assert ("no DPU was found" in printed) == (backend == "host")
+    assert files_in("out") == files_in("host")
+
+
+def test_only_the_xrt_backend_loads_xrt():
+    def loads_xrt(backend, code):
+        environment = without_dpu() | {"LD_DEBUG": "files"}
+        flags = (f"--backend={backend}", f"--xclbin={MOCK}/dpu1.xclbin")[: 1 + (backend != "auto")]
+        result = run("dpuforge-run", "net.xmodel", "x.npy", *flags, env=environment, code=code)
+        return "libxrt_coreutil" in result.stderr
+
+    assert [loads_xrt(backend, 0) for backend in ("auto", "host", "sim")] == [False] * 3
+    assert loads_xrt("xrt", 1)
+
+
+def test_python_threads_share_a_session_on_the_dpu():
+    script = """
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np, dpuforge
+x, session = np.load("x.npy"), dpuforge.Session("net.xmodel", frames=4, packet="image")
+assert (session.backend, session.frames, session.why_no_dpu) == ("xrt", 4, "")
+with ThreadPoolExecutor(4) as pool:
+    singles = np.concatenate(list(pool.map(session, x[:, None])))
+np.testing.assert_array_equal(singles, np.load("host/output.npy"))
+np.testing.assert_array_equal(session(x), singles)
+"""
+    subprocess.run([sys.executable, "-c", script], env=with_dpu(), check=True, timeout=120)
+
+
+RUN = "net.xmodel x.npy --output_dir=host"
+XRT = RUN + " --backend=xrt"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "environment", "code", "messages"),
+    [
+        (XRT, without_dpu(), 1, ["found no xclbin", "--xclbin"]),
+        (f"{RUN} --xclbin={MOCK}/dpu1.xclbin", without_dpu(), 1, ["finds no device", "loadapp"]),
+        (f"{RUN} --backend=vivado", with_dpu(), 1, ["there is no /dev/dpu", "--backend=xrt"]),
+        (f"{RUN} --xclbin=absent.xclbin", with_dpu(), 1, ["cannot read 'absent.xclbin'"]),
+        (f"{RUN} --xclbin=x.npy", with_dpu(), 1, ["'x.npy' is not an xclbin"]),
+        (f"{RUN} --xclbin=cut.xclbin", with_dpu(), 1, ["cut short"]),
+        (RUN, with_dpu(cores=0), 1, ["no DPUCZDX8G core, only sfm_xrt_top"]),
+        (RUN, with_dpu(fail_allocation=3), 1, ["no device memory", "cma="]),
+        (RUN, with_dpu(fail_job=3, fail_state=5), 1, ["x.npy[", "state 5 (error)", "dmesg"]),
+        (f"{RUN} --timeout=0.3", with_dpu(fail_job=2, fail_state=3), 1, ["within 0.3 s", "reload"]),
+        ("net_int.xmodel x.npy --backend=xrt", with_dpu(), 1, ["not compiled"]),
+        ("--query", without_dpu(), 1, ["no DPU was found", "XLNX_VART_FIRMWARE"]),
+        ("--self_test", without_dpu(), 1, ["no DPU was found"]),
+        ("net.xmodel --verify", without_dpu(), 1, ["no DPU to verify", "--backend=sim"]),
+        ("net_int.xmodel --verify", with_dpu(), 1, ["give a compiled model"]),
+        ("net.xmodel --verify --backend=host", with_dpu(), 2, ["another backend"]),
+        ("net.xmodel --verify --benchmark", with_dpu(), 2, ["not both"]),
+        ("net.xmodel --verify --top=3", with_dpu(), 2, ["--top does not go with --verify"]),
+        ("net.xmodel --query", with_dpu(), 2, ["takes no model"]),
+        ("net.xmodel --benchmark --count=0", with_dpu(), 2, ["above 0"]),
+        ("--self_test --skip=conv_relu7", with_dpu(), 2, ["did you mean 'conv_relu"]),
+        (f"{RUN} --count=3", with_dpu(), 2, ["--count needs --benchmark"]),
+        (f"{RUN} --packet=pair", with_dpu(), 2, ["pairs or image"]),
+        (f"{RUN} --timeout=nan", with_dpu(), 2, ["timeout is nan"]),
+        (f"{RUN} --frames=65", with_dpu(), 2, ["frames is 65"]),
+        (f"{RUN} --trace=./net.xmodel", with_dpu(), 2, ["would replace"]),
+    ],
+    ids=lambda value: value.replace(str(MOCK), "") if isinstance(value, str) else "",
+)
+def test_a_fault_gets_its_cause_and_next_step(here, arguments, environment, code, messages):
+    (here / "cut.xclbin").write_bytes((MOCK / "dpu1.xclbin").read_bytes()[:-100])
+    before = files_in("host")
+    printed = run("dpuforge-run", *arguments.split(), env=environment, code=code).stderr
+    for message in messages:
+        assert message in printed
+    assert files_in("host") == before
+
+
+def test_the_command_that_a_fingerprint_mismatch_gives_mends_it(here):
+    environment = with_dpu(fingerprint=0x0101000016010406)
+    shutil.copy("net.xmodel", "it's.xmodel")
+    printed = run("dpuforge-run", "it's.xmodel", "x.npy", env=environment, code=1).stderr
+    assert "size (model B4096, DPU B3136), argmax (model yes, DPU no)" in printed
+    command = shlex.split(printed.splitlines()[-1])
+    assert command[2] == "it's.xmodel"
+    run(*command[:2], "net_int.xmodel", *command[3:])
+    run("dpuforge-run", "it's_board.xmodel", "x.npy", "--output_dir=out", env=environment)
+    assert files_in("out") == files_in("host")
+
+
+def test_query_describes_the_cores():
+    cores = run_json("--query", env=with_dpu())["cores"]
+    assert [(core["name"], core["address"]) for core in cores] == [
+        ("DPUCZDX8G:DPUCZDX8G_1", "0x80000000"),
+        ("DPUCZDX8G:DPUCZDX8G_2", "0x80010000"),
+    ]
+    described = {key: cores[1][key] for key in ("target", "clock_mhz", "ip_version")}
+    assert described == {"target": "DPUCZDX8G_ISA1_B4096", "clock_mhz": 300, "ip_version": "4.1"}
+    vivado = with_dpu(vivado_cores=3, fingerprint=0x0101000016010406)
+    printed = run("dpuforge-run", "--query", env=vivado).stdout
+    assert "core 2\n" in printed
+    assert "--target=0x0101000016010406" in printed
+    old = run_json("--query", env=with_dpu(fingerprint=0x01000020F6014407))
+    assert "ISA0" in old["cores"][0]["unsupported"]
+
+
+@pytest.mark.parametrize("inputs", [["x.npy"], []])
+def test_verify_names_the_first_subgraph_that_differs(inputs):
+    arguments = ("net.xmodel", *inputs, "--verify")
+    assert "same bytes as host" in run("dpuforge-run", *arguments, env=with_dpu()).stdout
+    assert run_json(*arguments, "--backend=sim")["identical"]
+    for job, name in zip((3, 4), subgraph_names(), strict=True):
+        result = run("dpuforge-run", *arguments, "--json", env=with_dpu(corrupt_job=job), code=1)
+        difference = json.loads(result.stdout)["difference"]
+        assert (difference["subgraph"], difference["differing"]) == (name, 1)
+        assert difference["actual"] == difference["host"] ^ 0x10
+        assert difference["input"] == ("x.npy[1]" if inputs else "random input 1")
+        assert f"subgraph '{name}' is the first that differs" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "environment", [with_dpu(), with_dpu(vivado_cores=1, fingerprint=0x0101000056010404)]
+)
+def test_self_test_confirms_the_unseen_modes(environment):
+    report = run_json("--self_test", env=environment)
+    assert report["faults"] == []
+    assert report["unconfirmed_unseen_modes"] == ["conv_third_group", "depthwise_leaky"]
+    assert {"conv_relu6", "save_argmax", "prelu"} < set(report["confirmed_unseen_modes"])
+
+
+def test_self_test_finds_the_modes_in_which_a_dpu_differs():
+    printed = run("dpuforge-run", "--self_test", env=with_dpu(no_relu6=1), code=1).stdout
+    assert "Faults: 2: conv_relu6, depthwise_relu6\n" in printed
+    assert "conv_relu6" not in printed.split("Confirmed by this DPU")[1].splitlines()[0]
+    assert "0x0101000056010407" in printed
+    assert ", not 96" in printed
+
+
+def test_self_test_reports_a_hang_and_can_skip_it():
+    environment = with_dpu(cores=1, fail_job=2, fail_state=9)
+    cases = run_json("--self_test", env=environment, code=1)["cores"][0]["cases"]
+    assert [case["outcome"] for case in cases[:3]] == ["passed", "failed", "not run"]
+    report = run_json("--self_test", "--skip=prelu", env=with_dpu(cores=1))
+    assert "prelu" in report["unconfirmed_unseen_modes"]
+
+
+def test_the_simulator_confirms_nothing():
+    report = run_json("--self_test", "--backend=sim")
+    assert (report["faults"], report["confirmed_unseen_modes"]) == ([], [])
+
+
+def test_benchmark_accounts_for_every_subgraph():
+    arguments = ("net.xmodel", "--benchmark", "--count=40", "--frames=3")
+    result = run_json(*arguments, env=with_dpu(cores=1, job_us=1000))
+    assert (result["frames"], result["frames_in_flight"]) == (40, 3)
+    assert result["frames_per_second"] == pytest.approx(40 / result["seconds"])
+    assert list(result["latency_ms"].values()) == sorted(result["latency_ms"].values())
+    stages = result["subgraphs"]
+    assert [stage["device"] for stage in stages] == ["CPU", "DPU", "CPU", "DPU", "CPU", "CPU"]
+    on_dpu = [stage for stage in stages if stage["device"] == "DPU"]
+    assert [stage["name"] for stage in on_dpu] == subgraph_names()
+    # The mock takes at least its time, however busy the machine is.
+    assert all(stage["ms"] >= stage["core_ms"] >= 1 for stage in on_dpu)
+    assert [stage["cycles"] for stage in on_dpu] == [CYCLES] * 2
+    printed = run("dpuforge-run", "net.xmodel", "x.npy", "--benchmark", "--seconds=0.05").stdout
+    assert "frames per second" in printed
+
+
+def test_a_trace_has_a_track_for_each_lane_and_core(here):
+    name, odd = subgraph_names()[0].encode(), b'"\\\n</b>'
+    renamed = odd + name[len(odd) :]
+    (here / "net.xmodel").write_bytes((here / "net.xmodel").read_bytes().replace(name, renamed))
+    run("dpuforge-run", "net.xmodel", "x.npy", "--trace=trace.json", env=with_dpu(job_us=2000))
+    events = json.loads((here / "trace.json").read_text())["traceEvents"]
+    tracks = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+    slices = sorted((e for e in events if e["ph"] == "X"), key=lambda e: (e["tid"], e["ts"]))
+    jobs = [e for e in slices if tracks[e["tid"]].startswith("DPUCZDX8G")]
+    assert sorted(e["name"] for e in jobs) == sorted(subgraph_names() * 6)
+    assert renamed.decode() in subgraph_names()
+    assert {e["args"]["cycles"] for e in jobs} == {CYCLES}
+    assert len(slices) - len(jobs) == 6 * 6
+    for first, second in itertools.pairwise(slices):
+        assert first["tid"] != second["tid"] or first["ts"] + first["dur"] <= second["ts"] + 1e-3
