@@ -16,6 +16,11 @@ Command QuantizeCommand();
 Command CompileCommand();
 Command DeployCommand();
 Command DisasmCommand();
+Command OpsCommand();
+Command NewOpCommand();
+
+// A float graph from any model file, with --input_shape.
+xir::Graph ImportModel(const std::string& path);
 
 // Calibrates a model on --data, and returns it quantized.
 xir::Graph QuantizeOnData(const std::string& model_path);

@@ -6,6 +6,7 @@
 #include "compiler/compiler.h"
 #include "op_registry/registry.h"
 #include "xir/xmodel.h"
+#include <glog/logging.h>
 
 DEFINE_string(
     target, "",
@@ -30,6 +31,7 @@ void CompileWith(const std::string& model_path, xir::Graph (*load)(const std::st
     return compiler::Compile(std::move(quantized), target, {.serial = FLAGS_schedule == "serial"});
   });
   xir::SaveXmodel(result.graph, path);
+  for (const std::string& warning : result.report.warnings) LOG(WARNING) << "warning: " << warning;
   if (!FLAGS_json) return fmt::print("{}Wrote {}\n", result.report.ToText(), path);
   auto json = nlohmann::json::parse(result.report.ToJson());
   json["output"] = ValidUtf8(path);
@@ -42,7 +44,7 @@ Command CompileCommand() {
   return {"dpuforge compile",
           "MODEL",
           "Compiles a quantized xmodel for one DPU.",
-          {"target", "output", "schedule", "json"},
+          {"target", "output", "schedule", "plugin", "json"},
           1,
           1,
           [](const Arguments& operands) { CompileWith(operands[0], LoadModel); }};

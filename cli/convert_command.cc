@@ -6,12 +6,35 @@
 #include "cli/commands.h"
 #include "frontend/import.h"
 #include "xir/xmodel.h"
+#include "op_registry/signature.h"
+#include <algorithm>
 
 DEFINE_string(
     output, "",
     "The xmodel to write. By default it is named after the model, in the current folder.");
 
+DEFINE_string(input_shape, "", "For an ONNX model that leaves sizes open: 1x3x224x224. For several inputs, one each, with commas between.");
+
 namespace dpuforge::cli {
+
+xir::Graph ImportModel(const std::string& path) {
+  frontend::ImportOptions options;
+  for (const std::string_view text : Split(FLAGS_input_shape, ",")) {
+    xir::Shape& shape = options.input_shapes.emplace_back();
+    for (const std::string_view extent : Split(text, "xX ")) shape.push_back(ParseNumber<int>(extent).value_or(0));
+    if (shape.empty() || std::ranges::min(shape) < 1) throw UsageError("--input_shape cannot be '{}'; write it as 1x3x224x224", text);
+  }
+  xir::Graph graph = frontend::ImportFile(path, options);
+  const std::vector<Port> inputs = SignatureOf(graph).inputs;
+  const auto fits = [](const xir::Shape& given, const Port& port) {
+    return given.size() == port.shape.size() && std::equal(given.begin() + 1, given.end(), port.shape.begin() + 1);
+  };
+  if (options.input_shapes.empty() || std::ranges::equal(options.input_shapes, inputs, fits)) return graph;
+  std::vector<std::string> shapes;
+  shapes.reserve(inputs.size());
+  for (const Port& port : inputs) shapes.push_back(ListText(port.shape));
+  throw UsageError("--input_shape={} does not fit '{}', whose inputs are fixed at {}", FLAGS_input_shape, path, Join(shapes, ", "));
+}
 
 std::string OutputPath(const std::string& model_path, const std::string& fallback) {
   const std::string& path = FLAGS_output.empty() ? fallback : FLAGS_output;
@@ -30,12 +53,12 @@ Command ConvertCommand() {
   return {"dpuforge convert",
           "MODEL",
           "Writes a model as a float xmodel.",
-          {"output", "json"},
+          {"output", "input_shape", "plugin", "json"},
           1,
           1,
           [](const Arguments& operands) {
             const std::string path = OutputPath(operands[0], ModelStem(operands[0]) + ".xmodel");
-            xir::SaveXmodel(frontend::ImportFile(operands[0]), path);
+            xir::SaveXmodel(ImportModel(operands[0]), path);
             fmt::print("{}\n", FLAGS_json ? nlohmann::json{{"output", ValidUtf8(path)}}.dump(2)
                                           : "Wrote " + path);
           }};

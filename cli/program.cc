@@ -9,8 +9,10 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "op_registry/custom/custom_ops.h"
 
 DEFINE_bool(json, false, "Print the result as JSON.");
+DEFINE_string(plugin, "", "Shared libraries with kernels for custom operators, with commas between.");
 DEFINE_int32(threads, 0, "Threads to compute with; 0 means one per core.");
 
 namespace dpuforge::cli {
@@ -54,6 +56,7 @@ Arguments ParseFlags(const Command& command, std::span<const std::string> argume
         !next->starts_with("--"))
       value = *next++;
     if (value.empty()) throw UsageError("--{} needs a value", name);
+    if (name == "plugin") value.insert(0, FLAGS_plugin + ",");  // It may be repeated.
     if (gflags::SetCommandLineOption(name.c_str(), value.c_str()).empty()) {
       throw UsageError("--{} cannot be '{}'; it takes {}", name, value,
                        type == "bool" ? "true or false" : "a number");
@@ -80,6 +83,7 @@ void Run(const Command& command, std::span<const std::string> arguments) {
   if (operands.size() < command.min_operands)
     throw UsageError("an argument is missing; usage: {} {} [flags]", command.name,
                      command.operands);
+  for (const std::string_view path : Split(FLAGS_plugin, ",")) LoadPlugin(std::string(path));
   command.run(operands);
 }
 

@@ -9,7 +9,6 @@
 #include "cli/commands.h"
 #include "cli/labels.h"
 #include "cli/progress.h"
-#include "frontend/import.h"
 #include "quantizer/quantizer.h"
 #include "xir/xmodel.h"
 
@@ -170,14 +169,14 @@ void Quantize(const Arguments& operands) {
   const std::string info_path = quantizer::QuantInfoPath(FLAGS_output_dir);
   if (FLAGS_quant_mode == "calib") {
     RequireData();
-    const quantizer::QuantInfo info = Calibrate(frontend::ImportFile(operands[0]));
+    const quantizer::QuantInfo info = Calibrate(ImportModel(operands[0]));
     quantizer::SaveQuantInfo(info, info_path);
     return Print({{"samples", info.samples}, {"output", ValidUtf8(info_path)}});
   }
   if (FLAGS_quant_mode != "test")
     throw UsageError("--quant_mode must be calib or test, not '{}'", FLAGS_quant_mode);
   if (!FLAGS_labels.empty()) RequireData();
-  const xir::Graph graph = frontend::ImportFile(operands[0]);
+  const xir::Graph graph = ImportModel(operands[0]);
   const quantizer::QuantInfo info = quantizer::LoadQuantInfo(info_path);
   const xir::Graph quantized =
       WithContext(info_path, [&] { return quantizer::Quantize(graph, info); });
@@ -194,20 +193,20 @@ void Quantize(const Arguments& operands) {
 std::vector<std::string> DataFlags() {
   std::vector<std::string> flags = PreprocessingFlags();
   flags.insert(flags.begin(), {"data", "labels", "split", "subset_len"});
-  flags.emplace_back("threads");
+  flags.insert(flags.end(), {"input_shape", "threads"});
   return flags;
 }
 
 xir::Graph QuantizeOnData(const std::string& model_path) {
   RequireData();
-  const xir::Graph graph = frontend::ImportFile(model_path);
+  const xir::Graph graph = ImportModel(model_path);
   return quantizer::Quantize(graph, Calibrate(graph));
 }
 
 Command QuantizeCommand() {
   std::vector<std::string> flags = DataFlags();
   flags.insert(flags.begin(), {"quant_mode", "output_dir"});
-  flags.emplace_back("json");
+  flags.insert(flags.end(), {"plugin", "json"});
   return {"dpuforge quantize",
           "MODEL",
           "Calibrates a float model, or measures and writes its int8 form.",

@@ -65,7 +65,7 @@ void RunChosenMode(const Arguments& operands) {
 }
 
 void Dispatch(const Arguments& arguments) {
-  Flags flags = Joined(BackendFlags(), {"json"});
+  Flags flags = Joined(BackendFlags(), {"plugin", "json"});
   for (const Mode& mode : Modes()) flags = Joined(Joined(flags, {mode.flag}), mode.flags);
   Run({"dpuforge-run", "MODEL INPUT...",
        "Runs a float, quantized or compiled xmodel on pictures, videos, .npy files, raw tensors "

@@ -7,6 +7,7 @@ dpuforge_library(compiler
     lower.cc
     package.cc
     partition.cc
+    placement.cc
     plan.cc
     report.cc
     tasks.cc

@@ -10,11 +10,12 @@
 #include "dpu/token_check.h"
 #include "op_registry/builder.h"
 #include "op_registry/compiled_model.h"
-#include "op_registry/dpu_support.h"
+
 #include "op_registry/fixed_point.h"
 #include "op_registry/integer_forms.h"
 #include "op_registry/registry.h"
 #include "op_registry/signature.h"
+#include "compiler/placement.h"
 
 namespace dpuforge::compiler {
 namespace {
@@ -80,10 +81,7 @@ dpu::Program Generate(const std::vector<Layer>& layers, const DdrLayout& layout,
   }
 }
 
-bool Computes(const xir::Op& op) {
-  const OpDef* def = FindOpDef(op.type());
-  return def == nullptr || (def->prepare && op.type() != "float2fix" && op.type() != "fix2float");
-}
+
 
 xir::Subgraph CompilePart(const Part& part, const dpu::Target& target, const Options& options,
                           Report& report) {
@@ -117,13 +115,7 @@ Result Compile(xir::Graph graph, const dpu::Target& target, const Options& optio
   TrimEnds(graph);
 
   Report report = {target.name(), target.fingerprint};
-  for (const xir::Op& op : graph) {
-    if (!Computes(op)) continue;
-    if (const auto reason = WithContext(Where(op), [&] { return WhyNotOnDpu(op, target); })) {
-      report.cpu_ops.push_back(
-          {op.name(), op.type(), op.attr<std::string>(kSourceAttr, ""), *reason});
-    }
-  }
+  ReportPlacements(graph, target, report);
   const std::vector<Part> parts = Partition(graph, target);
   SeparateBoundaryNames(parts);
   FinishModel(graph);

@@ -10,7 +10,7 @@ namespace dpuforge::compiler {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SubgraphReport, name, operators, instructions, parameter_bytes,
                                    workspace_bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CpuPlacement, name, type, source, reason)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CpuPlacement, name, type, source, reason, remedy)
 
 std::string Report::ToText() const {
   constexpr size_t kListedPerReason = 5;
@@ -24,7 +24,7 @@ std::string Report::ToText() const {
   text += fmt::format("Operators on the CPU: {}\n", cpu_ops.size());
   std::map<std::string, std::vector<const CpuPlacement*>> by_reason;
   for (const CpuPlacement& op : cpu_ops)
-    by_reason[op.type + ", because " + op.reason].push_back(&op);
+    by_reason[op.type + ", because " + op.reason + (op.remedy.empty() ? "" : "; remedy: " + op.remedy)].push_back(&op);
   for (const auto& [reason, ops] : by_reason) {
     text += fmt::format("  {} x {}\n", ops.size(), reason);
     for (size_t i = 0; i < std::min(ops.size(), kListedPerReason); ++i) {
@@ -43,7 +43,7 @@ std::string Report::ToJson() const {
                         {"fingerprint", fmt::format("{:#018x}", fingerprint)},
                         {"dpu_subgraphs", dpu_subgraphs},
                         {"cpu_ops", cpu_ops},
-                        {"unseen_modes", unseen_modes}}
+                        {"unseen_modes", unseen_modes}, {"warnings", warnings}}
       .dump(2);
 }
 

@@ -21,6 +21,7 @@ struct CpuPlacement {
   std::string type;
   std::string source;  // "model.py:41", if known.
   std::string reason;
+  std::string remedy = {};  // If there is one.
 };
 
 struct Report {
@@ -30,6 +31,7 @@ struct Report {
   std::vector<CpuPlacement> cpu_ops = {};
   // Modes in the code that AMD documents but its compiler has not been seen to emit.
   std::vector<std::string> unseen_modes = {};
+  std::vector<std::string> warnings = {};  // Not part of the text.
 
   [[nodiscard]] std::string ToText() const;
   [[nodiscard]] std::string ToJson() const;

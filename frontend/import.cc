@@ -23,16 +23,16 @@ xir::Graph ImportXmodel(const std::string& path) {
 
 }  // namespace
 
-xir::Graph ImportFile(const std::string& path) {
+xir::Graph ImportFile(const std::string& path, const ImportOptions& options) {
   const std::string extension = Extension(path);
   if (extension == ".xmodel") return ImportXmodel(path);
   const std::string bytes = ReadFile(path);
-  if (extension != ".pt2") {
-    throw Error("'{}' is not a .pt2 or .xmodel file; save a PyTorch model with torch.export.save",
-                path);
+  if (extension != ".pt2" && extension != ".onnx") {
+    throw Error("'{}' is not a .pt2, .onnx or .xmodel file; save a PyTorch model with torch.export.save", path);
   }
+  const std::string name = ValidUtf8(std::filesystem::path(path).stem().string());
   return WithContext(path, [&] {
-    return ImportPt2(bytes, ValidUtf8(std::filesystem::path(path).stem().string()));
+    return extension == ".pt2" ? ImportPt2(bytes, name) : ImportOnnx(bytes, path, name, options);
   });
 }
 

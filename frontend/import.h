@@ -5,12 +5,21 @@
 #include <string_view>
 
 #include "xir/graph.h"
+#include <vector>
 
 namespace dpuforge::frontend {
 
-// A .pt2 file or a float .xmodel, by its extension. The graph is named after the file. Errors name
-// it too.
-[[nodiscard]] xir::Graph ImportFile(const std::string& path);
+struct ImportOptions {
+  // For an ONNX model that leaves sizes open: a shape for each input, in order.
+  std::vector<xir::Shape> input_shapes = {};
+};
+
+// A .pt2 file, an .onnx file or a float .xmodel, by its extension. The graph is named after the
+// file. Errors name it too.
+[[nodiscard]] xir::Graph ImportFile(const std::string& path, const ImportOptions& options = {});
+
+// The contents of the file at `path`, beside which any external data lies.
+[[nodiscard]] xir::Graph ImportOnnx(const std::string& bytes, const std::string& path, const std::string& name, const ImportOptions& options);
 
 // The contents of a file from `torch.export.save`.
 [[nodiscard]] xir::Graph ImportPt2(std::string_view bytes, const std::string& name);

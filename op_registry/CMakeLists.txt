@@ -3,23 +3,33 @@ dpuforge_library(op_registry HOT
     array.cc
     builder.cc
     compiled_model.cc
+    custom/custom_call.cc
+    custom/custom_ops.cc
+    custom/plugin_loader.cc
     dpu_support.cc
     fixed_point.cc
     gemm.cc
     integer_forms.cc
-        moves.cc
+    moves.cc
     ops/binary.cc
     ops/conversions.cc
     ops/convolutions.cc
     ops/families.cc
     ops/fixed_elementwise.cc
-        ops/fixed_movement.cc
+    ops/fixed_movement.cc
+    ops/indexing.cc
     ops/matrices.cc
     ops/movement.cc
+    ops/normalizations.cc
+    ops/ordering.cc
     ops/pools.cc
+    ops/recurrent.cc
     ops/reductions.cc
     ops/resizes.cc
+    ops/sampling.cc
+    ops/slices.cc
     ops/sources.cc
+    ops/ternary.cc
     ops/unary.cc
     quantize_values.cc
     registry.cc
@@ -27,4 +37,4 @@ dpuforge_library(op_registry HOT
     strides.cc
     window.cc
   USES xir dpu
-  PRIVATE openblas)
+  PRIVATE openblas ${CMAKE_DL_LIBS})

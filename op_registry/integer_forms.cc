@@ -170,7 +170,7 @@ xir::Op* LowerResize(Lowering& layer) {
                     {{"mode", "NEAREST"}, {"scale", std::vector{factor(2), factor(1)}}});
 }
 
-const Form* FindForm(const xir::Op& op) {
+const Form* FindForm(std::string_view type) {
   using enum Activation;
   static const xir::Map<Form> forms = {
       {"conv2d", {NeedsConstantWeights, LowerConvolution, {kRelu, kRelu6, kLeakyRelu}}},
@@ -189,7 +189,7 @@ const Form* FindForm(const xir::Op& op) {
       {"hard-sigmoid", {NoObstacle, LowerHardSigmoid}},
       {"resize", {ResizeObstacle, LowerResize}},
   };
-  const auto found = forms.find(op.type());
+  const auto found = forms.find(type);
   return found != forms.end() ? &found->second : nullptr;
 }
 
@@ -271,7 +271,7 @@ class IntegerLowering {
       if (fixed == nullptr) return nullptr;
       lowering.operands.push_back(fixed);
     }
-    xir::Op* result = FindForm(head)->lower(lowering);
+    xir::Op* result = FindForm(head.type())->lower(lowering);
     if (result != nullptr) names_[result->name()] = {head.name()};
     return result;
   }
@@ -300,8 +300,10 @@ class IntegerLowering {
 
 }  // namespace
 
+bool HasIntegerForm(std::string_view type) { return FindForm(type) != nullptr; }
+
 std::optional<std::string> WhyFloatOnly(const xir::Op& op) {
-  const Form* form = FindForm(op);
+  const Form* form = FindForm(op.type());
   if (form == nullptr) return "the DPU has no such operator";
   if (op.data_type() != xir::kFloat32) return "it works on integers, which must stay exact";
   return form->obstacle(op);
@@ -324,7 +326,7 @@ FusedLayer FuseFrom(xir::Op& head) {
   if ((IsAverage(head) || head.type() == "hard-sigmoid") && AppliesGain(*next, GainOf(head)))
     return {&head, next};
   const std::optional<Activation> activation = AsActivation(*next);
-  if (activation && std::ranges::count(FindForm(head)->activations, *activation) > 0)
+  if (activation && std::ranges::count(FindForm(head.type())->activations, *activation) > 0)
     return {&head, next, *activation};
   return {&head, &head};
 }

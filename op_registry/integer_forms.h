@@ -12,6 +12,9 @@
 
 namespace dpuforge {
 
+// Whether some ops of the type have one.
+[[nodiscard]] bool HasIntegerForm(std::string_view type);
+
 // Nothing if the op has an int8 form, and otherwise the reason.
 [[nodiscard]] std::optional<std::string> WhyFloatOnly(const xir::Op& op);
 

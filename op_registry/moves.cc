@@ -59,7 +59,9 @@ Moves Pad(const xir::Op& op) {
   Moves moves = {op.input().shape(), {{}}};
   if (pads.size() != 2 * moves.shape.size() || std::ranges::min(pads) < 0)
     throw Error("paddings cannot be {}", ListText(pads));
-  if (mode == "CONSTANT") {
+  if (mode == "CONSTANT" && op.type() == "pad") {
+    moves.fill = 0;  // The kernel reads the float itself.
+  } else if (mode == "CONSTANT") {
     const xir::Bytes values = op.attr("constant_values", xir::Bytes());
     if (values.view().find_first_not_of(values.view().substr(0, 1)) != std::string_view::npos)
       throw Error("its constant_values must all be the same");
@@ -93,7 +95,7 @@ Moves Pad(const xir::Op& op) {
 
 // Between a small map and a large one with factor^2 times fewer channels.
 Moves DepthAndSpace(const xir::Op& op) {
-  const bool shuffles = op.type() == "pixel-shuffle-fix";
+  const bool shuffles = op.type().starts_with("pixel-shuffle");
   const bool enlarges = op.attr<bool>(shuffles ? "upscale" : "reverse");
   const int factor = op.attr<int>(op.type() == "tile-fix" ? "stride" : "scale");
   if (factor < 1 || factor > kMaxBlockFactor) throw Error("its factor cannot be {}", factor);
@@ -137,8 +139,8 @@ bool IsMove(const xir::Op& op) {
 }
 
 Moves MovesOf(const xir::Op& op) {
-  if (op.type() == "strided_slice-fix") return Slice(op);
-  return op.type() == "pad-fix" ? Pad(op) : DepthAndSpace(op);
+  if (op.type().starts_with("strided_slice")) return Slice(op);
+  return op.type().starts_with("pad") ? Pad(op) : DepthAndSpace(op);
 }
 
 }  // namespace dpuforge

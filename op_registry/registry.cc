@@ -29,9 +29,10 @@ std::span<const OpDef> AllOpDefs() {
   static const std::vector<OpDef> defs = [] {
     std::vector<OpDef> all;
     for (const auto family :
-         {ops::Sources, ops::Unary, ops::Binary, ops::Movement, ops::Convolutions, ops::Pools,
-          ops::Matrices, ops::Reductions, ops::Resizes, ops::Conversions, ops::FixedElementwise,
-          ops::FixedMovement}) {
+         {ops::Sources, ops::Unary, ops::Binary, ops::Ternary, ops::Slices, ops::Indexing,
+          ops::Ordering, ops::Normalizations, ops::Sampling, ops::Recurrent, ops::Movement,
+          ops::Convolutions, ops::Pools, ops::Matrices, ops::Reductions, ops::Resizes,
+          ops::Conversions, ops::FixedElementwise, ops::FixedMovement}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     std::ranges::sort(all, {}, &OpDef::type);

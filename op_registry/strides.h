@@ -39,6 +39,12 @@ void CheckOrder(const xir::Ints& order, int rank);  // Throws Error unless it is
 // A tensor seen as [outer][extent][inner] around one axis.
 struct AxisSplit {
   AxisSplit(const xir::Shape& shape, int axis);
+
+  // A line is the `extent` elements along the axis, which lie `inner` apart.
+  [[nodiscard]] int64_t lines() const { return outer * inner; }
+  [[nodiscard]] int64_t First(int64_t line) const { return line / inner * extent * inner + line % inner; }
+
+
   int64_t outer;
   int64_t extent;
   int64_t inner;

@@ -31,7 +31,11 @@ bool KeepsSamplesApart(const xir::Op& op, int batch) {
       (op.type() == "matmul" && op.input(1).rank() == 2 && !op.attr("transpose_a", false))) {
     return std::all_of(operands.begin() + 1, operands.end(), shared);
   }
-  if (def->layout == Layout::kNone || !def->per_axis_attrs.empty() || NamesFirstAxis(op))
+  if (op.type() == "take" && shared(operands[1])) return !NamesFirstAxis(op);
+  if (op.type() == "pad") return op.attr<xir::Ints>("paddings")[0] + op.attr<xir::Ints>("paddings")[1] == 0;
+  if (op.type() == "strided_slice" && (op.attr<xir::Ints>("strides")[0] != 1 || op.attr<xir::Ints>("begin")[0] != 0)) return false;
+  const bool stacked = op.type() == "matmul" && op.rank() > 2 && operands.size() == 2;
+  if ((def->layout == Layout::kNone && !stacked) || NamesFirstAxis(op))
     return false;
   return std::ranges::all_of(operands, [&](const xir::Op* operand) {
     if (shared(operand))
@@ -63,6 +67,11 @@ void ReduceBatchToOne(xir::Graph& graph) {
   for (xir::Op* op : graph.ops()) {
     if (IsConstant(*op)) continue;
     op->output().shape[0] /= batch;
+    if (op->type() == "strided_slice") {
+      auto end = op->attr<xir::Ints>("end");
+      end[0] = op->shape()[0];
+      op->attrs().Set("end", end);
+    }
     if (op->attrs().Has("shape")) op->attrs().Set("shape", op->shape());
   }
   for (const auto* ports : {&signature.inputs, &signature.outputs}) {

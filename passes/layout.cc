@@ -48,6 +48,7 @@ xir::Op* SinkTranspose(xir::Op& op, Builder& builder) {
   const OpDef* def = FindOpDef(op.type());
   if (def == nullptr || (def->layout != Layout::kAny && def->layout != Layout::kAxes))
     return nullptr;
+  if (op.attr("begin_mask", 0) != 0 || op.attr("end_mask", 0) != 0) return nullptr;
   std::vector<xir::Op*> operands = Operands(op);
   const auto leader = std::ranges::find_if(
       operands, [&](const xir::Op* p) { return IsTranspose(*p) && p->rank() == op.rank(); });

@@ -3,7 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS bindings/arrays.cc bindings/module.cc bindings/session.cc)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS 
+  bindings/arrays.cc bindings/custom.cc bindings/module.cc bindings/session.cc)
 target_link_libraries(_core PRIVATE dpuforge_compiler dpuforge_frontend dpuforge_quantizer)
 target_compile_definitions(_core PRIVATE DPUFORGE_VERSION="${PROJECT_VERSION}")
 install(TARGETS _core LIBRARY DESTINATION dpuforge)

@@ -1,4 +1,4 @@
-dpuforge_library(runtime_core SOURCES executor.cc slots.cc USES op_registry)
+dpuforge_library(runtime_core SOURCES custom_step.cc executor.cc slots.cc USES op_registry)
 add_subdirectory(device)
 add_subdirectory(host)
 add_subdirectory(self_test)

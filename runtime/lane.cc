@@ -1,6 +1,7 @@
 #include "runtime/lane.h"
 
 #include <utility>
+#include "runtime/custom_step.h"
 
 namespace dpuforge::runtime {
 namespace {
@@ -35,6 +36,10 @@ std::vector<Step> Lane::MakeSteps() {
   }
   for (const xir::Op* op : plan_.cpu_ops)
     steps.push_back(Timed(HostStep(*op, plan_.kernels, pool_), *op, nullptr));
+  for (const std::vector<const xir::Op*>& results : plan_.custom_calls) {
+    const Step step = CustomStep(results);
+    steps.push_back(Timed(step, *step.outputs[0], nullptr));
+  }
   return steps;
 }
 

@@ -20,6 +20,7 @@ struct Plan {
   Signature signature;
   std::vector<DpuSubgraph> subgraphs;
   std::vector<const xir::Op*> cpu_ops;
+  std::vector<std::vector<const xir::Op*>> custom_calls;  // The `ResultOps` of each.
   const xir::Op* op_without_kernel = nullptr;  // If there is one, only subgraphs can run.
   Kernels kernels = Kernels::kFastest;
   // The first is the conversion of the inputs, and the last that of the outputs.

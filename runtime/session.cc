@@ -10,6 +10,8 @@
 #include "runtime/device/device_model.h"
 #include "runtime/lane.h"
 #include "runtime/sim/sim_runner.h"
+#include "op_registry/custom/custom_ops.h"
+#include "runtime/custom_step.h"
 
 namespace dpuforge {
 namespace {
@@ -18,16 +20,20 @@ constexpr int kMaxDefaultFrames = 8;  // Each one takes device memory.
 constexpr double kMaxTimeoutSeconds = 86400;
 
 void PlanCpuOps(const xir::Graph& graph, runtime::Plan& plan) {
-  std::unordered_set<const xir::Op*> on_dpu;
+  std::unordered_set<const xir::Op*> planned;
   for (const DpuSubgraph& subgraph : plan.subgraphs)
-    on_dpu.insert(subgraph.ops.begin(), subgraph.ops.end());
+    planned.insert(subgraph.ops.begin(), subgraph.ops.end());
   for (const xir::Op& op : graph) {
-    if (IsInput(op) || on_dpu.contains(&op)) continue;
-    if (FindOpDef(op.type()) == nullptr) {
+    if (IsInput(op) || planned.contains(&op)) continue;
+    if (!IsCustom(op)) {
+      plan.cpu_ops.push_back(&op);
+    } else if (runtime::HasCustomKernel(op)) {
+      const auto& results = plan.custom_calls.emplace_back(WithContext(Where(op), [&] { return ResultOps(graph, op); }));
+      planned.insert(results.begin(), results.end());
+    } else {
       plan.op_without_kernel = &op;
       return;
     }
-    plan.cpu_ops.push_back(&op);
   }
 }
 
@@ -156,10 +162,7 @@ void Session::MakeLanes(const SessionOptions& options) {
 
 void Session::CheckRunnable() const {
   if (plan_->op_without_kernel == nullptr) return;
-  throw Error(
-      "{}: there is no kernel for this custom operator, so the model cannot run whole; "
-      "Session.run_subgraph still runs its DPU subgraphs",
-      Where(*plan_->op_without_kernel));
+  throw Error("{}", MissingKernelMessage(*plan_->op_without_kernel));
 }
 
 std::vector<Array> Session::Run(std::span<const ArrayView> inputs,

@@ -9,11 +9,22 @@ const Argument* Node::Find(std::string_view name) const {
   return found != arguments_.end() && !found->is_none() ? &*found : nullptr;
 }
 
-const Number& Node::NumberOf(std::string_view name) const {
+std::vector<Number> Node::Numbers(std::string_view name) const {
   const Argument* argument = Find(name);
-  if (argument == nullptr || argument->numbers.size() != 1)
-    throw Error("argument '{}' must be a number", name);
-  return argument->numbers[0];
+  if (argument == nullptr) return {};
+  return argument->tensors.empty() ? argument->numbers : AsNumbers(Tensors(name).at(0));
+}
+
+Number Node::NumberOf(std::string_view name) const {
+  const std::vector<Number> numbers = Numbers(name);
+  if (numbers.size() != 1) throw Error("argument '{}' must be a number", name);
+  return numbers[0];
+}
+
+Node Node::WithSelf(const Value& self) const {
+  Node other = *this;
+  other.arguments_.at(0).tensors = {self};
+  return other;
 }
 
 Value Node::self() const {
@@ -26,7 +37,8 @@ Value Node::Tensor(std::string_view name) const {
   if (argument != nullptr && argument->tensors.size() == 1) {
     if (const OptionalValue& tensor = argument->tensors[0]) return *tensor;
   }
-  return {builder_, builder_.Floats({}, {static_cast<float>(NumberOf(name).real)}), {}};
+  const Number number = NumberOf(name);
+  return number.is_real ? Scalar(*builder_, number.real) : Whole(*builder_, number.whole);
 }
 
 OptionalValue Node::OptionalTensor(std::string_view name) const {
@@ -63,9 +75,15 @@ Ints Node::IntList(std::string_view name) const {
 
 std::vector<double> Node::RealList(std::string_view name) const {
   std::vector<double> values;
-  if (!Has(name)) return values;
-  for (const Number& number : Find(name)->numbers) values.push_back(number.real);
+  for (const Number& number : Numbers(name)) values.push_back(number.real);
   return values;
+}
+
+std::vector<Number> AsNumbers(const Value& x) {
+  std::vector<Number> numbers;
+  const Wholes wholes = WholesOf(x);
+  for (const double real : NumbersOf(x)) numbers.push_back({real, wholes[numbers.size()], x.is_float()});
+  return numbers;
 }
 
 }  // namespace dpuforge::frontend::aten

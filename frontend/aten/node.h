@@ -6,7 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "frontend/value.h"
+#include "frontend/algebra/shapes.h"
+#include "op_registry/op_def.h"
 
 namespace dpuforge::frontend::aten {
 
@@ -17,50 +18,57 @@ struct Number {
   bool is_real = false;
 };
 
+// Where a tensor lay in PyTorch's memory, in elements.
+struct Placement {
+  Strides strides;
+  int64_t offset = 0;
+};
+
 // At most one of the three is filled; none is for `None`.
 struct Argument {
   std::string name;
+  std::string kind = {};  // As the export calls it: "as_bool", "as_ints", "as_scalar_type".
   std::vector<OptionalValue> tensors = {};
   std::vector<Number> numbers = {};
   std::optional<std::string> text = std::nullopt;
   bool is_list = false;
+  Placement placement = {};  // Of a single tensor.
 
   [[nodiscard]] bool is_none() const {
     return !is_list && tensors.empty() && numbers.empty() && !text;
   }
 };
 
-// A result as the export recorded it. An extent that depends on the batch size is -1.
-struct ResultType {
-  Shape shape;
-  xir::DataType type;
-};
-
-// The export leaves out arguments that have their default, so a rule names the default.
+// The export leaves out arguments that have their default, so a rule names the default. A rule need
+// not promote types as PyTorch does: its results are cast to the recorded types.
 class Node {
  public:
-  Node(Builder& builder, std::vector<Argument> arguments, std::vector<ResultType> results)
-      : builder_(builder), arguments_(std::move(arguments)), results_(std::move(results)) {}
+  Node(Builder& builder, std::vector<Argument> arguments, std::vector<TensorType> results)
+      : builder_(&builder), arguments_(std::move(arguments)), results_(std::move(results)) {}
 
-  [[nodiscard]] Builder& builder() const { return builder_; }
+  [[nodiscard]] Builder& builder() const { return *builder_; }
   [[nodiscard]] const std::vector<Argument>& arguments() const { return arguments_; }
-  [[nodiscard]] const std::vector<ResultType>& results() const { return results_; }
+  // As the export recorded them. An extent that it left open is -1.
+  [[nodiscard]] const std::vector<TensorType>& results() const { return results_; }
+  [[nodiscard]] xir::DataType result_type() const { return results_.at(0).type; }
 
-  // Whether it is given, and is not `None`.
+  // Null if it is absent or `None`.
+  [[nodiscard]] const Argument* Find(std::string_view name) const;
   [[nodiscard]] bool Has(std::string_view name) const { return Find(name) != nullptr; }
 
   // The first argument, which schemas call `self` or `input`.
   [[nodiscard]] Value self() const;
+  // The same call on another first argument.
+  [[nodiscard]] Node WithSelf(const Value& self) const;
+
   // A number counts as a tensor of rank 0.
   [[nodiscard]] Value Tensor(std::string_view name) const;
   [[nodiscard]] OptionalValue OptionalTensor(std::string_view name) const;
   [[nodiscard]] Values Tensors(std::string_view name) const;
 
   // Without a fallback, each throws Error if the argument is absent.
-  [[nodiscard]] int64_t Int(std::string_view name,
-                            std::optional<int64_t> fallback = std::nullopt) const;
-  [[nodiscard]] double Real(std::string_view name,
-                            std::optional<double> fallback = std::nullopt) const;
+  [[nodiscard]] int64_t Int(std::string_view name, std::optional<int64_t> fallback = std::nullopt) const;
+  [[nodiscard]] double Real(std::string_view name, std::optional<double> fallback = std::nullopt) const;
   [[nodiscard]] bool Flag(std::string_view name, bool fallback = false) const {
     return Int(name, fallback ? 1 : 0) != 0;
   }
@@ -70,12 +78,15 @@ class Node {
   [[nodiscard]] std::vector<double> RealList(std::string_view name) const;
 
  private:
-  [[nodiscard]] const Argument* Find(std::string_view name) const;
-  [[nodiscard]] const Number& NumberOf(std::string_view name) const;
+  [[nodiscard]] std::vector<Number> Numbers(std::string_view name) const;
+  [[nodiscard]] Number NumberOf(std::string_view name) const;
 
-  Builder& builder_;
+  Builder* builder_;
   std::vector<Argument> arguments_;
-  std::vector<ResultType> results_;
+  std::vector<TensorType> results_;
 };
+
+// The elements of a constant.
+[[nodiscard]] std::vector<Number> AsNumbers(const Value& x);
 
 }  // namespace dpuforge::frontend::aten

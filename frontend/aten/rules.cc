@@ -1,37 +1,27 @@
 #include "frontend/aten/rules.h"
 
-#include "base/text.h"
+#include "frontend/rule_table.h"
 
 namespace dpuforge::frontend::aten {
 namespace {
 
-const xir::Map<Rule>& RulesByName() {
-  static const xir::Map<Rule> rules = [] {
-    xir::Map<Rule> all;
-    for (const auto family : {ElementwiseRules, LayerRules, ReductionRules, ShapeRules}) {
-      for (const Rule& rule : family()) {
-        for (const std::string_view name : Split(rule.names, " ")) {
-          const std::string key =
-              std::string(name) + (name.find('.') == std::string_view::npos ? ".default" : "");
-          if (!all.emplace(key, rule).second) throw InternalError("aten.{} has two rules", key);
-        }
-      }
-    }
-    return all;
-  }();
-  return rules;
+constexpr std::string_view kDefault = ".default";
+
+const RuleTable<Rule>& Table() {
+  static const RuleTable<Rule> table({ElementwiseRules, FactoryRules, IndexRules, LayerRules, MatrixRules, NormRules, ReductionRules, ShapeRules});
+  return table;
 }
 
 }  // namespace
 
 const Rule* FindRule(std::string_view name) {
-  const auto found = RulesByName().find(name);
-  return found != RulesByName().end() ? &found->second : nullptr;
+  if (name.ends_with(kDefault)) name.remove_suffix(kDefault.size());
+  return Table().Find(name);
 }
 
 std::vector<std::string> KnownOperators() {
-  std::vector<std::string> names;
-  for (const auto& entry : RulesByName()) names.push_back(entry.first);
+  std::vector<std::string> names = Table().Names();
+  for (std::string& name : names) name += name.find('.') == std::string::npos ? kDefault : "";
   return names;
 }
 

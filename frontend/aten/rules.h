@@ -10,24 +10,24 @@
 
 namespace dpuforge::frontend::aten {
 
-// What a rule returns: one value, or a list.
-struct Results : Values {
-  Results() = default;
-  Results(Value value) : Values{std::move(value)} {}
-  Results(Values values) : Values(std::move(values)) {}
-};
+
 
 // Whether a result shares memory with the first argument, which matters once either is written.
 enum class Aliasing : uint8_t { kNever, kAlways, kWhereStridesAllow };
 
 struct Rule {
   std::string_view names;  // "add.Tensor add.Scalar"; no overload means `default`.
+  // It may give fewer results than the operator has, or throw Unsupported.
   std::function<Results(const Node&)> import;
   Aliasing aliasing = Aliasing::kNever;
 };
 
 std::vector<Rule> ElementwiseRules();
+std::vector<Rule> FactoryRules();
+std::vector<Rule> IndexRules();
 std::vector<Rule> LayerRules();
+std::vector<Rule> MatrixRules();
+std::vector<Rule> NormRules();
 std::vector<Rule> ReductionRules();
 std::vector<Rule> ShapeRules();
 

@@ -1,5 +1,8 @@
+#include <algorithm>
+
+#include "base/math.h"
+#include "frontend/algebra/indexing.h"
 #include "frontend/aten/rules.h"
-#include "op_registry/strides.h"
 
 namespace dpuforge::frontend::aten {
 namespace {
@@ -9,33 +12,211 @@ constexpr Aliasing kMayCopy = Aliasing::kWhereStridesAllow;
 
 Results Same(const Node& n) { return n.self(); }
 
+Value SliceOf(const Node& n) {
+  return Slice(n.self(), n.Int("dim", 0), n.Int("start", 0), n.Int("end", INT64_MAX), n.Int("step", 1));
+}
+Value SelectOf(const Node& n) { return Select(n.self(), n.Int("dim"), n.Int("index")); }
+Value DiagonalOf(const Node& n) { return Diagonal(n.self(), n.Int("offset", 0), n.Int("dim1", 0), n.Int("dim2", 1)); }
+
+// Its strides are over PyTorch's memory, which can be rebuilt only if the input covers it densely.
+Value AsStrided(const Node& n) {
+  const Value x = n.self();
+  const Placement& placement = n.arguments().at(0).placement;
+  Ints order = IdentityOrder(x.rank());
+  std::ranges::stable_sort(order, std::greater<>(), [&](int axis) { return placement.strides.at(axis); });
+  const Value stored = Permute(x, order);
+  for (int i = 0; i < x.rank(); ++i) {
+    if (stored.size(i) > 1 && placement.strides[order[i]] != DenseStrides(stored.shape())[i])
+      throw Error("its input is not dense in memory; call contiguous() on it first");
+  }
+  const Ints strides = n.IntList("stride");
+  return StridedView(stored, n.IntList("size"), {strides.begin(), strides.end()},
+                     n.Int("storage_offset", placement.offset) - placement.offset);
+}
+
+Results Windows(const Node& n) {
+  const Value x = n.self();
+  const int axis = x.Axis(n.Int("dimension"));
+  const int size = CheckedCount(n.Int("size"));
+  const int step = std::max(CheckedCount(n.Int("step")), 1);
+  if (x.rank() == 0) return Expand(x, {size});
+  Shape shape = x.shape();
+  Strides strides = DenseStrides(shape);
+  shape.push_back(size);
+  strides.push_back(strides[axis]);
+  shape[axis] = (shape[axis] - size) / step + 1;
+  strides[axis] *= step;
+  return StridedView(x, shape, strides, 0);
+}
+
+// The functional form of a write through the view.
+Rule Scattering(std::string_view names, Value (*view)(const Node&)) {
+  return {names, [view](const Node& n) {
+            return WriteThrough(n.self(), [&](const Value& x) { return view(n.WithSelf(x)); }, n.Tensor("src"));
+          }};
+}
+
+Value ExpandTo(const Value& x, Shape shape) {
+  std::ranges::replace(shape, -1, 1);
+  return Expand(x, shape);
+}
+
+Results SplitAt(const Value& x, int64_t axis, const Node& n) {
+  Ints cuts = n.IntList("indices");
+  for (int64_t i = 1, count = CheckedCount(n.Int("sections", 0)); i < count; ++i)
+    cuts.push_back(static_cast<int>(i * (x.size(axis) / count) + std::min(i, x.size(axis) % count)));
+  cuts.push_back(INT32_MAX);
+  Values pieces;
+  for (int start = 0; const int cut : cuts) pieces.push_back(Slice(x, axis, std::exchange(start, cut), cut));
+  return pieces;
+}
+
+Results Chunk(const Node& n) {
+  const int64_t axis = n.Int("dim", 0);
+  if (n.self().size(axis) == 0) return Values(n.results().size(), n.self());
+  return SplitEvery(n.self(), axis, CeilDiv(n.self().size(axis), std::max(CheckedCount(n.Int("chunks")), 1)));
+}
+
+Value AtLeast(const Value& x, int rank) {
+  return rank == 3 && x.rank() < 3 ? Unsqueeze(AtLeast(x, 2), -1) : Expand(x, Shape(rank, 1));
+}
+
+Results Join(const Node& n, int rank, int axis) {
+  Values pieces = n.Tensors("tensors");
+  for (Value& piece : pieces) piece = AtLeast(piece, rank);
+  return Concat(pieces, std::min(axis, pieces.at(0).rank() - 1));
+}
+
+Results Broadcast(Values tensors) {
+  Shape shape;
+  for (const Value& tensor : tensors) shape = BroadcastShape(shape, tensor.shape());
+  for (Value& tensor : tensors) tensor = Expand(tensor, shape);
+  return tensors;
+}
+
+Results Meshgrid(const Node& n) {
+  Values lists = n.Tensors("tensors");
+  const bool swapped = n.Text("indexing", "ij") == "xy" && lists.size() > 1;
+  for (size_t i = 0; i < lists.size(); ++i) {
+    Shape shape(lists.size(), 1);
+    shape[swapped && i < 2 ? 1 - i : i] = lists[i].elements();
+    lists[i] = Reshape(lists[i], shape);
+  }
+  return Broadcast(lists);
+}
+
+Results RollAxes(const Node& n) {
+  const Ints axes = n.IntList("dims");
+  const Ints shifts = n.IntList("shifts");
+  if (axes.empty()) return Reshape(Roll(Reshape(n.self(), {-1}), 0, shifts.at(0)), n.self().shape());
+  Value x = n.self();
+  for (size_t i = 0; i < axes.size(); ++i) x = Roll(x, axes[i], shifts.at(i));
+  return x;
+}
+
+// PyTorch lists the last axis first.
+Results Padding(const Node& n, PadMode mode) {
+  const Ints listed = n.IntList(n.Has("pad") ? "pad" : "padding");
+  Ints pads(size_t{2} * n.self().rank());
+  for (size_t i = 0; i < listed.size(); ++i) pads.at(pads.size() - 2 - i / 2 * 2 + i % 2) = listed[i];
+  return Pad(n.self(), pads, mode, n.OptionalTensor("value").value_or(Whole(n.builder(), 0)));
+}
+
+Results PadByName(const Node& n) {
+  const xir::Map<PadMode> modes = {{"constant", PadMode::kConstant}, {"reflect", PadMode::kReflect},
+                                   {"replicate", PadMode::kReplicate}, {"circular", PadMode::kCircular}};
+  return Padding(n, modes.at(n.Text("mode", "constant")));
+}
+
+std::vector<Rule> Views() {
+  return {
+      {"alias detach positive real conj resolve_conj resolve_neg lift_fresh", Same, kView},
+      {"dropout feature_dropout alpha_dropout feature_alpha_dropout", Same, kView},
+      {"contiguous to.dtype to.device to.dtype_layout to.other type_as", Same, kMayCopy},
+      {"view _unsafe_view view_copy", [](const Node& n) { return Reshape(n.self(), n.IntList("size")); }, kView},
+      {"reshape", [](const Node& n) { return Reshape(n.self(), n.IntList("shape")); }, kMayCopy},
+      {"view_as reshape_as", [](const Node& n) { return Reshape(n.self(), n.Tensor("other").shape()); }, kMayCopy},
+      {"flatten.using_ints ravel", [](const Node& n) { return Flatten(n.self(), n.Int("start_dim", 0), n.Int("end_dim", -1)); }, kMayCopy},
+      {"unflatten.int", [](const Node& n) { return Unflatten(n.self(), n.Int("dim"), n.IntList("sizes")); }, kView},
+      {"unsqueeze", [](const Node& n) { return Unsqueeze(n.self(), n.Int("dim")); }, kView},
+      {"squeeze.dim squeeze.dims", [](const Node& n) { return Squeeze(n.self(), n.IntList("dim")); }, kView},
+      {"squeeze", [](const Node& n) { return Squeeze(n.self(), IdentityOrder(n.self().rank())); }, kView},
+      {"atleast_1d", [](const Node& n) { return AtLeast(n.self(), 1); }, kView},
+      {"atleast_2d", [](const Node& n) { return AtLeast(n.self(), 2); }, kView},
+      {"atleast_3d", [](const Node& n) { return AtLeast(n.self(), 3); }, kView},
+      {"permute", [](const Node& n) { return Permute(n.self(), n.IntList("dims")); }, kView},
+      {"transpose.int swapdims", [](const Node& n) { return SwapAxes(n.self(), n.Int("dim0"), n.Int("dim1")); }, kView},
+      {"swapaxes", [](const Node& n) { return SwapAxes(n.self(), n.Int("axis0"), n.Int("axis1")); }, kView},
+      {"t matrix_H", [](const Node& n) { return SwapAxes(n.self(), 0, -1); }, kView},
+      {"mT mH adjoint", [](const Node& n) { return SwapAxes(n.self(), n.self().rank() > 1 ? -2 : -1, -1); }, kView},
+      {"numpy_T", [](const Node& n) {
+         Ints order = IdentityOrder(n.self().rank());
+         std::ranges::reverse(order);
+         return Permute(n.self(), order);
+       }, kView},
+      {"movedim.int movedim.intlist moveaxis.int moveaxis.intlist",
+       [](const Node& n) { return MoveAxes(n.self(), n.IntList("source"), n.IntList("destination")); }, kView},
+      {"expand broadcast_to", [](const Node& n) { return ExpandTo(n.self(), n.IntList("size")); }, kView},
+      {"expand_as", [](const Node& n) { return Expand(n.self(), n.Tensor("other").shape()); }, kView},
+      {"slice.Tensor", SliceOf, kView},
+      {"select.int", SelectOf, kView},
+      {"narrow", [](const Node& n) {
+         const int64_t axis = n.Int("dim");
+         return Slice(Slice(n.self(), axis, n.Int("start"), INT64_MAX), axis, 0, n.Int("length"));
+       }, kView},
+      {"diagonal", DiagonalOf, kView},
+      {"linalg_diagonal", [](const Node& n) { return Diagonal(n.self(), n.Int("offset", 0), n.Int("dim1", -2), n.Int("dim2", -1)); }, kView},
+      {"as_strided", AsStrided, kView},
+      {"unfold", Windows, kView},
+      {"split.Tensor unsafe_split.Tensor", [](const Node& n) { return SplitEvery(n.self(), n.Int("dim", 0), n.Int("split_size")); }, kView},
+      {"split_with_sizes split.sizes", [](const Node& n) { return Split(n.self(), n.Int("dim", 0), n.IntList(n.arguments().at(1).name)); }, kView},
+      {"chunk unsafe_chunk", Chunk, kView},
+      {"tensor_split.sections tensor_split.indices vsplit.int vsplit.array",
+       [](const Node& n) { return SplitAt(n.self(), n.Int("dim", 0), n); }, kView},
+      {"hsplit.int hsplit.array", [](const Node& n) { return SplitAt(n.self(), n.self().rank() > 1 ? 1 : 0, n); }, kView},
+      {"dsplit.int dsplit.array", [](const Node& n) { return SplitAt(n.self(), 2, n); }, kView},
+      {"unbind.int", [](const Node& n) { return Unbind(n.self(), n.Int("dim", 0)); }, kView},
+  };
+}
+
 }  // namespace
 
 std::vector<Rule> ShapeRules() {
-  return {
-      {"clone lift_fresh_copy", Same},
-      {"alias detach", Same, kView},
-      {"contiguous", Same, kMayCopy},
-      {"dropout feature_dropout alpha_dropout feature_alpha_dropout", Same, kView},
-      {"view _unsafe_view", [](const Node& n) { return Reshape(n.self(), n.IntList("size")); },
-       kView},
-      {"reshape", [](const Node& n) { return Reshape(n.self(), n.IntList("shape")); }, kMayCopy},
-      {"flatten.using_ints",
-       [](const Node& n) { return Flatten(n.self(), n.Int("start_dim", 0), n.Int("end_dim", -1)); },
-       kMayCopy},
-      {"unsqueeze", [](const Node& n) { return Unsqueeze(n.self(), n.Int("dim")); }, kView},
-      {"squeeze.dim squeeze.dims",
-       [](const Node& n) { return Squeeze(n.self(), n.IntList("dim")); }, kView},
-      {"squeeze", [](const Node& n) { return Squeeze(n.self(), IdentityOrder(n.self().rank())); },
-       kView},
-      {"permute", [](const Node& n) { return Permute(n.self(), n.IntList("dims")); }, kView},
-      {"transpose.int",
-       [](const Node& n) { return SwapAxes(n.self(), n.Int("dim0"), n.Int("dim1")); }, kView},
-      {"t", [](const Node& n) { return SwapAxes(n.self(), 0, -1); }, kView},
-      {"cat concat concatenate",
-       [](const Node& n) { return Concat(n.Tensors("tensors"), n.Int("dim", 0)); }},
-      {"_assert_tensor_metadata _assert_scalar", [](const Node&) { return Results(); }},
+  std::vector<Rule> rules = {
+      {"clone lift_fresh_copy _to_copy native_dropout", Same},
+      {"copy", [](const Node& n) { return Expand(n.Tensor("src"), n.self().shape()); }},
+      Scattering("slice_scatter", SliceOf),
+      Scattering("select_scatter", SelectOf),
+      Scattering("diagonal_scatter", DiagonalOf),
+      Scattering("as_strided_scatter", AsStrided),
+      {"cat concat concatenate", [](const Node& n) { return Concat(n.Tensors("tensors"), n.Int("dim", 0)); }},
+      {"stack", [](const Node& n) { return Stack(n.Tensors("tensors"), n.Int("dim", 0)); }},
+      {"hstack", [](const Node& n) { return Join(n, 1, 1); }},
+      {"vstack row_stack", [](const Node& n) { return Join(n, 2, 0); }},
+      {"dstack", [](const Node& n) { return Join(n, 3, 2); }},
+      {"meshgrid meshgrid.indexing", Meshgrid},
+      {"broadcast_tensors", [](const Node& n) { return Broadcast(n.Tensors("tensors")); }},
+      {"repeat tile", [](const Node& n) { return Repeat(n.self(), n.IntList(n.arguments().at(1).name)); }},
+      {"repeat_interleave.self_int", [](const Node& n) {
+         return RepeatEach(n.Has("dim") ? n.self() : Flatten(n.self(), 0, -1), n.Int("dim", 0), n.Int("repeats"));
+       }},
+      {"flip", [](const Node& n) { return Flip(n.self(), n.IntList("dims")); }},
+      {"fliplr", [](const Node& n) { return Flip(n.self(), {1}); }},
+      {"flipud", [](const Node& n) { return Flip(n.self(), {0}); }},
+      {"roll", RollAxes},
+      {"tril", [](const Node& n) { return Triangle(n.self(), false, Whole(n.builder(), n.Int("diagonal", 0))); }},
+      {"triu", [](const Node& n) { return Triangle(n.self(), true, Whole(n.builder(), n.Int("diagonal", 0))); }},
+      {"pad constant_pad_nd", PadByName},
+      {"reflection_pad1d reflection_pad2d reflection_pad3d", [](const Node& n) { return Padding(n, PadMode::kReflect); }},
+      {"replication_pad1d replication_pad2d replication_pad3d", [](const Node& n) { return Padding(n, PadMode::kReplicate); }},
+      {"pixel_shuffle", [](const Node& n) { return DepthToSpace(n.self(), CheckedCount(n.Int("upscale_factor")), true); }},
+      {"pixel_unshuffle", [](const Node& n) { return SpaceToDepth(n.self(), CheckedCount(n.Int("downscale_factor")), true); }},
+      {"channel_shuffle native_channel_shuffle", [](const Node& n) {
+         return Reshape(SwapAxes(Unflatten(n.self(), 1, {CheckedCount(n.Int("groups")), -1}), 1, 2), n.self().shape());
+       }},
   };
+  std::ranges::move(Views(), std::back_inserter(rules));
+  return rules;
 }
 
 }  // namespace dpuforge::frontend::aten

@@ -3,13 +3,12 @@
 #include <zip.h>
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <cstring>
 #include <utility>
 
 #include "base/file.h"
 #include "op_registry/strides.h"
+#include "frontend/float_formats.h"
 
 namespace dpuforge::frontend::pt2 {
 namespace {
@@ -17,33 +16,7 @@ namespace {
 constexpr int kSchemaMajor = 8;
 constexpr int kMaxJsonDepth = 200;
 
-float FromHalf(uint16_t bits) {
-  const int exponent = bits >> 10 & 0x1F;
-  const int fraction = bits & 0x3FF;
-  float magnitude = std::ldexp(static_cast<float>(exponent == 0 ? 2 * fraction : fraction + 0x400),
-                               exponent - 25);
-  if (exponent == 0x1F) magnitude = fraction == 0 ? INFINITY : NAN;
-  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
-}
 
-template <class Stored, class Convert>
-std::string ToFloats(const std::string& bytes, Convert convert) {
-  const size_t count = bytes.size() / sizeof(Stored);
-  std::string floats(count * sizeof(float), '\0');
-  const auto* stored = reinterpret_cast<const Stored*>(bytes.data());
-  std::transform(stored, stored + count, reinterpret_cast<float*>(floats.data()), convert);
-  return floats;
-}
-
-std::string ToHeldType(std::string bytes, std::string_view type) {
-  if (type == "float64")
-    return ToFloats<double>(bytes, [](double x) { return static_cast<float>(x); });
-  if (type == "float16") return ToFloats<uint16_t>(bytes, FromHalf);
-  if (type == "bfloat16")
-    return ToFloats<uint16_t>(bytes,
-                              [](uint16_t x) { return std::bit_cast<float>(uint32_t{x} << 16); });
-  return bytes;
-}
 
 template <class T>
 std::vector<T> StaticInts(const Json& list) {
@@ -126,6 +99,10 @@ std::string Archive::Read(const std::string& path) const {
 
 Json Archive::ReadJson(const std::string& path) const {
   const std::string text = Read(path);
+  return WithContext(fmt::format("its entry '{}'", path), [&] { return ParseJson(text); });
+}
+
+Json ParseJson(const std::string& text) {
   // Copying a JSON value recurses, so its depth is bounded first.
   int depth = 0;
   bool in_string = false;
@@ -136,7 +113,7 @@ Json Archive::ReadJson(const std::string& path) const {
     if (in_string) continue;
     if (c == ']' || c == '}') --depth;
     if ((c == '[' || c == '{') && ++depth > kMaxJsonDepth)
-      throw Error("its entry '{}' is nested too deeply", path);
+      throw Error("it is nested too deeply");
   }
   return Json::parse(text);
 }
@@ -154,7 +131,7 @@ Array Archive::ReadTensor(const std::string& name) const {
 
   const std::string path =
       (is_weight ? "data/weights/" : "data/constants/") + entry.at("path_name").get<std::string>();
-  const std::string storage = ToHeldType(Read(path), type.numpy_name);
+  const std::string storage = FloatsAsFloat32(Read(path), type.numpy_name);
   const auto strides = StaticInts<int64_t>(meta.at("strides"));
   const int64_t offset = meta.at("storage_offset").at("as_int");
   bool inside = strides.size() == shape.size() && offset >= 0 && offset <= INT32_MAX;

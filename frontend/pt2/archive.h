@@ -14,6 +14,9 @@ namespace dpuforge::frontend::pt2 {
 
 using Json = nlohmann::json;
 
+// Throws Error if the text is nested too deeply, and Json::exception if it is not JSON.
+[[nodiscard]] Json ParseJson(const std::string& text);
+
 // An element type by its number in the export's schema.
 struct ScalarType {
   std::string_view numpy_name;

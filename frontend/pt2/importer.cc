@@ -6,6 +6,7 @@
 #include "frontend/pt2/trees.h"
 #include "op_registry/signature.h"
 #include "passes/passes.h"
+#include "frontend/algebra/ports.h"
 
 namespace dpuforge::frontend {
 namespace {
@@ -66,11 +67,9 @@ class ProgramImporter {
     // Lifted constants may depend on the batch size and on the PyTorch release.
     if (kind != "tensor_constant") digest_ += Digest(array.data);
     builder_.set_origin({name});
-    const Shape shape = array.shape;
-    scope_.Define(spec.at("arg").at("name"),
-                  array.elements() > 0
-                      ? OptionalValue(Value(builder_, builder_.Constant(std::move(array)), shape))
-                      : std::nullopt);
+    const Value value = Constant(builder_, std::move(array));
+    const std::string key = spec.at("arg").at("name");
+    kind == "tensor_constant" ? scope_.Define(key, value) : scope_.DefineState(key, value);
   }
 
   // A symbolic batch size becomes 1, and any other symbolic extent that of the example.
@@ -82,23 +81,16 @@ class ProgramImporter {
             axis == 0 ? 1
                       : Meta(name)["sizes"][axis].at("as_expr").at("hint").at("as_int").get<int>();
     }
-    xir::Op& op = builder_.Add(
-        "data", {}, {{"shape", shape.empty() ? Shape{1} : shape}, {"data_type", type.name()}});
-    NameOp(graph_, op, name);
-    MarkInput(op, inputs_, {.name = name, .shape = shape, .dtype = NumpyType(name)});
+    const Port port = {.name = name, .shape = shape, .dtype = NumpyType(name)};
+    scope_.Define(name, frontend::AddInput(builder_, inputs_, port, type));
     input_leaves_.push_back({{"tensor", inputs_++}});
-    scope_.Define(name, Value(builder_, op, shape));
   }
 
   void ReadOutputs(const Json& call) {
     std::vector<Json> leaves;
     std::vector<std::string> tensors;
     for (const Json& spec : module_["signature"].at("output_specs")) {
-      if (spec.contains("buffer_mutation") || spec.contains("parameter_mutation")) {
-        throw Error(
-            "it changes its own state when it runs; call eval() on the model first, or pass the "
-            "state in and out");
-      }
+      if (spec.contains("buffer_mutation") || spec.contains("parameter_mutation")) pt2::ThrowChangesState();
       if (!spec.contains("user_output")) continue;
       const Json& argument = spec["user_output"].at("arg");
       leaves.push_back(argument.contains("as_tensor") ? Json{{"tensor", tensors.size()}}
@@ -112,8 +104,7 @@ class ProgramImporter {
     for (int i = 0; i < std::ssize(tensors); ++i) {
       const Value value = WithContext(fmt::format("output '{}'", names[i]),
                                       [&] { return scope_.Tensor(tensors[i]); });
-      AddOutput(graph_, value.op(), i,
-                {.name = names[i], .shape = value.shape(), .dtype = NumpyType(tensors[i])});
+      AddResult(value, i, names[i], NumpyType(tensors[i]));
     }
   }
 

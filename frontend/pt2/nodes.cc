@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include "base/math.h"
 #include "base/text.h"
 #include "frontend/aten/rules.h"
+#include "frontend/pt2/custom_nodes.h"
+#include "op_registry/custom/custom_ops.h"
 #include "op_registry/registry.h"
 
 namespace dpuforge::frontend::pt2 {
@@ -12,16 +13,19 @@ namespace {
 
 constexpr std::string_view kOperatorPrefix = "torch.ops.";
 constexpr std::string_view kAtenPrefix = "torch.ops.aten.";
+constexpr std::string_view kWritesToArgument =
+    "it is a custom operator that writes to its arguments; make it return its results, with "
+    "mutates_args=()";
 
 // "model.py:41": the innermost frame that is not PyTorch's own.
 std::string SourceLine(std::string_view stack_trace) {
   std::string source;
-  for (const std::string_view line : Split(stack_trace, "\n")) {
-    const std::vector<std::string_view> parts = Split(Trim(line), "\"");
+  for (const std::string_view line : dpuforge::Split(stack_trace, "\n")) {
+    const std::vector<std::string_view> parts = dpuforge::Split(Trim(line), "\"");
     if (parts.size() != 3 || parts[0] != "File " ||
         parts[1].find("/torch/") != std::string_view::npos)
       continue;
-    const std::vector<std::string_view> words = Split(parts[2], ", ");
+    const std::vector<std::string_view> words = dpuforge::Split(parts[2], ", ");
     if (words.size() >= 2)
       source = fmt::format("{}:{}", parts[1].substr(parts[1].find_last_of("/\\") + 1), words[1]);
   }
@@ -62,9 +66,12 @@ void RequireEvalMode(const Json& node) {
                                          [](const Json& input) { return input.at("name"); });
     return found != node["inputs"].end() ? found->at("arg") : Json::object();
   };
-  if ((argument("training").value("as_bool", false) &&
-       argument("running_mean").contains("as_tensor")) ||
-      (argument("train").value("as_bool", false) && argument("p").value("as_float", 0.0) > 0)) {
+  const bool learns = argument("training").value("as_bool", false) ||
+                      argument("use_input_stats").value("as_bool", false);
+  const bool drops =
+      argument("p").value("as_float", 0.0) > 0 || argument("dropout").value("as_float", 0.0) > 0;
+  if ((learns && argument("running_mean").contains("as_tensor")) ||
+      (drops && argument("train").value("as_bool", false))) {
     throw Error("it was exported in training mode; call eval() on the model first");
   }
 }
@@ -82,11 +89,15 @@ class NodeImporter {
     if (target_ == "torch.ops.higher_order.wrap_with_set_grad_enabled" ||
         target_ == "torch.ops.higher_order.wrap_with_autocast") {
       InlineBlock();
-    } else if (outputs_.empty() && node_.at("outputs").size() == 1 &&
-               !node_["outputs"][0].contains("as_none")) {
-      ComputeSize();
-    } else {
-      ApplyRule();
+    } else if (target_.starts_with("torch.ops.higher_order.")) {
+      if (target_.find("auto_functionalized") == std::string::npos) ThrowControlFlow();
+      throw Error("{}", kWritesToArgument);
+    } else if (!outputs_.empty()) {
+      ImportOperator();
+    } else if (node_.at("outputs").size() == 1 && !node_["outputs"][0].contains("as_none")) {
+      ComputeNumber();
+    } else if (!target_.starts_with(kAtenPrefix) || target_.find("_foreach") != std::string::npos) {
+      throw Error("{}", kWritesToArgument);  // ATen's others without a result are assertions.
     }
   }
 
@@ -95,7 +106,7 @@ class NodeImporter {
     std::vector<aten::Argument> arguments;
     for (const Json& input : node_.at("inputs"))
       arguments.push_back(scope_.ReadArgument(input.at("name"), input.at("arg")));
-    std::vector<aten::ResultType> results;
+    std::vector<TensorType> results;
     results.reserve(outputs_.size());
     for (const std::string& name : outputs_) results.push_back(scope_.RecordedType(name));
     return {builder_, std::move(arguments), std::move(results)};
@@ -110,7 +121,7 @@ class NodeImporter {
       if (input["arg"].contains("as_tensor")) arguments.push_back(input["arg"]);
     }
     if (body == nullptr) throw Error("its body is missing");
-    Scope inner(*body);
+    Scope inner(*body, scope_);
     const auto pass = [](const std::vector<std::string>& to, Scope& into,
                          const std::vector<std::string>& from, const Scope& source) {
       if (to.size() != from.size()) throw Error("its body does not fit it");
@@ -121,69 +132,103 @@ class NodeImporter {
     pass(outputs_, scope_, TensorNames(body->at("outputs")), inner);
   }
 
-  // Arithmetic on the extents that the export left symbolic. What is not understood stays
-  // undefined, which is an error only if a tensor depends on it.
-  void ComputeSize() {
-    const std::string name = node_["outputs"][0].front().value("as_name", "");
-    const auto define = [&](int64_t value) {
-      scope_.DefineNumber(name, {static_cast<double>(value), value, false});
+  // Arithmetic on the extents that the export left open, and on the results of `item()`. What is
+  // not understood stays undefined, which is an error only if a tensor depends on it.
+  void ComputeNumber() {
+    static const xir::Map<std::string_view> kBinary = {{"_operator.add", "add"},
+                                                       {"_operator.sub", "sub"},
+                                                       {"_operator.mul", "mul"},
+                                                       {"_operator.truediv", "div"},
+                                                       {"_operator.floordiv", "floor-div"},
+                                                       {"_operator.mod", "remainder"},
+                                                       {"_operator.pow", "pow"},
+                                                       {"torch.sym_max", "max"},
+                                                       {"torch.sym_min", "min"}};
+    const Json& output = node_["outputs"][0];
+    const auto define = [&](const Value& value) {
+      scope_.DefineNumber(output.front().value("as_name", ""),
+                          output.contains("as_sym_float") ? ToFloat(value) : Widen(value));
     };
     if (target_ == "torch.ops.aten.sym_size.int") {
       const aten::Node n = ReadNode();
-      return define(n.self().size(n.Int("dim")));
+      define(Whole(builder_, n.self().size(n.Int("dim"))));
+    } else if (target_ == "torch.ops.aten.sym_numel.default") {
+      define(Whole(builder_, ReadNode().self().elements()));
+    } else if (target_ == "torch.ops.aten.item.default" ||
+               target_ == "torch.ops.aten._local_scalar_dense.default" ||
+               target_ == "torch.sym_float") {
+      define(Reshape(ReadNode().self(), {}));
+    } else if (target_ == "_operator.neg") {
+      define(-ReadNode().self());
+    } else if (const auto found = kBinary.find(target_); found != kBinary.end()) {
+      const aten::Node n = ReadNode();
+      define(Binary(found->second, found->second == "div" ? ToFloat(n.self()) : n.self(),
+                    n.Tensor(n.arguments().at(1).name)));
     }
-    const std::vector<std::string> known = {"_operator.add", "_operator.sub", "_operator.mul",
-                                            "_operator.floordiv", "_operator.mod"};
-    if (std::ranges::count(known, target_) == 0 || !node_["outputs"][0].contains("as_sym_int"))
-      return;
-    const aten::Node n = ReadNode();
-    const int64_t a = std::clamp<int64_t>(n.Int("a"), INT32_MIN, INT32_MAX);
-    const int64_t b = std::clamp<int64_t>(n.Int("b"), INT32_MIN, INT32_MAX);
-    if (target_.ends_with("add")) define(a + b);
-    if (target_.ends_with("sub")) define(a - b);
-    if (target_.ends_with("mul")) define(a * b);
-    if (target_.ends_with("div") && b > 0) define(FloorDiv(a, b));
-    if (target_.ends_with("mod") && b > 0) define(FloorMod(a, b));
   }
 
-  void ApplyRule() {
-    std::string name = target_.starts_with(kAtenPrefix) ? target_.substr(kAtenPrefix.size()) : "";
-    const size_t dot = name.find('.');
-    const bool in_place =
-        dot != std::string::npos && dot > 1 && name[dot - 1] == '_' && name[dot - 2] != '_';
-    if (in_place) name.erase(dot - 1, 1);
-    const aten::Rule* rule = aten::FindRule(name);
-    if (rule == nullptr) throw Error("this operator is not supported; cut the model before it");
+  [[nodiscard]] std::string FirstInput() const {
+    return node_.at("inputs").at(0).at("arg").at("as_tensor").at("name");
+  }
 
+  void ImportOperator() {
+    const OperatorName name = ParseOperatorName(target_);
     const aten::Node n = ReadNode();
-    const Values results = rule->import(n);
-    const auto first_input = [&] {
-      return node_.at("inputs").at(0).at("arg").at("as_tensor").at("name").get<std::string>();
-    };
+    if (n.Has("out"))
+      throw Error(
+          "it writes to an `out` argument; call run_decompositions({{}}) on the exported program "
+          "before saving it");
+    const aten::Rule* rule = IsClaimed(name.functional_type()) ? nullptr : name.FindRule();
+    std::optional<Values> results = rule != nullptr ? TryRule(*rule, n) : std::nullopt;
+    if (!results) {
+      rule = nullptr;
+      results = ImportAsCustom(name, n);
+    }
+    const aten::Aliasing aliasing = rule != nullptr ? rule->aliasing : aten::Aliasing::kNever;
     for (size_t i = 0; i < outputs_.size(); ++i) {
-      if (i >= results.size()) {
+      if (i >= results->size()) {
         scope_.Define(outputs_[i], std::nullopt);
         continue;
       }
-      CheckResult(results[i], n.results()[i]);
-      if (in_place) {
-        scope_.Overwrite(first_input(), outputs_[i], results[i]);
-      } else if (rule->aliasing != aten::Aliasing::kNever) {
-        scope_.DefineView(outputs_[i], results[i], first_input());
+      const Value result = Checked((*results)[i], n.results()[i]);
+      if (aliasing == aten::Aliasing::kAlways ||
+          (aliasing == aten::Aliasing::kWhereStridesAllow && !n.Flag("copy") &&
+           scope_.LieAlike(FirstInput(), outputs_[i]))) {
+        scope_.DefineView(outputs_[i], result, FirstInput(), [rule, n, i](const Value& base) {
+          return rule->import(n.WithSelf(base)).at(i);
+        });
+      } else if (name.in_place && i == 0) {
+        scope_.Overwrite(FirstInput(), outputs_[i], result);
       } else {
-        scope_.Define(outputs_[i], results[i]);
+        scope_.Define(outputs_[i], result);
       }
+    }
+  }
+
+  std::optional<Values> TryRule(const aten::Rule& rule, const aten::Node& n) {
+    const auto is_empty = [](const TensorType& result) {
+      return std::ranges::count(result.shape, 0) > 0;
+    };
+    if (rule.aliasing == aten::Aliasing::kNever && std::ranges::all_of(n.results(), is_empty)) {
+      Values results;
+      for (const TensorType& result : n.results())
+        results.push_back(Empty(builder_, result.shape, result.type));
+      return results;
+    }
+    try {
+      return rule.import(n);
+    } catch (const Unsupported&) {
+      return std::nullopt;
     }
   }
 
   // The export is an independent witness of every rule's shapes.
-  static void CheckResult(const Value& result, const aten::ResultType& recorded) {
+  static Value Checked(const Value& result, const TensorType& recorded) {
     const auto fits = [](int ours, int theirs) { return theirs < 0 || ours == theirs; };
-    if (result.type() == recorded.type && std::ranges::equal(result.shape(), recorded.shape, fits))
-      return;
-    throw Error("it gives {} {} here but {} {} in the export, so this use of it is not supported",
-                result.type().name(), ListText(result.shape()), recorded.type.name(),
-                ListText(recorded.shape));
+    if (std::ranges::equal(result.shape(), recorded.shape, fits))
+      return Cast(result, recorded.type);
+    throw Error("it gives shape {} here but {} in the export, so this use of it is not supported",
+                ListText(result.shape()), ListText(recorded.shape));
   }
 
   const Json& node_;
@@ -205,7 +250,7 @@ void ImportNodes(const Json& graph, Builder& builder, Scope& scope) {
     where += fmt::format(" in '{}'", origin.stem);
     if (const auto* source = origin.attrs.Find<std::string>(kSourceAttr))
       where += fmt::format(" ({})", *source);
-    WithContext(where, [&] { NodeImporter(node, builder, scope).Import(); });
+    ImportStep(where, [&] { NodeImporter(node, builder, scope).Import(); });
   }
 }
 

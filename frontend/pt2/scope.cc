@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "frontend/algebra/indexing.h"
 
 namespace dpuforge::frontend::pt2 {
 namespace {
@@ -15,57 +16,116 @@ aten::Number Real(double value) {
           true};
 }
 
+// Of the example, where the export left it open.
+int64_t ExampleValue(const Json& size) {
+  if (size.contains("as_int")) return size["as_int"];
+  const Json hint = size.at("as_expr").value("hint", Json());
+  return hint.is_object() ? hint.value("as_int", int64_t{-1}) : -1;
+}
+
+// The (extent, stride) pairs of a recorded tensor, with neighbouring axes merged where they can be.
+std::vector<std::pair<int64_t, int64_t>> Runs(const Json& meta) {
+  std::vector<std::pair<int64_t, int64_t>> runs = {{1, ExampleValue(meta.at("storage_offset"))}};
+  for (size_t axis = 0; axis < meta.at("sizes").size(); ++axis) {
+    const int64_t extent = std::clamp<int64_t>(ExampleValue(meta["sizes"][axis]), 0, INT32_MAX);
+    const int64_t stride = std::clamp<int64_t>(ExampleValue(meta.at("strides").at(axis)), 0, INT32_MAX);
+    if (extent == 1) continue;
+    if (runs.size() > 1 && runs.back().second == extent * stride) {
+      runs.back() = {std::min<int64_t>(runs.back().first * extent, INT32_MAX), stride};
+    } else {
+      runs.emplace_back(extent, stride);
+    }
+  }
+  return runs;
+}
+
 }  // namespace
 
-aten::ResultType Scope::RecordedType(const std::string& name) const {
+void ThrowChangesState() {
+  throw Error("it changes its own state when it runs; call eval() on the model first, or pass the state in and out");
+}
+
+TensorType Scope::RecordedType(const std::string& name) const {
   const Json& meta = graph_.at("tensor_values").at(name);
-  aten::ResultType recorded = {{}, ScalarTypeOf(meta.at("dtype")).held_as};
+  TensorType recorded = {{}, ScalarTypeOf(meta.at("dtype")).held_as};
   for (const Json& size : meta.at("sizes")) {
-    recorded.shape.push_back(
-        static_cast<int>(std::clamp<int64_t>(size.value("as_int", int64_t{-1}), -1, INT32_MAX)));
+    int64_t extent = size.value("as_int", int64_t{-1});
+    if (size.contains("as_expr")) {
+      const auto known = open_extents_.find(size["as_expr"].at("expr_str"));
+      if (known != open_extents_.end()) extent = known->second;
+    }
+    recorded.shape.push_back(static_cast<int>(std::clamp<int64_t>(extent, -1, INT32_MAX)));
   }
   return recorded;
 }
 
-void Scope::Define(const std::string& name, OptionalValue value) {
-  tensors_[name] =
-      std::make_shared<Binding>(Binding{std::move(value), std::make_shared<int>(0), 0});
+aten::Placement Scope::RecordedPlacement(const std::string& name) const {
+  const Json& meta = graph_.at("tensor_values").at(name);
+  aten::Placement placement = {{}, ExampleValue(meta.at("storage_offset"))};
+  for (const Json& stride : meta.at("strides")) placement.strides.push_back(ExampleValue(stride));
+  return placement;
 }
 
-void Scope::DefineView(const std::string& name, const Value& value, const std::string& base) {
-  const Binding& shared = Find(base);
-  tensors_[name] = std::make_shared<Binding>(Binding{value, shared.writes, *shared.writes});
+bool Scope::LieAlike(const std::string& a, const std::string& b) const {
+  const Json& metas = graph_.at("tensor_values");
+  return metas.at(a).at("dtype") == metas.at(b).at("dtype") && Runs(metas[a]) == Runs(metas[b]);
+}
+
+Scope::Binding& Scope::Bind(const std::string& name, Binding binding) {
+  const Json& sizes = graph_.at("tensor_values").at(name).at("sizes");
+  for (int axis = 0; binding.value && axis < binding.value->rank(); ++axis) {
+    if (sizes.at(axis).contains("as_expr"))
+      open_extents_.emplace(sizes[axis]["as_expr"].at("expr_str"), binding.value->size(axis));
+  }
+  tensors_[name] = &bindings_->emplace_back(std::move(binding));
+  return *tensors_[name];
+}
+
+void Scope::Define(const std::string& name, OptionalValue value) { Bind(name, {std::move(value)}); }
+
+void Scope::DefineState(const std::string& name, const Value& value) { Bind(name, {value}).memory->is_state = true; }
+
+void Scope::DefineView(const std::string& name, const Value& value, const std::string& base, View view) {
+  Binding& shared = Find(base);
+  Bind(name, {value, shared.memory, shared.memory->writes, &shared, std::move(view)});
 }
 
 void Scope::Overwrite(const std::string& target, const std::string& name, const Value& value) {
-  Adopt(name, *this, target);
-  Binding& binding = *tensors_[name];
-  binding.value = value;
-  binding.writes_seen = ++*binding.writes;
+  Binding& binding = Find(target);
+  if (binding.memory->is_state) ThrowChangesState();
+  binding.Write(value);
+  tensors_[name] = &binding;
 }
 
 void Scope::Adopt(const std::string& name, const Scope& other, const std::string& other_name) {
-  (void)other.Find(other_name);
-  tensors_[name] = std::shared_ptr(other.tensors_.at(other_name));
+  tensors_[name] = &other.Find(other_name);
+  open_extents_.insert(other.open_extents_.begin(), other.open_extents_.end());
 }
 
-const Scope::Binding& Scope::Find(const std::string& name) const {
+Value Scope::Binding::Read() {
+  if (base != nullptr && writes_seen != memory->writes) value = view(base->Read());
+  writes_seen = memory->writes;
+  if (!value) throw Error("it reads a secondary result that is not supported");
+  return *value;
+}
+
+void Scope::Binding::Write(const Value& new_value) {
+  if (base != nullptr) {
+    base->Write(WriteThrough(base->Read(), view, new_value));
+  } else {
+    ++memory->writes;
+  }
+  value = new_value;
+  writes_seen = memory->writes;
+}
+
+Scope::Binding& Scope::Find(const std::string& name) const {
   const auto found = tensors_.find(name);
   if (found == tensors_.end()) throw Error("'{}' is read before it is defined", name);
   return *found->second;
 }
 
-Value Scope::Tensor(const std::string& name) const {
-  const Binding& binding = Find(name);
-  if (!binding.value) throw Error("it reads '{}', a secondary result that is not supported", name);
-  if (binding.writes_seen != *binding.writes) {
-    throw Error(
-        "it reads '{}' after a write through another view; call run_decompositions({{}}) on the "
-        "exported program before saving it",
-        name);
-  }
-  return *binding.value;
-}
+Value Scope::Tensor(const std::string& name) const { return Find(name).Read(); }
 
 // One element of an argument. The export wraps it in objects that say what kind it is.
 void Scope::ReadItem(const Json& item, bool names_tensor, aten::Argument& argument) const {
@@ -86,9 +146,9 @@ void Scope::ReadItem(const Json& item, bool names_tensor, aten::Argument& argume
     argument.tensors.emplace_back(Tensor(item.front()));
   } else if (kind == "as_name") {
     const auto number = numbers_.find(item.front());
-    if (number == numbers_.end())
-      throw Error("argument '{}' depends on the values in a tensor", argument.name);
-    argument.numbers.push_back(number->second);
+    if (number == numbers_.end() || (argument.is_list && !number->second.is_constant())) ThrowShapeDependsOnData();
+    if (!number->second.is_constant()) return argument.tensors.push_back(number->second);
+    argument.numbers.push_back(aten::AsNumbers(number->second).at(0));
   } else {
     ReadItem(item.front(), names_tensor, argument);
   }
@@ -99,7 +159,9 @@ aten::Argument Scope::ReadArgument(const std::string& name, const Json& argument
   if (!argument.is_object() || argument.size() != 1) throw Error("argument '{}' is damaged", name);
   const std::string& kind = argument.begin().key();
   const Json& content = argument.front();
-  if (kind == "as_none" || kind == "as_device") return result;
+  result.kind = kind;
+  if (kind == "as_tensor") result.placement = RecordedPlacement(content.at("name"));
+  if (kind == "as_none" || kind == "as_device" || kind == "as_layout" || kind == "as_memory_format") return result;
   if (kind == "as_string") {
     result.text = content.get<std::string>();
     return result;

@@ -6,6 +6,7 @@
 #include "op_registry/fixed_point.h"
 #include "op_registry/ops/families.h"
 #include "op_registry/quantize_values.h"
+#include "op_registry/array.h"
 
 namespace dpuforge::ops {
 namespace {
@@ -73,10 +74,43 @@ Kernel Fix(const xir::Op& op) {
   };
 }
 
+// A float that no int64 can hold becomes the most negative one, as on x86. Integers wrap.
+template <class To, class From>
+To Convert(From x) {
+  if constexpr (std::is_integral_v<To> && !std::is_integral_v<From>) {
+    return static_cast<To>(std::abs(x) < 0x1p63F ? static_cast<int64_t>(x) : INT64_MIN);
+  } else {
+    return static_cast<To>(x);
+  }
+}
+
+template <class From, class To>
+Kernel Converting(int64_t count, To (*convert)(From)) {
+  return [=](const Call& call) { std::transform(call.In<From>(), call.In<From>() + count, call.Out<To>(), convert); };
+}
+
+OpDef Cast() {
+  return {.type = "cast",
+          .doc = "Each element as `data_type`. Floats are rounded towards 0, and all but 0 is true.",
+          .layout = Layout::kAny,
+          .infer = [](const xir::Op& op) {
+            const xir::DataType type = xir::ParseDataType(op.attr<std::string>("data_type"));
+            if (type == xir::kFixed8) throw Error("it cannot quantize");
+            return TensorType{op.input().shape(), type};
+          },
+          .prepare = [](const xir::Op& op) {
+            const int64_t count = op.output().elements();
+            return DispatchType(op.input().data_type(), [&]<class From>(From) {
+              if (op.data_type() == xir::kBool) return Converting<From, uint8_t>(count, [](From x) -> uint8_t { return x != 0 ? 1 : 0; });
+              return DispatchType(op.data_type(), [&]<class To>(To) { return Converting(count, Convert<To, From>); });
+            });
+          }};
+}
+
 }  // namespace
 
 std::vector<OpDef> Conversions() {
-  return {Conversion("fix", "Rounds to the int8 grid at `fix_point`, and stays float.",
+  return {Cast(), Conversion("fix", "Rounds to the int8 grid at `fix_point`, and stays float.",
                      xir::kFloat32, xir::kFloat32, Fix),
           Conversion("float2fix", "Quantizes to int8 at `fix_point`.", xir::kFloat32, xir::kFixed8,
                      FloatToFix),

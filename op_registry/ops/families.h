@@ -4,12 +4,20 @@
 #include <vector>
 
 #include "op_registry/op_def.h"
+#include "op_registry/strides.h"
 
 namespace dpuforge::ops {
 
 std::vector<OpDef> Sources();
 std::vector<OpDef> Unary();
 std::vector<OpDef> Binary();
+std::vector<OpDef> Ternary();
+std::vector<OpDef> Slices();
+std::vector<OpDef> Indexing();
+std::vector<OpDef> Ordering();
+std::vector<OpDef> Normalizations();
+std::vector<OpDef> Sampling();
+std::vector<OpDef> Recurrent();
 std::vector<OpDef> Movement();
 std::vector<OpDef> Convolutions();
 std::vector<OpDef> Pools();
@@ -28,6 +36,11 @@ TensorType SameFloats(const xir::Op& op);
 
 // Throws Error unless every input has the type.
 void RequireType(const xir::Op& op, xir::DataType type);
+void RequireInputType(const xir::Op& op, size_t index, xir::DataType type);
+// Throws Error unless all inputs are float32, or all are int64. Importers cast narrower types.
+void RequireNumbers(const xir::Op& op);
+
+Kernel Copying(StridedCopy copy);
 
 // The `axis` attribute, in 0..rank-1 of the first input.
 int AxisOf(const xir::Op& op);

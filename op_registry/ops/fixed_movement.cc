@@ -1,4 +1,4 @@
-// The int8 operators that move or select elements.
+// Operators that move blocks of elements, and the int8 ones that select an element.
 #include <algorithm>
 
 #include "base/error.h"
@@ -6,21 +6,32 @@
 #include "op_registry/moves.h"
 #include "op_registry/ops/families.h"
 #include "op_registry/strides.h"
+#include "op_registry/array.h"
+#include <bit>
 
 namespace dpuforge::ops {
 namespace {
 
 TensorType InferMove(const xir::Op& op) {
-  RequireType(op, xir::kFixed8);
+  if (IsMove(op)) RequireType(op, xir::kFixed8);
+  if (op.type() == "pad") RequireType(op, xir::kFloat32);
   xir::Shape shape;
   for (int axis = 0; const int extent : MovesOf(op).shape) {
-    if (op.type() != "strided_slice-fix" || (op.attr("shrink_axis_mask", 0) >> axis++ & 1) == 0)
+    if (!op.type().starts_with("strided_slice") || (op.attr("shrink_axis_mask", 0) >> axis++ & 1) == 0)
       shape.push_back(extent);
   }
-  return {shape.empty() ? xir::Shape{1} : shape, xir::kFixed8};
+  return {shape.empty() ? xir::Shape{1} : shape, op.input().data_type()};
 }
 
-Kernel MoveKernel(const xir::Op& op) {
+float FloatFill(const xir::Op& op) {
+  const auto values = op.attr("constant_values", std::vector<float>());
+  const auto differs = [](float a, float b) { return std::bit_cast<int32_t>(a) != std::bit_cast<int32_t>(b); };
+  if (std::ranges::adjacent_find(values, differs) != values.end()) throw Error("its constant_values must all be the same");
+  return values.empty() ? 0 : values[0];
+}
+
+template <class T>
+Kernel Moving(const xir::Op& op) {
   struct Block {
     Walk walk;
     int64_t from;
@@ -43,24 +54,32 @@ Kernel MoveKernel(const xir::Op& op) {
     }
     blocks.push_back({{counts, {from_steps, to_steps}}, from, to});
   }
-  return [blocks, fill = moves.fill, shift = RescaleShift(op.input(), op),
+  std::optional<T> fill = moves.fill;
+  if (fill && op.type() == "pad") fill = static_cast<T>(FloatFill(op));
+  return [blocks, fill, shift = IsMove(op) ? RescaleShift(op.input(), op) : 0,
           count = op.output().elements()](const Call& call) {
-    if (fill) std::fill_n(call.Out<int8_t>(), count, *fill);
+    if (fill) std::fill_n(call.Out<T>(), count, *fill);
     for (const Block& block : blocks) {
       const int64_t length = block.walk.run_length();
       const Walk::Offsets steps = block.walk.run_steps();
       block.walk.ForEachRun([&](int64_t /*position*/, const Walk::Offsets& at) {
-        const int8_t* in = call.In<int8_t>() + block.from + at[0];
-        int8_t* out = call.Out<int8_t>() + block.to + at[1];
+        const T* in = call.In<T>() + block.from + at[0];
+T* out = call.Out<T>() + block.to + at[1];
         if (shift == 0 && steps[0] == 1 && steps[1] == 1) {
           std::copy_n(in, length, out);
           return;
         }
-        for (int64_t i = 0; i < length; ++i)
-          out[i * steps[1]] = dpu::Requantize(in[i * steps[0]], shift);
+        for (int64_t i = 0; i < length; ++i) {
+          const T x = in[i * steps[0]];
+          out[i * steps[1]] = shift == 0 ? x : dpu::Requantize(static_cast<int64_t>(x), shift);
+        }
       });
     }
   };
+}
+
+Kernel MoveKernel(const xir::Op& op) {
+  return DispatchType(op.data_type(), [&]<class T>(T) { return Moving<T>(op); });
 }
 
 OpDef MoveOp(const char* type, const char* doc, bool in_xir = true) {
@@ -70,6 +89,13 @@ OpDef MoveOp(const char* type, const char* doc, bool in_xir = true) {
           .in_xir = in_xir,
           .infer = InferMove,
           .prepare = MoveKernel};
+}
+
+OpDef AxisMoveOp(const char* type, const char* doc, std::vector<std::string_view> per_axis_attrs) {
+  OpDef def = MoveOp(type, doc);
+  def.layout = Layout::kAxes;
+  def.per_axis_attrs = std::move(per_axis_attrs);
+  return def;
 }
 
 TensorType InferSelection(const xir::Op& op) {
@@ -107,11 +133,14 @@ OpDef SelectionOp(const char* type, const char* doc) {
 }  // namespace
 
 std::vector<OpDef> FixedMovement() {
-  return {MoveOp("strided_slice-fix", "An int8 slice by `begin`, `end` and `strides`.", false),
+  return {AxisMoveOp("strided_slice", "A slice by `begin`, `end` and `strides`, as in Python.", {"begin", "end", "strides"}),
+          AxisMoveOp("pad", "Pads each axis by its pair in `paddings`, in a `mode`.", {"paddings"}),
+          MoveOp("pixel-shuffle", "Depth to space by `scale` in PyTorch's order, or without `upscale` the reverse."),
+          MoveOp("strided_slice-fix", "An int8 slice by `begin`, `end` and `strides`.", false),
           MoveOp("pad-fix", "Pads by `paddings`: CONSTANT, SYMMETRIC or REFLECT."),
           MoveOp("tile-fix", "Space to depth by `stride`, or with `reverse` depth to space."),
-          MoveOp("reorg-fix", "The same by `scale`, in Darknet's order."),
-          MoveOp("pixel-shuffle-fix", "The same in PyTorch's order; `upscale` enlarges the map."),
+          MoveOp("reorg-fix", "Space to depth by `scale`, in Darknet's order."),
+          MoveOp("pixel-shuffle-fix", "`pixel-shuffle` in int8."),
           SelectionOp("argmax-fix", "The first index of the maximum along `axis`, of at most 128."),
           SelectionOp("reduction_max-fix", "The int8 maximum along the one axis in `axis`.")};
 }

@@ -11,10 +11,6 @@
 namespace dpuforge::ops {
 namespace {
 
-Kernel Copying(StridedCopy copy) {
-  return [copy = std::move(copy)](const Call& call) { copy(call.inputs[0], call.output); };
-}
-
 OpDef Identity(const char* type, const char* doc) {
   return {.type = type, .doc = doc, .in_xir = true, .infer = SameAsInput};
 }

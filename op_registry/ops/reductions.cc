@@ -1,13 +1,25 @@
 // Operators that combine the elements along some axes.
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
-#include "op_registry/ops/families.h"
+#include "op_registry/ops/numbers.h"
 #include "op_registry/strides.h"
 
 namespace dpuforge::ops {
 namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// Floats are combined in double, so that the order of a long sum hardly matters.
+template <class T>
+using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
+
+// Infinity stands for the end of an integer's range.
+template <class T>
+Total<T> Start(double start) {
+  if (std::is_integral_v<T> && std::isinf(start)) return start < 0 ? INT64_MIN : INT64_MAX;
+  return static_cast<Total<T>>(start);
+}
 
 // The input's shape with the reduced axes set to `extent`.
 xir::Shape MarkReduced(const xir::Op& op, int extent) {
@@ -18,77 +30,84 @@ xir::Shape MarkReduced(const xir::Op& op, int extent) {
 }
 
 TensorType InferReduction(const xir::Op& op) {
-  RequireType(op, xir::kFloat32);
+  RequireNumbers(op);
   xir::Shape shape = MarkReduced(op, op.attr("keep_dims", false) ? 1 : 0);
   std::erase(shape, 0);
-  return {shape.empty() ? xir::Shape{1} : shape, xir::kFloat32};
+  return {shape.empty() ? xir::Shape{1} : shape, op.input().data_type()};
+}
+
+template <class T, class Combine>
+Kernel Reducing(const xir::Op& op, Total<T> start) {
+  const xir::Shape& input = op.input().shape();
+  const Walk walk(input, {BroadcastStrides(MarkReduced(op, 1), input)});
+  const int64_t count = op.output().elements();
+  const int64_t divisor = op.type() == "reduction_mean" ? op.input().output().elements() / count : 1;
+  return [=](const Call& call) {
+    thread_local std::vector<Total<T>> totals;
+    totals.assign(count, start);
+    walk.ForEachRun([&](int64_t position, const Walk::Offsets& at) {
+      Total<T>* total = &totals[at[0]];
+      const T* in = call.In<T>() + position;
+      const int64_t step = walk.run_steps()[0];
+      for (int64_t i = 0, length = walk.run_length(); i < length; ++i)
+        total[i * step] = Combine()(total[i * step], Total<T>{in[i]});
+    });
+    std::ranges::transform(totals, call.Out<T>(), [&](Total<T> total) {
+      return static_cast<T>(total / static_cast<Total<T>>(divisor));
+    });
+  };
 }
 
 template <class Combine>
-OpDef Reduction(const char* type, const char* doc, double start, Combine combine,
-                bool divide = false) {
+OpDef Reduction(const char* type, const char* what, double start, bool in_xir = true) {
   return {.type = type,
-          .doc = doc,
+          .doc = fmt::format("The {} over the axes in `axis`.", what),
           .layout = Layout::kAxes,
-          .in_xir = true,
+          .in_xir = in_xir,
           .infer = InferReduction,
-          .prepare = [=](const xir::Op& op) -> Kernel {
-            const xir::Shape& input = op.input().shape();
-            const Walk walk(input, {BroadcastStrides(MarkReduced(op, 1), input)});
-            const int64_t count = op.output().elements();
-            const int64_t divisor = divide ? op.input().output().elements() / count : 1;
-            return [=](const Call& call) {
-              std::vector<double> values(count, start);
-              walk.ForEachRun([&](int64_t position, const Walk::Offsets& at) {
-                for (int64_t i = 0; i < walk.run_length(); ++i) {
-                  double& value = values[at[0] + i * walk.run_steps()[0]];
-                  value = combine(value, call.In<float>()[position + i]);
-                }
-              });
-              std::ranges::transform(values, call.Out<float>(),
-                                     [&](double v) { return v / static_cast<double>(divisor); });
-            };
+          .prepare = [start](const xir::Op& op) {
+            return DispatchNumber(op, [&]<class T>(T) { return Reducing<T, Combine>(op, Start<T>(start)); });
           }};
 }
 
-OpDef Softmax() {
-  return {.type = "softmax",
-          .doc = "exp(x), scaled to sum to 1 along `axis`.",
+template <class Combine>
+OpDef Scan(const char* type, const char* what, double start) {
+  return {.type = type,
+          .doc = fmt::format("The running {} along `axis`.", what),
           .layout = Layout::kAxes,
-          .in_xir = true,
           .infer =
               [](const xir::Op& op) {
+                RequireNumbers(op);
                 AxisOf(op);
-                return SameFloats(op);
+                return SameAsInput(op);
               },
-          .prepare = [](const xir::Op& op) -> Kernel {
-            return [split = AxisSplit(op.shape(), AxisOf(op))](const Call& call) {
-              const int64_t end = split.extent * split.inner;
-              for (int64_t line = 0; line < split.outer * split.inner; ++line) {
-                const int64_t first = line / split.inner * end + line % split.inner;
-                const float* in = call.In<float>() + first;
-                float* out = call.Out<float>() + first;
-                float largest = in[0];
-                for (int64_t i = 0; i < end; i += split.inner) largest = std::max(largest, in[i]);
-                double sum = 0;
-                for (int64_t i = 0; i < end; i += split.inner)
-                  sum += out[i] = std::exp(in[i] - largest);
-                for (int64_t i = 0; i < end; i += split.inner)
-                  out[i] = static_cast<float>(out[i] / sum);
-              }
-            };
+          .prepare = [start](const xir::Op& op) {
+            return DispatchNumber(op, [&]<class T>(T) -> Kernel {
+              return [start, split = AxisSplit(op.shape(), AxisOf(op))](const Call& call) {
+                for (int64_t line = 0; line < split.lines(); ++line) {
+                  Total<T> total = Start<T>(start);
+                  for (int64_t i = 0, at = split.First(line); i < split.extent; ++i, at += split.inner) {
+                    total = Combine()(total, Total<T>{call.In<T>()[at]});
+                    call.Out<T>()[at] = static_cast<T>(total);
+                  }
+                }
+              };
+            });
           }};
 }
 
 }  // namespace
 
 std::vector<OpDef> Reductions() {
-  return {Reduction("reduction_sum", "The sum over the axes in `axis`.", 0, std::plus<>()),
-          Reduction("reduction_mean", "The mean over the axes in `axis`.", 0, std::plus<>(), true),
-          Reduction("reduction_max", "The maximum over the axes in `axis`.",
-                    -std::numeric_limits<double>::infinity(),
-                    [](double best, double x) { return x > best || std::isnan(x) ? x : best; }),
-          Softmax()};
+  return {Reduction<Plus>("reduction_sum", "sum", 0),
+          Reduction<Plus>("reduction_mean", "mean", 0),
+          Reduction<Times>("reduction_product", "product", 1),
+          Reduction<Larger>("reduction_max", "maximum", -kInfinity),
+          Reduction<Smaller>("reduction_min", "minimum", kInfinity, false),
+          Scan<Plus>("cumulative-sum", "sum", 0),
+          Scan<Times>("cumulative-product", "product", 1),
+          Scan<Larger>("cumulative-max", "maximum", -kInfinity),
+          Scan<Smaller>("cumulative-min", "minimum", kInfinity)};
 }
 
 }  // namespace dpuforge::ops

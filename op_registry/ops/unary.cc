@@ -1,7 +1,8 @@
-// Functions of one element.
+// Functions of one float element.
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "op_registry/ops/families.h"
 
@@ -15,6 +16,13 @@ constexpr bool kInXir = true;
 float Clamp(float x, float low, float high) { return std::min(std::max(x, low), high); }
 float HardSigmoid(float x) { return Clamp(x + 3, 0, 6) / 6; }
 float Sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
+float Softplus(float x) { return x > 20 ? x : std::log1p(std::exp(x)); }
+float Gelu(float x) { return x / 2 * (1 + std::erf(x / std::numbers::sqrt2_v<float>)); }
+
+float GeluByTanh(float x) {
+  constexpr float kSlope = std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
+  return x / 2 * (1 + std::tanh(kSlope * (x + 0.044715F * x * x * x)));
+}
 
 // `make` reads an op's attributes and returns the function.
 template <class Make>
@@ -32,24 +40,34 @@ OpDef Configured(const char* type, const char* doc, bool in_xir, Make make) {
           }};
 }
 
+// For a function so cheap that its loop should be vectorised.
 template <class Function>
-OpDef Plain(const char* type, const char* doc, bool in_xir, Function function) {
+OpDef Inlined(const char* type, const char* doc, bool in_xir, Function function) {
   return Configured(type, doc, in_xir, [function](const xir::Op&) { return function; });
 }
 
-}  // namespace
+OpDef Called(const char* type, const char* doc, float (*function)(float), bool in_xir = false) {
+  return Inlined(type, doc, in_xir, function);
+}
 
-std::vector<OpDef> Unary() {
+std::vector<OpDef> Activations() {
   return {
-      Plain("relu", "max(x, 0).", kInXir, [](float x) { return std::max(x, 0.0F); }),
-      Plain("relu6", "x limited to [0, 6].", kInXir, [](float x) { return Clamp(x, 0, 6); }),
-      Plain("hard-sigmoid", "relu6(x + 3) / 6.", kInXir, [](float x) { return HardSigmoid(x); }),
-      Plain("hard-swish", "x * hard-sigmoid(x).", kInXir,
-            [](float x) { return x * HardSigmoid(x); }),
-      Plain("sigmoid", "1 / (1 + exp(-x)).", kInXir, [](float x) { return Sigmoid(x); }),
-      Plain("swish", "x * sigmoid(x), also called SiLU.", kInXir,
-            [](float x) { return x * Sigmoid(x); }),
-      Plain("tanh", "The hyperbolic tangent.", kInXir, [](float x) { return std::tanh(x); }),
+      Inlined("relu", "max(x, 0).", kInXir, [](float x) { return std::max(x, 0.0F); }),
+      Inlined("relu6", "x limited to [0, 6].", kInXir, [](float x) { return Clamp(x, 0, 6); }),
+      Inlined("hard-sigmoid", "relu6(x + 3) / 6.", kInXir, [](float x) { return HardSigmoid(x); }),
+      Inlined("hard-swish", "x * hard-sigmoid(x).", kInXir,
+              [](float x) { return x * HardSigmoid(x); }),
+      Called("sigmoid", "1 / (1 + exp(-x)).", Sigmoid, kInXir),
+      Called("swish", "x * sigmoid(x), also called SiLU.", [](float x) { return x * Sigmoid(x); }, kInXir),
+      Called("tanh", "The hyperbolic tangent.", tanhf, kInXir),
+      Called("gelu", "x times the normal distribution function of x.", Gelu, kInXir),
+      Called("gelu-tanh", "The approximation of `gelu` through tanh.", GeluByTanh),
+      Called("softplus", "log(1 + exp(x)).", Softplus),
+      Called("mish", "x * tanh(softplus(x)).", [](float x) { return x * std::tanh(Softplus(x)); }),
+      Configured("elu", "x, or `alpha` * (exp(x) - 1) below 0.", kInXir,
+                 [](const xir::Op& op) {
+                   return [gain = op.attr("alpha", 1.0F)](float x) { return x > 0 ? x : gain * std::expm1(x); };
+                 }),
       Configured("leaky-relu", "x, or `alpha` * x below 0.", kInXir,
                  [](const xir::Op& op) {
                    return
@@ -61,6 +79,41 @@ std::vector<OpDef> Unary() {
                               float x) { return Clamp(x, low, high); };
                  }),
   };
+}
+
+}  // namespace
+
+std::vector<OpDef> Unary() {
+  std::vector<OpDef> defs = {
+      Called("abs", "The magnitude.", fabsf),
+      Called("neg", "-x.", [](float x) { return -x; }, kInXir),
+      Called("floor", "Rounds down.", floorf),
+      Called("ceil", "Rounds up.", ceilf),
+      Called("trunc", "Rounds towards 0.", truncf),
+      Called("round", "Rounds to the nearest whole number, ties to even.", nearbyintf),
+      Called("sqrt", "The square root.", sqrtf),
+      Called("exp", "e to the power x.", expf, kInXir),
+      Called("expm1", "exp(x) - 1.", expm1f),
+      Called("log", "The natural logarithm.", logf),
+      Called("log1p", "log(1 + x).", log1pf),
+      Called("log2", "The logarithm to base 2.", log2f),
+      Called("log10", "The logarithm to base 10.", log10f),
+      Called("sin", "The sine.", sinf),
+      Called("cos", "The cosine.", cosf),
+      Called("tan", "The tangent.", tanf),
+      Called("asin", "The inverse sine.", asinf),
+      Called("acos", "The inverse cosine.", acosf),
+      Called("atan", "The inverse tangent.", atanf),
+      Called("sinh", "The hyperbolic sine.", sinhf),
+      Called("cosh", "The hyperbolic cosine.", coshf),
+      Called("asinh", "The inverse hyperbolic sine.", asinhf),
+      Called("acosh", "The inverse hyperbolic cosine.", acoshf),
+      Called("atanh", "The inverse hyperbolic tangent.", atanhf),
+      Called("erf", "The error function.", erff),
+      Called("erfc", "1 - erf(x).", erfcf),
+  };
+  std::ranges::move(Activations(), std::back_inserter(defs));
+  return defs;
 }
 
 }  // namespace dpuforge::ops

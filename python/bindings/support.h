@@ -16,6 +16,7 @@ auto WithoutGil(const Body& body) {
 // Paths arrive as bytes, as the file system has them.
 inline std::string Path(const nanobind::bytes& path) { return {path.c_str(), path.size()}; }
 
+void BindCustomOps(nanobind::module_& module);
 void BindSession(nanobind::module_& module);
 
 }  // namespace dpuforge::python

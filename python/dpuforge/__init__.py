@@ -1,8 +1,10 @@
 """Takes a neural network to an AMD/Xilinx DPU: quantizer, compiler, simulator and runtime."""
 
+from dpuforge._check_kernel import check_custom_op
 from dpuforge._compile import CompileReport, CpuPlacement, SubgraphReport, compile
 from dpuforge._core import Error
 from dpuforge._core import version as __version__
+from dpuforge._custom import load_plugin, register_custom_op
 from dpuforge._models import convert
 from dpuforge._quantize import quantize
 from dpuforge._session import Session
@@ -15,8 +17,11 @@ __all__ = [
     "Session",
     "SubgraphReport",
     "__version__",
+    "check_custom_op",
     "compile",
     "convert",
+    "load_plugin",
     "quantize",
+    "register_custom_op",
     "torch_quantizer",
 ]

@@ -1,6 +1,7 @@
 """Compiles a quantized model."""
 
 import json
+import warnings
 from dataclasses import dataclass, field
 
 from dpuforge import _core, _paths
@@ -24,6 +25,7 @@ class CpuPlacement:
     type: str
     source: str
     reason: str
+    remedy: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class CompileReport:
     cpu_ops: list[CpuPlacement]
     unseen_modes: list[str]
     summary: str = field(repr=False)
+    warnings: list[str] = field(default_factory=list)
 
     def __str__(self) -> str:
         return self.summary
@@ -60,4 +63,6 @@ def compile(
     fields = json.loads(text)
     fields["dpu_subgraphs"] = [SubgraphReport(**item) for item in fields["dpu_subgraphs"]]
     fields["cpu_ops"] = [CpuPlacement(**item) for item in fields["cpu_ops"]]
+    for message in fields["warnings"]:
+        warnings.warn(message, stacklevel=2)
     return CompileReport(**fields, summary=summary.rstrip())

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import sys
 import traceback
 import warnings
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from torch.utils import _pytree as pytree
 
 from dpuforge import _core
 from dpuforge._core import Error
+from dpuforge._custom import REGISTRATIONS
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
 
@@ -39,7 +41,9 @@ def _evaluating(module: torch.nn.Module) -> Iterator[None]:
 
 
 def _samples(call: Call, start: int, stop: int) -> Call:
-    sliced: Call = pytree.tree_map_only(torch.Tensor, lambda x: x[start:stop].clone(), call)
+    sliced: Call = pytree.tree_map_only(
+        torch.Tensor, lambda x: (x[start:stop] if x.ndim else x).clone(), call
+    )
     return sliced
 
 
@@ -66,12 +70,11 @@ def _is_batch(module: torch.nn.Module, call: Call) -> bool:
 
 
 def _decompositions() -> Any:
-    """Operators that the importer knows stay whole; the others break down to core ATen."""
+    """Operators that the importer or the user knows stay whole; the others break down to core ATen."""
     table = torch.export.default_decompositions()
-    for name in _core.known_aten_operators():
-        packet, overload = name.split(".")
-        operator = getattr(getattr(torch.ops.aten, packet, None), overload, None)
-        if operator is not None and operator in table:
+    kept = {f"aten::{name.removesuffix('.default')}" for name in _core.known_aten_operators()}
+    for operator in list(table.keys()):
+        if operator.name() in kept or operator.name().split(".")[0] in REGISTRATIONS:
             table.pop(operator)
     return table
 
@@ -91,6 +94,10 @@ def _capture(module: torch.nn.Module, call: Call) -> torch.export.ExportedProgra
     with _evaluating(module):
         # A tensor that is passed twice would be traced as one input.
         call = pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(), call)
+        if REGISTRATIONS:  # A custom operator remembers the shapes that real data gives it.
+            with torch.no_grad():
+                args, kwargs = _samples(call, 0, sys.maxsize)
+                module(*args, **kwargs)
         return torch.export.export(
             module, *(_samples(call, 0, 1) if _is_batch(module, call) else call)
         )
@@ -116,6 +123,7 @@ def export(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exporte
         cause = str(error).strip().split("\n")[0]
         raise Error(
             f"PyTorch cannot export {name}{_user_line(error)}: {cause}. Check the example inputs; "
-            "if the code there depends on the values in a tensor, cut the model before it"
+            "if the code there depends on the values in a tensor, cut the model before it, "
+            "or wrap that code with dpuforge.register_custom_op"
         ) from error
     return Exported(_core.import_pt2(archive.getvalue(), name), program.call_spec.out_spec)

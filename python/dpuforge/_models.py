@@ -24,7 +24,8 @@ def as_arguments(inputs: Any) -> tuple[Any, ...]:
 
 def load_float_graph(model: Model, inputs: Any, kwargs: Mapping[str, Any] | None) -> _core.Graph:
     if isinstance(model, str | os.PathLike):
-        return _core.import_file(os.fsencode(model))
+        shapes = [list(getattr(x, "shape", ())) for x in as_arguments(inputs)]
+        return _core.import_file(os.fsencode(model), shapes)
     if not any(kind.__module__.startswith("torch.") for kind in type(model).__mro__):
         raise Error(
             f"model must be a torch.nn.Module or the path of a model, not {type(model).__name__}"
@@ -43,8 +44,8 @@ def convert(
 ) -> None:
     """Writes `model` as a float xmodel.
 
-    `model` is a `torch.nn.Module`, or the path of a .pt2 or float .xmodel file. A file needs no
-    `example_inputs`; pass `None`.
+    `model` is a `torch.nn.Module`, or the path of a .pt2, .onnx or float .xmodel file. A file
+    needs no `example_inputs`, so pass `None`, unless it is an ONNX model that leaves sizes open.
     """
     path = _paths.output_path(output, model)
     load_float_graph(model, example_inputs, example_kwargs).save(path)

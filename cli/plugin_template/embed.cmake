@@ -1,0 +1,12 @@
+# Writes plugin_template.cc, which holds the files of a new plugin project as strings.
+set(plugin_files "")
+foreach(path CMakeLists.txt README.md kernel.cc include/dpuforge/plugin.h)
+  set(source ${CMAKE_CURRENT_LIST_DIR}/${path}.in)
+  if(path MATCHES "plugin.h$")
+    set(source ${PROJECT_SOURCE_DIR}/op_registry/custom/plugin.h)
+  endif()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  file(READ ${source} text)
+  string(APPEND plugin_files "{\"${path}\", R\"file(${text})file\"},\n")
+endforeach()
+configure_file(${CMAKE_CURRENT_LIST_DIR}/files.cc.in plugin_template.cc @ONLY)

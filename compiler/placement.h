@@ -1,0 +1,16 @@
+// Tells the user what stays on the CPU, why, and what would change that.
+#pragma once
+
+#include "compiler/report.h"
+#include "dpu/target.h"
+#include "xir/graph.h"
+
+namespace dpuforge::compiler {
+
+// Conversions and reshapes do not count.
+[[nodiscard]] bool Computes(const xir::Op& op);
+
+// Fills `cpu_ops` and `warnings`. `graph` has been through `LowerToIntegers`.
+void ReportPlacements(const xir::Graph& graph, const dpu::Target& target, Report& report);
+
+}  // namespace dpuforge::compiler

@@ -1,0 +1,13 @@
+// A call of an operator that has no import rule.
+#pragma once
+
+#include "frontend/algebra/value.h"
+#include "op_registry/custom/custom_call.h"
+
+namespace dpuforge::frontend {
+
+// `call` need not list its inputs. A result with a negative extent is one that the source model
+// does not record; the user's shape rule must then give it.
+[[nodiscard]] Values CallCustom(Builder& builder, CustomCall call, const Values& inputs);
+
+}  // namespace dpuforge::frontend

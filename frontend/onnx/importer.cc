@@ -1,0 +1,72 @@
+#include <algorithm>
+#include <unordered_set>
+
+
+#include "base/text.h"
+#include "frontend/algebra/ports.h"
+#include "frontend/import.h"
+#include "frontend/onnx/graph_reader.h"
+#include "op_registry/signature.h"
+#include "passes/passes.h"
+
+namespace dpuforge::frontend {
+namespace {
+
+std::string NumpyType(const ::onnx::ValueInfoProto& info) {
+  const std::string_view type = onnx::ElementTypeOf(info.type().tensor_type().elem_type()).numpy_name;
+  return std::string(type == "bfloat16" ? "float32" : type);  // NumPy lacks it.
+}
+
+bool NamesBatch(const std::string& name) {
+  const std::string lower = ToLower(name);
+  return lower.size() <= 1 || lower.find("batch") != std::string::npos || lower.starts_with("unk") || lower == "none";
+}
+
+// An open batch size becomes 1. Any other open extent must be given.
+Shape FixedShape(const ::onnx::ValueInfoProto& input, const Shape* given) {
+  Shape shape = onnx::RecordedType(input).shape;
+  const auto& dims = input.type().tensor_type().shape().dim();
+  if (dims.empty() && !shape.empty() && given != nullptr) return *given;
+  const bool usable = given != nullptr && given->size() == shape.size();
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    if (shape[axis] > 0) continue;
+    const bool batch = axis == 0 && !dims.empty() && (!usable || NamesBatch(dims[0].dim_param()));
+    if (!batch && !usable) {
+      throw Error("input '{}' has no fixed size on axis {}; give example inputs, or --input_shape such as 1x3x224x224", input.name(), axis);
+    }
+    shape[axis] = batch ? 1 : (*given)[axis];
+  }
+  return shape;
+}
+
+}  // namespace
+
+xir::Graph ImportOnnx(const std::string& bytes, const std::string& path, const std::string& name, const ImportOptions& options) {
+  ::onnx::ModelProto model;
+  if (!model.ParseFromString(bytes) || !model.has_graph())
+    throw Error("it is not an ONNX model, or it is damaged or cut short");
+  xir::Graph graph(name);
+  Builder builder(graph, Origin{"model"});
+  onnx::GraphReader reader(model, path, builder);
+
+  std::unordered_set<std::string> stored;  // Old models list their initializers as inputs too.
+  for (const auto& tensor : model.graph().initializer()) stored.insert(tensor.name());
+  size_t inputs = 0;
+  for (const auto& input : model.graph().input()) {
+    if (stored.contains(input.name())) continue;
+    const Shape shape = FixedShape(input, inputs < options.input_shapes.size() ? &options.input_shapes[inputs] : nullptr);
+    const Port port = {.name = ValidUtf8(input.name()), .shape = shape, .dtype = NumpyType(input)};
+    reader.Define(input.name(), AddInput(builder, static_cast<int>(inputs++), port, onnx::RecordedType(input).type));
+  }
+  reader.Read(model.graph());
+  graph.attrs.Set(kSourceDigestAttr, reader.digest());
+  for (int index = 0; const auto& output : model.graph().output()) {
+    const Value value = reader.Tensor(output.name());
+    const bool typed = value.is_float() && output.type().tensor_type().elem_type() != 0;
+    AddResult(value, index++, ValidUtf8(output.name()), typed ? NumpyType(output) : NumpyName(value.type()));
+  }
+  passes::Optimize(graph);
+  return graph;
+}
+
+}  // namespace dpuforge::frontend

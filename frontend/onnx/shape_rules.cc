@@ -1,0 +1,197 @@
+// Constants, shapes and indexing. A shape is a constant, so arithmetic on it folds away.
+#include <algorithm>
+#include <cmath>
+
+#include "base/math.h"
+#include "frontend/algebra/indexing.h"
+#include "frontend/onnx/rules.h"
+
+namespace dpuforge::frontend::onnx {
+namespace {
+
+constexpr Typing kAsGiven = Typing::kAsGiven;
+
+Value List(const Node& n, const Wholes& values) { return Integers(n.builder, {static_cast<int>(values.size())}, values); }
+
+Results Literal(const Node& n) {
+  if (n.Has("value_int")) return Whole(n.builder, n.Int("value_int"));
+  if (n.Has("value_ints")) return List(n, n.WholeList("value_ints"));
+  if (n.Has("value_float")) return Scalar(n.builder, n.Real("value_float", 0));
+  if (const auto* reals = n.attrs.Find<std::vector<double>>("value_floats"))
+    return Floats(n.builder, {static_cast<int>(reals->size())}, {reals->begin(), reals->end()});
+  if (!n.tensors.contains("value")) throw Error("sparse and string constants are not supported");
+  return n.tensors.at("value");
+}
+
+Results Range(const Node& n) {
+  const auto number = [&](size_t index) { return NumbersOf(n.Input(index)).at(0); };
+  const double count = std::ceil((number(1) - number(0)) / number(2));
+  if (!(count < 1e18)) throw Error("its step does not lead to its end");
+  return Arange(n.builder, static_cast<int64_t>(std::max(count, 0.0))) * Reshape(n.Input(2), {}) + Reshape(n.x(), {});
+}
+
+Results Reshaping(const Node& n) {
+  Shape shape = n.IntList("shape", 1);
+  for (size_t i = 0; i < shape.size(); ++i) {
+    if (shape[i] == 0 && !n.Flag("allowzero")) shape[i] = n.x().shape().at(i);
+  }
+  return Reshape(n.x(), shape);
+}
+
+Results ToMatrix(const Node& n) {
+  const Value x = n.x();
+  const int64_t axis = n.Int("axis", 1);
+  const AxisSplit split(Unsqueeze(x, -1).shape(), axis == x.rank() ? x.rank() : x.Axis(axis));
+  return Reshape(x, {CheckedCount(split.outer), CheckedCount(split.extent * split.inner)});
+}
+
+Results AddAxes(const Node& n) {
+  Ints axes = n.IntList("axes", 1);
+  for (int& axis : axes) axis = NormalizeAxis(axis, n.x().rank() + static_cast<int>(axes.size()));
+  std::ranges::sort(axes);
+  Value x = n.x();
+  for (const int axis : axes) x = Unsqueeze(x, axis);
+  return x;
+}
+
+Results Transposing(const Node& n) {
+  Ints reversed = IdentityOrder(n.x().rank());
+  std::ranges::reverse(reversed);
+  return Permute(n.x(), n.Has("perm") ? n.IntList("perm") : reversed);
+}
+
+Results Slicing(const Node& n) {
+  const Wholes starts = n.WholeList("starts", 1);
+  const Wholes ends = n.WholeList("ends", 2);
+  const Wholes axes = n.WholeList("axes", 3);
+  const Wholes steps = n.WholeList("steps", 4);
+  Value x = n.x();
+  for (size_t i = 0; i < starts.size(); ++i) {
+    const int64_t axis = axes.empty() ? static_cast<int64_t>(i) : axes.at(i);
+    // Unlike Python's, a backward slice that starts before the first element starts at it.
+    x = Slice(x, axis, std::max<int64_t>(starts[i], -x.size(axis)), ends.at(i), steps.empty() ? 1 : steps.at(i));
+  }
+  return x;
+}
+
+Results Splitting(const Node& n) {
+  const int64_t axis = n.Int("axis", 0);
+  Ints sizes = n.IntList("split", 1);
+  if (!sizes.empty()) return Split(n.x(), axis, sizes);
+  const int count = std::max(static_cast<int>(n.output_count), 1);
+  for (int left = n.x().size(axis), size = CeilDiv(left, count); std::ssize(sizes) < count; left -= sizes.back()) sizes.push_back(std::min(size, left));
+  return Split(n.x(), axis, sizes);
+}
+
+Results Padding(const Node& n) {
+  const xir::Map<PadMode> modes = {{"constant", PadMode::kConstant}, {"reflect", PadMode::kReflect}, {"edge", PadMode::kReplicate}, {"wrap", PadMode::kCircular}};
+  const Value x = n.x();
+  const Ints listed = n.IntList("pads", 1);
+  const Ints axes = n.OptionalInput(3) ? n.IntList("axes", 3) : IdentityOrder(x.rank());
+  Ints pads(size_t{2} * x.rank());
+  for (size_t i = 0; i < 2 * axes.size(); ++i) pads.at(2 * x.Axis(axes[i % axes.size()]) + i / axes.size()) = listed.at(i);
+  const Value fill = n.OptionalInput(2).value_or(Scalar(n.builder, n.Real("value", 0)));
+  return Pad(x, pads, modes.at(n.Text("mode", "constant")), fill.empty() ? Whole(n.builder, 0) : fill);
+}
+
+Results CropOrPad(const Node& n) {
+  const Value x = n.x();
+  const Ints axes = n.Has("axes") ? n.IntList("axes") : IdentityOrder(x.rank());
+  const Ints sizes = n.IntList("shape", 1);
+  Ints pads(size_t{2} * x.rank());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int growth = CheckedCount(sizes.at(i)) - x.size(axes[i]);
+    pads.at(2 * x.Axis(axes[i])) = growth / 2;
+    pads.at(2 * x.Axis(axes[i]) + 1) = growth - growth / 2;
+  }
+  return Pad(x, pads, PadMode::kConstant, Whole(n.builder, 0));
+}
+
+// The last axis of the indices holds coordinates; the first `batch_dims` axes pair up with the data's.
+Subscripts Coordinates(const Node& n) {
+  const Values lists = Unbind(n.Input(1), -1);
+  Subscripts subscripts;
+  for (int axis = 0; axis < n.Int("batch_dims", 0); ++axis)
+    subscripts.emplace_back(Along(Arange(n.builder, n.x().size(axis)), lists.at(0), axis));
+  subscripts.insert(subscripts.end(), lists.begin(), lists.end());
+  return subscripts;
+}
+
+Results OneHot(const Node& n) {
+  const Value indices = Cast(n.x(), xir::kInt64);
+  const int64_t depth = WholesOf(n.Input(1)).at(0);
+  const Value wrapped = Unsqueeze(Where(indices < Whole(n.builder, 0), indices + Whole(n.builder, depth), indices), n.Int("axis", -1));
+  const Value hot = Equal(wrapped, Along(Arange(n.builder, depth), wrapped, n.Int("axis", -1)));
+  return Where(hot, Select(n.Input(2), 0, 1), Select(n.Input(2), 0, 0));
+}
+
+Results Eye(const Node& n) {
+  const Value rows = Unsqueeze(Arange(n.builder, n.x().size(0)), 1) + Whole(n.builder, n.Int("k", 0));
+  return Cast(Equal(rows, Arange(n.builder, n.x().size(1))), n.Has("dtype") ? ElementTypeOf(n.Int("dtype")).held_as : n.x().type());
+}
+
+Results ReverseSequence(const Node& n) {
+  const Value x = n.x();
+  const int64_t time = n.Int("time_axis", 0);
+  const Value steps = Along(Arange(n.builder, x.size(time)), x, time);
+  const Value lengths = Along(n.Input(1), x, n.Int("batch_axis", 1));
+  return Gather(x, time, Expand(Where(steps < lengths, lengths - steps - Whole(n.builder, 1), steps), x.shape()));
+}
+
+Results Dropout(const Node& n) {
+  const auto is_zero = [&](size_t index, bool if_absent) { return n.OptionalInput(index) ? AsNumber(n.Input(index)) == 0 : if_absent; };
+  if (!is_zero(2, true) && !is_zero(1, false)) throw Error("it was exported in training mode; call eval() on the model first");
+  if (n.output_count == 1) return n.x();
+  return {n.x(), Expand(Cast(Whole(n.builder, 1), xir::kBool), n.x().shape())};
+}
+
+}  // namespace
+
+std::vector<Rule> ShapeRules() {
+  return {
+      {"Identity", [](const Node& n) { return n.x(); }},
+      {"Dropout", Dropout},
+      {"Constant", Literal, kAsGiven},
+      {"ConstantOfShape", [](const Node& n) {
+         return Expand(n.tensors.contains("value") ? Reshape(n.tensors.at("value"), {}) : Scalar(n.builder, 0), n.IntList("shape", 0));
+       }, kAsGiven},
+      {"Range", Range},
+      {"EyeLike", Eye, kAsGiven},
+      {"Shape", [](const Node& n) {
+         const Shape shape = n.x().shape();
+         return Slice(List(n, {shape.begin(), shape.end()}), 0, n.Int("start", 0), n.Int("end", INT32_MAX));
+       }, kAsGiven},
+      {"Size", [](const Node& n) { return Whole(n.builder, n.x().elements()); }, kAsGiven},
+      {"Reshape", Reshaping},
+      {"Flatten", ToMatrix},
+      {"Squeeze", [](const Node& n) {
+         const bool listed = n.Has("axes") || n.OptionalInput(1);
+         return Squeeze(n.x(), listed ? n.IntList("axes", 1) : IdentityOrder(n.x().rank()));
+       }},
+      {"Unsqueeze", AddAxes},
+      {"Transpose", Transposing},
+      {"Expand", [](const Node& n) { return Expand(n.x(), n.IntList("shape", 1)); }},
+      {"Tile", [](const Node& n) { return Repeat(n.x(), n.IntList("repeats", 1)); }},
+      {"Concat", [](const Node& n) { return Concat(n.AllInputs(), n.Int("axis")); }},
+      {"Slice", Slicing},
+      {"Split", Splitting},
+      {"Pad", Padding},
+      {"CenterCropPad", CropOrPad},
+      {"DepthToSpace", [](const Node& n) { return DepthToSpace(n.x(), CheckedCount(n.Int("blocksize")), n.Text("mode", "DCR") == "CRD"); }},
+      {"SpaceToDepth", [](const Node& n) { return SpaceToDepth(n.x(), CheckedCount(n.Int("blocksize")), n.Text("mode", "DCR") == "CRD"); }},
+      {"Trilu", [](const Node& n) { return Triangle(n.x(), n.Flag("upper", true), Reshape(n.OptionalInput(1).value_or(Whole(n.builder, 0)), {})); }},
+      {"Gather", [](const Node& n) { return Take(n.x(), n.Int("axis", 0), n.Input(1)); }},
+      {"GatherElements", [](const Node& n) { return Gather(n.x(), n.Int("axis", 0), n.Input(1)); }},
+      {"GatherND", [](const Node& n) { return Index(n.x(), Coordinates(n)); }},
+      {"Scatter ScatterElements", [](const Node& n) { return Scatter(n.x(), n.Int("axis", 0), n.Input(1), n.Input(2), n.Text("reduction", "none")); }},
+      {"ScatterND", [](const Node& n) { return IndexPut(n.x(), Coordinates(n), n.Input(2), n.Text("reduction", "none")); }},
+      {"NonZero", [](const Node& n) { return SwapAxes(NonZero(n.x()), 0, 1); }, kAsGiven},
+      {"Compress", [](const Node& n) {
+         return Take(n.Has("axis") ? n.x() : Reshape(n.x(), {-1}), n.Int("axis", 0), Reshape(NonZero(n.Input(1)), {-1}));
+       }},
+      {"OneHot", OneHot, kAsGiven},
+      {"ReverseSequence", ReverseSequence},
+  };
+}
+
+}  // namespace dpuforge::frontend::onnx

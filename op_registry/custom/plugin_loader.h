@@ -1,0 +1,17 @@
+// Our side of the C interface in plugin.h.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "op_registry/custom/custom_ops.h"
+
+namespace dpuforge {
+
+// The library stays loaded, since kernels may outlive any owner.
+[[nodiscard]] std::vector<CustomOp> OpenPlugin(const std::string& path);
+
+// One of the `DPUFORGE_` element types.
+[[nodiscard]] int32_t PluginTypeCode(xir::DataType type);
+
+}  // namespace dpuforge
