@@ -1,14 +1,16 @@
 # Each target installs what it needs. The Python environment is the active one, or else .venv.
 VENV ?= $(or $(VIRTUAL_ENV),$(CURDIR)/.venv)
 JOBS ?= $(shell nproc)
+export DPUFORGE_SYSROOT ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/dpuforge/sysroot-arm64
 export PATH := $(VENV)/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
 INSTALL = python -m pip install --quiet --no-build-isolation --no-deps . -Cbuild-dir=build \
 	-Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache
+WITH_TESTS = -Ccmake.define.DPUFORGE_TESTS=ON -Ccmake.define.DPUFORGE_WERROR=ON
 CXX_FILES = $(shell git ls-files '*.cc' '*.h')
 
-.PHONY: demo test lint format benchmark
+.PHONY: demo test lint format benchmark benchmark-pipeline deb deb-arm64
 
 demo:
 	scripts/setup demo "$(VENV)"
@@ -17,7 +19,9 @@ demo:
 
 test:
 	scripts/setup test "$(VENV)"
-	$(INSTALL) -Ccmake.define.DPUFORGE_TESTS=ON -Ccmake.define.DPUFORGE_WERROR=ON
+	$(INSTALL) $(WITH_TESTS)
+	scripts/setup cross
+	scripts/package arm64 build/arm64-test build/arm64-test -DCMAKE_CXX_FLAGS_RELEASE=-O0
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure
 	python -m pytest
 
@@ -39,3 +43,17 @@ benchmark:
 	scripts/setup demo "$(VENV)"
 	$(INSTALL)
 	python benchmarks/host_vs_pytorch.py
+
+benchmark-pipeline:
+	scripts/setup test "$(VENV)"
+	$(INSTALL) $(WITH_TESTS)
+	python benchmarks/pipeline.py
+
+# The runtime alone, as a package in dist/: for this machine, or cross-compiled for a board.
+deb:
+	scripts/setup runtime
+	scripts/package native build/native dist
+
+deb-arm64:
+	scripts/setup cross
+	scripts/package arm64 build/arm64 dist

@@ -78,9 +78,7 @@ def main() -> None:
 
         resident = measure(model, mock, 100, options.frames, LONG_RUN)["resident_bytes"]
         growth = resident["after"] - resident["before"]
-        print(
-            f"Resident: {resident['before'] >> 10} KiB, and {growth >> 10:+} after {LONG_RUN} frames"
-        )
+        print(f"Resident: {resident['before'] >> 10} KiB, {growth >> 10:+} after {LONG_RUN} frames")
         if not met or growth > ALLOWED_GROWTH:
             raise SystemExit("throughput is more than 10% below the slower stage's, or memory grew")
 
