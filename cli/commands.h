@@ -16,6 +16,7 @@ Command QuantizeCommand();
 Command CompileCommand();
 Command DeployCommand();
 Command DisasmCommand();
+Command ProfileCommand();
 Command OpsCommand();
 Command NewOpCommand();
 

@@ -43,7 +43,7 @@ void CompileWith(const std::string& model_path, xir::Graph (*load)(const std::st
 Command CompileCommand() {
   return {"dpuforge compile",
           "MODEL",
-          "Compiles a quantized xmodel for one DPU.",
+          "Compiles a quantized xmodel, or a compiled one again, for one DPU.",
           {"target", "output", "schedule", "plugin", "json"},
           1,
           1,

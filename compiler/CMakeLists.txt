@@ -1,16 +1,33 @@
 dpuforge_library(compiler
   SOURCES
+    attribution.cc
+    bands.cc
     banks.cc
     compiler.cc
-    ddr_layout.cc
+    cost.cc
+    dataflow.cc
     emit.cc
+    generate.cc
+    interleave.cc
+    layer.cc
     lower.cc
+    lower_moves.cc
+    lower_windows.cc
+    lowering.cc
+    order.cc
     package.cc
+    parameter_banks.cc
     partition.cc
     placement.cc
     plan.cc
+    profile.cc
+    recompile.cc
     report.cc
+    segment.cc
+    storage.cc
+    task_graph.cc
     tasks.cc
+    tiling.cc
     tokens.cc
   USES passes dpu
   PRIVATE nlohmann_json::nlohmann_json)

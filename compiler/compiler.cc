@@ -2,15 +2,12 @@
 
 #include <algorithm>
 
-#include "compiler/banks.h"
-#include "compiler/emit.h"
-#include "compiler/lower.h"
+#include "compiler/generate.h"
 #include "compiler/package.h"
-#include "compiler/tokens.h"
-#include "dpu/token_check.h"
+#include "compiler/recompile.h"
+#include "dpu/unseen.h"
 #include "op_registry/builder.h"
 #include "op_registry/compiled_model.h"
-
 #include "op_registry/fixed_point.h"
 #include "op_registry/integer_forms.h"
 #include "op_registry/registry.h"
@@ -53,69 +50,37 @@ void TrimEnds(xir::Graph& graph) {
   RemoveDeadOps(graph);
 }
 
-// A fault that the checks find is ours, not the user's.
-void CheckProgram(const dpu::Program& program, const DdrLayout& layout, const dpu::Target& target) {
-  dpu::Regions regions;
-  for (int region = 0; region < kUsedRegions; ++region) {
-    regions[region] = {layout.region_bytes(region), region == kWorkspace || region == kOutputs};
-  }
-  dpu::CheckDdrBounds(program, target, regions);
-  const int lead = dpu::CheckTokens(program, target).max_lead;
-  if (lead > dpu::kMaxTokenLead) throw Error("its signals lead by {}", lead);
-}
-
-dpu::Program Generate(const std::vector<Layer>& layers, const DdrLayout& layout,
-                      const dpu::Target& target, const Options& options) {
-  try {
-    Schedule schedule;
-    for (const Layer& layer : layers)
-      ScheduleLayer(layer, (options.serial ? NaivePlan : ChoosePlan)(layer, target), target,
-                    schedule);
-    const dpu::Program program =
-        InsertTokens(Emit(schedule, AllocateBanks(schedule.buffers), target), target,
-                     options.serial ? Overlap::kNone : Overlap::kFull);
-    CheckProgram(program, layout, target);
-    return program;
-  } catch (const Error& error) {
-    throw InternalError("the generated code is faulty: {}", error.what());
-  }
-}
-
 
 
 xir::Subgraph CompilePart(const Part& part, const dpu::Target& target, const Options& options,
                           Report& report) {
-  const DdrLayout layout(part.ops);
-  std::vector<Layer> layers;
-  for (const xir::Op* op : part.ops)
-    std::ranges::move(Lower(*op, layout, target), std::back_inserter(layers));
-  const dpu::Program program = Generate(layers, layout, target, options);
-  if (std::ranges::any_of(layers, [](const Layer& layer) {
-        return layer.stage.activation == dpu::Activation::kRelu6;
-      })) {
-    report.unseen_modes = {"ReLU6"};
+  const Code code = Generate(part.ops, target, options.serial);
+  for (const std::string& mode : dpu::FindUnseen(code.stream.program, target).modes) {
+    if (std::ranges::count(report.unseen_modes, mode) == 0) report.unseen_modes.push_back(mode);
   }
-  xir::Subgraph subgraph = PackageDpuPart(part, layout, program, target);
+  xir::Subgraph subgraph = PackageDpuPart(part, code, target);
   report.dpu_subgraphs.push_back({subgraph.name,
                                   static_cast<int>(std::ranges::count_if(
                                       part.ops, [](const xir::Op* op) { return Computes(*op); })),
-                                  std::ssize(program), layout.region_bytes(kConstants),
-                                  layout.region_bytes(kWorkspace)});
+                                  std::ssize(code.stream.program),
+                                  code.storage.region_bytes(kConstants),
+                                  code.storage.region_bytes(kWorkspace)});
   return subgraph;
 }
 
-}  // namespace
+// Only the DPU subgraphs change, and they keep their names.
+void CompileAgain(xir::Graph& graph, const std::vector<KeptPart>& parts, const dpu::Target& target,
+                  const Options& options, Report& report) {
+  if (!graph.root) return;
+  for (const auto& [name, part] : parts) {
+    xir::Subgraph& subgraph = *std::ranges::find(graph.root->children, name, &xir::Subgraph::name);
+    subgraph = CompilePart(part, target, options, report);
+    subgraph.name = report.dpu_subgraphs.back().name = name;
+  }
+}
 
-Result Compile(xir::Graph graph, const dpu::Target& target, const Options& options) {
-  if (IsCompiled(graph))
-    throw Error("it is compiled already; give the quantized model that it was made from");
-  if (!IsQuantized(graph)) throw Error("it is a float model; quantize it first");
-  Verify(graph);
-  LowerToIntegers(graph);
-  TrimEnds(graph);
-
-  Report report = {target.name(), target.fingerprint};
-  ReportPlacements(graph, target, report);
+void CompileAnew(xir::Graph& graph, const dpu::Target& target, const Options& options,
+                 Report& report) {
   const std::vector<Part> parts = Partition(graph, target);
   SeparateBoundaryNames(parts);
   FinishModel(graph);
@@ -126,6 +91,34 @@ Result Compile(xir::Graph graph, const dpu::Target& target, const Options& optio
                                                     : PackageHostPart(part));
   }
   graph.root = {.name = "root", .attrs = {}, .op_names = {}, .children = std::move(subgraphs)};
+}
+
+}  // namespace
+
+Result Compile(xir::Graph graph, const dpu::Target& target, const Options& options) {
+  if (!IsQuantized(graph)) throw Error("it is a float model; quantize it first");
+  Verify(graph);
+  const bool compiled = IsCompiled(graph);
+  const std::vector<KeptPart> kept = compiled ? RecoverParts(graph) : std::vector<KeptPart>();
+  const bool keeps_partition = compiled && CanKeep(kept, target);
+  if (!keeps_partition) {
+    (compiled ? Dissolve : LowerToIntegers)(graph);
+    TrimEnds(graph);
+  }
+
+  Report report = {target.name(), target.fingerprint};
+  ReportPlacements(graph, target, keeps_partition, report);
+  if (keeps_partition) {
+    CompileAgain(graph, kept, target, options, report);
+  } else {
+    CompileAnew(graph, target, options, report);
+  }
+  for (SubgraphProfile& profile : Profile(graph)) {
+    SubgraphReport& subgraph =
+        *std::ranges::find(report.dpu_subgraphs, profile.name, &SubgraphReport::name);
+    subgraph.estimate = profile.usage;
+    subgraph.layers = std::move(profile.layers);
+  }
   return {std::move(graph), std::move(report)};
 }
 

@@ -1,4 +1,4 @@
-// Compiles a quantized graph for one DPU.
+// Compiles a quantized graph, or a compiled one again, for one DPU.
 #pragma once
 
 #include "compiler/report.h"
@@ -18,7 +18,10 @@ struct Result {
 };
 
 // What the DPU cannot run goes to the CPU, with its reason in the report. Every program has passed
-// the token and race check. Throws Error if the graph is not a quantized one.
+// the token and race check. Throws Error for a float graph.
+//
+// A compiled graph keeps its partition and the names of its subgraphs and boundary tensors, unless
+// the target lacks something that its DPU subgraphs use. It is then partitioned anew.
 [[nodiscard]] Result Compile(xir::Graph graph, const dpu::Target& target,
                              const Options& options = {});
 

@@ -2,220 +2,181 @@
 
 #include <algorithm>
 
-#include "op_registry/compiled_model.h"
-#include "op_registry/dpu_support.h"
+#include "compiler/lowering.h"
+#include "op_registry/array.h"
 #include "op_registry/fixed_point.h"
-#include "op_registry/strides.h"
 
 namespace dpuforge::compiler {
 namespace {
 
 using Unit = Layer::Unit;
 
-class Lowerer {
- public:
-  Lowerer(const xir::Op& op, const DdrLayout& layout, const dpu::Target& target)
-      : op_(op), layout_(layout), target_(target) {}
+constexpr size_t kMaxFusedPieces = 12;  // Of one op.
 
-  std::vector<Layer> Lower() {
-    const std::string& type = op_.type();
-    if (IsConvolution(op_)) Convolution();
-    if (type == "pool-fix") Pool();
-    if (type == "hard-sigmoid-fix") HardSigmoid();
-    if (type == "eltwise-fix" || type == "depthwise-fix") Eltwise();
-    if (type == "concat-fix") Concat();
-    if (type == "upsample-fix") Upsample();
-    if (type == "downsample-fix") Downsample();
-    if (type == "reshape-fix") Reshape();
-    return std::move(layers_);
+// An operand in the shape of the result. Steps of 0 repeat rows and pixels, but not lanes.
+Place Broadcast(Lowering& lowering, const xir::Op& operand) {
+  Place place = lowering.storage.PlaceOf(operand);
+  const int channels = lowering.op.shape().back();
+  if (place.shape.back() != channels) {
+    xir::Shape shape = place.shape;
+    shape.back() = channels;
+    const Place widened = lowering.storage.AddTemporary(shape);
+    lowering.Select(ViewOf(place), ViewOf(widened), std::vector<int>(channels));
+    place = widened;
   }
+  return place.BroadcastTo(lowering.op.shape());
+}
 
- private:
-  [[nodiscard]] View input() const { return layout_.ViewOf(op_.input()); }
-  [[nodiscard]] View output() const { return layout_.ViewOf(op_); }
+bool IsOnePixel(const View& view) {
+  return (view.height == 1 || view.row_step == 0) && (view.width == 1 || view.pixel_step == 0);
+}
 
-  void AddPointwise(Layer layer) {
-    layer.rows = {.input = layer.output.height, .output = layer.output.height};
-    layer.columns = {.input = layer.output.width, .output = layer.output.width};
-    layers_.push_back(std::move(layer));
+// A constant whose rows are all alike need not be loaded again for each.
+View WithoutRepeats(const View& view, const Storage& storage) {
+  if (view.buffer != kConstantBuffer || !view.has_dense_rows()) return view;
+  const auto row = [&](int y) {
+    return std::string_view(storage.constants())
+        .substr(view.At(y, 0, 0), static_cast<size_t>(view.width) * view.channels);
+  };
+  for (int y = 1; y < view.height; ++y) {
+    if (row(y) != row(0)) return view;
   }
+  return view.Rows(0, view.height, 0);
+}
 
-  void AddCopy(const View& from, const View& to, int shift) {
-    if (from.region == to.region && from.offset == to.offset) return;
-    AddPointwise({.name = op_.name(),
-                  .inputs = {from},
-                  .output = to,
-                  .read_shifts = {0},
-                  .write_shift = shift});
+// AMD's compiler gives no ELEW more than two operands, and a chain of them would round twice. So
+// the operands are laid side by side under one depthwise kernel.
+void AddLongSum(Lowering& lowering, const EltwiseArithmetic& sum, std::span<const View> operands,
+                const View& to) {
+  const int count = static_cast<int>(operands.size());
+  const View joined = lowering.Temporary(to.height, to.width * count, to.channels);
+  const int scale = std::max(std::ranges::max(sum.read_shifts), -sum.shift);
+  std::vector<int8_t> weights;
+  for (int k = 0; k < count; ++k) {
+    lowering.Copy(operands[k], joined.Columns(k, to.width, count));
+    weights.insert(weights.end(), to.channels,
+                   static_cast<int8_t>(1 << (scale - sum.read_shifts[k])));
   }
+  lowering.layers.push_back({.unit = Unit::kAlu,
+                             .inputs = {joined},
+                             .output = to,
+                             .columns = {.stride = count, .phases = {{{count, 0}}}},
+                             .weights = lowering.storage.AddConstant(weights, 1, count),
+                             .biases = lowering.Zeros(to.channels),
+                             .stage = {0, sum.shift + scale, sum.activation}});
+}
 
-  // One layer for each image and each piece of the window.
-  void AddWindowed(const Layer& whole, const Window& window) {
-    const std::vector<int> tap_order = StoredTapOrder(window);
-    for (int image = 0; image < op_.shape()[0]; ++image) {
-      const View from = whole.inputs[0].Rows(image * window.h.input, window.h.input);
-      const View to = whole.output.Rows(image * window.h.output, window.h.output);
-      for (const WindowPiece& y : PiecesOf(window, window.h)) {
-        for (const WindowPiece& x : PiecesOf(window, window.w)) {
-          Layer& layer = layers_.emplace_back(whole);
-          layer.rows = y.axis;
-          layer.columns = x.axis;
-          layer.inputs = {from.Rows(y.first_input, y.axis.input, y.input_step)
-                              .Columns(x.first_input, x.axis.input, x.input_step)};
-          layer.output = to.Rows(y.first_output, y.axis.output, y.output_step)
-                             .Columns(x.first_output, x.axis.output, x.output_step);
-          const auto first_tap =
-              std::ranges::find(tap_order, y.first_tap * window.w.kernel + x.first_tap) -
-              tap_order.begin();
-          layer.weights = whole.weights.Columns(static_cast<int>(first_tap), layer.taps());
-        }
-      }
+void LowerEltwise(Lowering& lowering) {
+  const EltwiseArithmetic arithmetic = EltwiseArithmeticOf(lowering.op);
+  std::vector<Place> places;
+  for (const xir::Op* operand : lowering.op.inputs())
+    places.push_back(Broadcast(lowering, *operand));
+  places.push_back(lowering.storage.PlaceOf(lowering.op));
+  for (std::vector<View>& operands : Slabs(places)) {
+    const View to = operands.back();
+    operands.pop_back();
+    for (View& operand : operands) operand = WithoutRepeats(operand, lowering.storage);
+    const auto gate = std::ranges::find_if(operands, IsOnePixel);
+    if (operands.size() > 2) {
+      AddLongSum(lowering, arithmetic, operands, to);
+    } else if (arithmetic.multiply && arithmetic.shift >= 0 && gate != operands.end() &&
+               !IsOnePixel(to)) {
+      // Squeeze and excitation, as AMD's compiler does it: the gate becomes depthwise weights.
+      lowering.layers.push_back({.unit = Unit::kAlu,
+                                 .inputs = {operands[gate == operands.begin() ? 1 : 0]},
+                                 .output = to,
+                                 .weights = gate->Rows(0, 1).Columns(0, 1),
+                                 .stage = {0, arithmetic.shift, arithmetic.activation},
+                                 .mode = dpu::AluMode::kDepthwiseNoBias});
+    } else {
+      lowering.layers.push_back(
+          {.inputs = operands,
+           .output = to,
+           .stage = {.activation = arithmetic.activation},
+           .multiply = arithmetic.multiply,
+           .read_shifts = {arithmetic.read_shifts.front(), arithmetic.read_shifts.back()},
+           .write_shift = arithmetic.shift});
     }
   }
+}
 
-  // Each pixel's channels are read as a map that one kernel covers.
-  void AddFolded(const Layer& whole, const xir::Shape& folded) {
-    const View& from = whole.inputs[0];
-    for (int row = 0; row < from.height; ++row) {
-      for (int column = 0; column < from.width; ++column) {
-        Layer& layer = layers_.emplace_back(whole);
-        layer.rows = {.kernel = folded[0], .input = folded[0]};
-        layer.columns = {.kernel = folded[1], .input = folded[1]};
-        layer.inputs = {{from.region, from.At(row, column, 0), folded[0], folded[1], folded[2],
-                         int64_t{folded[1]} * folded[2], folded[2]}};
-        layer.output = whole.output.Rows(row, 1).Columns(column, 1);
-        layer.weights.width = layer.taps();
-        layer.weights.pixel_step = layer.weights.channels = folded[2];
-      }
-    }
+void LowerPrelu(Lowering& lowering) {
+  const PreluArithmetic shifts = PreluArithmeticOf(lowering.op);
+  const View from = lowering.input();
+  const View to = lowering.output();
+  const std::span<const int8_t> given = ConstantValues<int8_t>(lowering.op.input(1));
+  std::vector<int8_t> slopes(given.begin(), given.end());
+  slopes.resize(to.channels, given[0]);
+  Layer prelu = {.unit = Unit::kAlu,
+                 .inputs = {from},
+                 .output = to,
+                 .weights = lowering.storage.AddConstant(slopes, 1, 1),
+                 .mode = dpu::AluMode::kPrelu,
+                 .write_shift = shifts.positive_shift,
+                 .negative_shift = shifts.negative_shift};
+  if (std::ranges::min(slopes) >= 0) return lowering.layers.push_back(prelu);
+
+  // What the hardware does with a negative slope is not known. So each sign is computed on its own;
+  // one of the two results is 0, which makes their sum exact.
+  const View weights = prelu.weights;
+  const View negatives = lowering.TemporaryLike(to);
+  const View scaled = lowering.TemporaryLike(to);
+  const View positives = lowering.TemporaryLike(to);
+  prelu.output = negatives;
+  prelu.weights = lowering.storage.AddConstant(std::vector<int8_t>(to.channels, 1), 1, 1);
+  prelu.write_shift = dpu::kMaxElewShift;
+  prelu.negative_shift = 0;
+  lowering.layers.push_back(prelu);
+  lowering.layers.push_back({.unit = Unit::kAlu,
+                             .inputs = {negatives},
+                             .output = scaled,
+                             .weights = weights,
+                             .stage = {.shift_cut = shifts.negative_shift},
+                             .mode = dpu::AluMode::kDepthwiseNoBias});
+  lowering.layers.push_back({.inputs = {from},
+                             .output = positives,
+                             .stage = {.activation = dpu::Activation::kRelu},
+                             .write_shift = shifts.positive_shift});
+  lowering.layers.push_back({.inputs = {scaled, positives}, .output = to});
+}
+
+void LowerOp(Lowering& lowering) {
+  const xir::Op& op = lowering.op;
+  const std::string& type = op.type();
+  if (IsConvolution(op)) LowerConvolution(lowering);
+  if (IsMove(op)) LowerMove(lowering);
+  if (type == "pool-fix") LowerPool(lowering);
+  if (type == "eltwise-fix" || type == "depthwise-fix") LowerEltwise(lowering);
+  if (type == "prelu-fix") LowerPrelu(lowering);
+  if (type == "concat-fix") LowerConcat(lowering);
+  if (type == "upsample-fix" || type == "downsample-fix") LowerResize(lowering);
+  if (type == "argmax-fix" || type == "reduction_max-fix") LowerSelection(lowering);
+  if (type == "hard-sigmoid-fix") {
+    lowering.HardSigmoid(lowering.input(), lowering.output(), PositionOf(op.input()),
+                         dpu::kSixthShift + RescaleShift(op.input(), op));
   }
-
-  void Convolution() {
-    const ConvShape conv = ReadConvShape(op_);
-    const xir::Op& kernels = op_.input(0, "weights");
-    const int depth = kernels.shape()[3];
-    const int taps = conv.window.taps();
-    const View weights = {kConstants,
-                          layout_.ViewOf(kernels).offset,
-                          kernels.shape()[0],
-                          taps,
-                          depth,
-                          int64_t{taps} * depth,
-                          depth};
-    const int groups = conv.depthwise ? 1 : conv.groups;
-    const int inputs = conv.in_channels / groups;
-    const int outputs = conv.out_channels / groups;
-    for (int group = 0; group < groups; ++group) {
-      const Layer whole = {
-          .name = op_.name(),
-          .unit = conv.depthwise ? Unit::kAlu : Unit::kConv,
-          .inputs = {input().Channels(group * inputs, inputs)},
-          .output = output().Channels(group * outputs, outputs),
-          .weights = conv.depthwise ? weights : weights.Rows(group * outputs, outputs),
-          .biases = layout_.BiasesOf(op_).Channels(group * outputs, outputs),
-          .stage = ConvArithmeticOf(op_).stage};
-      if (const auto folded = FoldedInput(conv, target_)) {
-        AddFolded(whole, *folded);
-      } else {
-        AddWindowed(whole, conv.window);
-      }
-    }
+  if (type == "reshape-fix") {
+    lowering.Copy(lowering.storage.PlaceOf(op.input()).Reshaped(op.shape()),
+                  lowering.storage.PlaceOf(op));
   }
-
-  void Pool() {
-    const PoolArithmetic pool = PoolArithmeticOf(op_);
-    AddWindowed({.name = op_.name(),
-                 .unit = Unit::kAlu,
-                 .inputs = {input()},
-                 .output = output(),
-                 .mode = pool.average ? dpu::AluMode::kAveragePool : dpu::AluMode::kMaxPool,
-                 .multiplier = pool.multiplier,
-                 .write_shift = pool.shift},
-                ReadWindow(op_));
-  }
-
-  void HardSigmoid() {
-    AddPointwise(
-        {.name = op_.name(),
-         .unit = Unit::kAlu,
-         .inputs = {input()},
-         .output = output(),
-         .stage = {PositionOf(op_.input()), dpu::kSixthShift + RescaleShift(op_.input(), op_)},
-         .mode = dpu::AluMode::kHardSigmoid});
-  }
-
-  void Eltwise() {
-    const EltwiseArithmetic arithmetic = EltwiseArithmeticOf(op_);
-    Layer layer = {.name = op_.name(),
-                   .output = output(),
-                   .stage = {.activation = arithmetic.activation},
-                   .multiply = arithmetic.multiply,
-                   .read_shifts = arithmetic.read_shifts,
-                   .write_shift = arithmetic.shift};
-    for (const xir::Op* operand : op_.inputs()) layer.inputs.push_back(layout_.ViewOf(*operand));
-    AddPointwise(std::move(layer));
-  }
-
-  void Concat() {
-    const int axis = NormalizeAxis(op_.attr<int>("axis"), op_.rank());
-    // Along any axis but the channels, each piece is some columns of a map with this many rows.
-    const auto regroup = [rows = static_cast<int>(AxisSplit(op_.shape(), axis).outer)](View view) {
-      view.width = view.height * view.width / rows;
-      view.height = rows;
-      view.row_step = view.width * view.pixel_step;
-      return view;
-    };
-    int first = 0;
-    for (const xir::Op* piece : op_.inputs()) {
-      const View from = layout_.ViewOf(*piece);
-      if (axis == op_.rank() - 1) {
-        AddCopy(from, output().Channels(first, from.channels), RescaleShift(*piece, op_));
-        first += from.channels;
-      } else {
-        AddCopy(regroup(from), regroup(output()).Columns(first, regroup(from).width),
-                RescaleShift(*piece, op_));
-        first += regroup(from).width;
-      }
-    }
-  }
-
-  void Upsample() {
-    const View from = input();
-    const int down = output().height / from.height;
-    const int across = output().width / from.width;
-    for (int y = 0; y < down; ++y) {
-      for (int x = 0; x < across; ++x) {
-        AddCopy(from, output().Rows(y, from.height, down).Columns(x, from.width, across),
-                RescaleShift(op_.input(), op_));
-      }
-    }
-  }
-
-  void Downsample() {
-    const View to = output();
-    AddCopy(input()
-                .Rows(0, to.height, input().height / to.height)
-                .Columns(0, to.width, input().width / to.width),
-            to, RescaleShift(op_.input(), op_));
-  }
-
-  void Reshape() {
-    View from = output();
-    from.region = input().region;
-    from.offset = input().offset;
-    AddCopy(from, output(), 0);
-  }
-
-  const xir::Op& op_;
-  const DdrLayout& layout_;
-  const dpu::Target& target_;
-  std::vector<Layer> layers_;
-};
+}
 
 }  // namespace
 
-std::vector<Layer> Lower(const xir::Op& op, const DdrLayout& layout, const dpu::Target& target) {
-  return Lowerer(op, layout, target).Lower();
+std::vector<Layer> Lower(std::span<xir::Op* const> ops, Storage& storage,
+                         const dpu::Target& target) {
+  std::vector<Layer> layers;
+  for (int index = 0; const xir::Op* op : ops) {
+    Lowering lowering = {*op, storage, target};
+    LowerOp(lowering);
+    for (Layer& layer : lowering.layers) {
+      layer.op = index;
+      layer.alone = lowering.layers.size() > kMaxFusedPieces;
+      layers.push_back(std::move(layer));
+    }
+    ++index;
+  }
+  return layers;
 }
 
 }  // namespace dpuforge::compiler

@@ -1,16 +1,17 @@
 // From `-fix` ops to layers.
 #pragma once
 
+#include <span>
 #include <vector>
 
-#include "compiler/ddr_layout.h"
 #include "compiler/layer.h"
+#include "compiler/storage.h"
 
 namespace dpuforge::compiler {
 
-// The layers that compute an op which `WhyNotOnDpu` accepts. There are none for an op that only
-// names bytes which are in place already.
-[[nodiscard]] std::vector<Layer> Lower(const xir::Op& op, const DdrLayout& layout,
+// The layers of a DPU subgraph, whose ops `WhyNotOnDpu` accepts. There are none for an op that only
+// names bytes which are in place already. `storage` gains the temporaries and constants they need.
+[[nodiscard]] std::vector<Layer> Lower(std::span<xir::Op* const> ops, Storage& storage,
                                        const dpu::Target& target);
 
 }  // namespace dpuforge::compiler

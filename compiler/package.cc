@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "compiler/attribution.h"
 #include "op_registry/array.h"
 #include "op_registry/compiled_model.h"
 
@@ -11,16 +12,13 @@ namespace {
 
 using Texts = xir::Map<std::string>;
 
-constexpr int kInDdr = 1;  // A tensor's `location`.
-
-bool IsCrossing(const xir::Op& op) { return op.type() == "upload" || op.type() == "download"; }
 std::string SubgraphName(const xir::Op& op) { return "subgraph_" + op.name(); }
 
 xir::Subgraph NewSubgraph(const Part& part, const char* device) {
   const auto worker = std::ranges::find_if(
       part.ops, [](const xir::Op* op) { return !IsConstant(*op) && !IsCrossing(*op); });
   for (xir::Op* op : part.ops) op->attrs().Set("device", device);
-  return {.name = SubgraphName(**worker),
+  return {.name = SubgraphName(worker != part.ops.end() ? **worker : *part.ops[0]),
           .attrs = {{"device", std::string(device)}},
           .op_names = {},
           .children = {}};
@@ -33,21 +31,18 @@ uint64_t Workload(const xir::Op& op) {
   return op.output().elements() * (uint64_t{2} * conv.window.taps() * conv.group_inputs() + 1);
 }
 
-void RecordAddress(xir::Op& op, const View& view) {
+void RecordAddress(xir::Op& op, const Storage& storage) {
+  const Place& place = storage.PlaceOf(op);
+  const Buffer& buffer = storage.buffers()[place.buffer];
   xir::Attrs& attrs = op.output().attrs;
-  attrs.Set("reg_id", view.region);
-  attrs.Set("ddr_addr", static_cast<int>(view.offset));
-  attrs.Set("location", kInDdr);
+  attrs.Set("reg_id", static_cast<int>(buffer.region));
+  attrs.Set("ddr_addr", buffer.address ? static_cast<int>(*buffer.address + place.offset) : 0);
+  attrs.Set("location", buffer.address ? 1 : 0);  // In DDR, or only on chip.
   if (IsConstant(op)) return op.attrs().Set("data", xir::Bytes());
-  xir::Ints stride(op.rank(), 1);
-  for (int axis = op.rank() - 2; axis >= 0; --axis) {
-    stride[axis] = axis == op.rank() - 2 ? static_cast<int>(view.pixel_step)
-                                         : stride[axis + 1] * op.shape()[axis + 1];
-  }
-  attrs.Set("stride", stride);
+  attrs.Set("stride", xir::Ints(place.strides.begin(), place.strides.end()));
 }
 
-void RecordRegions(const DdrLayout& layout, xir::Attrs& attrs) {
+void RecordRegions(const Storage& storage, xir::Attrs& attrs) {
   constexpr std::array<const char*, kUsedRegions> kRoles = {"CONST", "WORKSPACE", "INTERFACE",
                                                             "INTERFACE"};
   xir::Map<int32_t> sizes;
@@ -56,13 +51,13 @@ void RecordRegions(const DdrLayout& layout, xir::Attrs& attrs) {
   Texts roles;
   Texts segments;
   for (int region = 0; region < kUsedRegions; ++region) {
-    if (layout.region_bytes(region) == 0) continue;
+    if (storage.region_bytes(region) == 0) continue;
     const std::string key = RegionKey(region);
-    sizes[key] = static_cast<int32_t>(layout.region_bytes(region));
+    sizes[key] = static_cast<int32_t>(storage.region_bytes(region));
     kinds[key] = region == kConstants ? "CONST" : "DATA";
     roles[key] = kRoles[region];
     segments[key] = region == kConstants ? "W0" : "D0";
-    if (region == kConstants) contents[key] = xir::Bytes(layout.constants());
+    if (region == kConstants) contents[key] = xir::Bytes(storage.constants());
   }
   attrs.Set("reg_id_to_size", sizes);
   attrs.Set("reg_id_to_context_type", kinds);
@@ -106,17 +101,18 @@ xir::Subgraph PackageHostPart(const Part& part) {
   return subgraph;
 }
 
-xir::Subgraph PackageDpuPart(const Part& part, const DdrLayout& layout, const dpu::Program& program,
-                             const dpu::Target& target) {
+xir::Subgraph PackageDpuPart(const Part& part, const Code& code, const dpu::Target& target) {
   xir::Subgraph subgraph = NewSubgraph(part, "DPU");
   subgraph.attrs.Set("runner", Runners("libvart-dpu-runner.so", "libvart-sim-runner.so"));
   subgraph.attrs.Set("dpu_name", target.name());
   subgraph.attrs.Set("dpu_fingerprint", target.fingerprint);
-  subgraph.attrs.Set("mc_code", xir::Bytes(dpu::Encode(program)));
-  RecordRegions(layout, subgraph.attrs);
+  subgraph.attrs.Set("mc_code", xir::Bytes(dpu::Encode(code.stream.program)));
+  subgraph.attrs.Set(kInstructionLayersAttr, code.stream.ops);
+  RecordRegions(code.storage, subgraph.attrs);
   AddLeaves(part, subgraph);
-  for (xir::Op* op : part.ops) {
-    if (op->type() != "download") RecordAddress(*op, layout.ViewOf(*op));
+  for (int number = 0; xir::Op* op : part.ops) {
+    op->attrs().Set(kLayerAttr, number++);
+    if (op->type() != "download") RecordAddress(*op, code.storage);
   }
   return subgraph;
 }

@@ -4,9 +4,8 @@
 
 #include <span>
 
-#include "compiler/ddr_layout.h"
+#include "compiler/generate.h"
 #include "compiler/partition.h"
-#include "dpu/instruction.h"
 
 namespace dpuforge::compiler {
 
@@ -14,8 +13,8 @@ namespace dpuforge::compiler {
 [[nodiscard]] xir::Subgraph PackageHostPart(const Part& part);
 
 // Also gives the tensors their addresses, and moves the constants' bytes into the constant region.
-[[nodiscard]] xir::Subgraph PackageDpuPart(const Part& part, const DdrLayout& layout,
-                                           const dpu::Program& program, const dpu::Target& target);
+[[nodiscard]] xir::Subgraph PackageDpuPart(const Part& part, const Code& code,
+                                           const dpu::Target& target);
 
 // AMD's runtime matches buffers to tensors by substring, so among the inputs of a DPU subgraph, and
 // among its outputs, no name may contain another.

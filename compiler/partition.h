@@ -16,6 +16,10 @@ struct Part {
   std::vector<xir::Op*> ops;  // In graph order.
 };
 
+[[nodiscard]] inline bool IsCrossing(const xir::Op& op) {
+  return op.type() == "upload" || op.type() == "download";
+}
+
 // Returns the parts in an order in which they can run: one for each input, then CPU and DPU in
 // turn, with as few turns as the graph's longest path allows.
 //

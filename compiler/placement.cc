@@ -51,12 +51,14 @@ bool Computes(const xir::Op& op) {
   return def == nullptr || (def->prepare && op.type() != "float2fix" && op.type() != "fix2float");
 }
 
-void ReportPlacements(const xir::Graph& graph, const dpu::Target& target, Report& report) {
+void ReportPlacements(const xir::Graph& graph, const dpu::Target& target, bool keeps_partition, Report& report) {
   const std::set<const xir::Op*> upstream = Upstream(graph);
   std::set<std::string> warned;
   for (const xir::Op& op : graph) {
     if (!Computes(op)) continue;
-    const auto reason = WithContext(Where(op), [&] { return WhyNotOnDpu(op, target); });
+    auto reason = WithContext(Where(op), [&] { return WhyNotOnDpu(op, target); });
+    if (!reason && keeps_partition && op.attr<std::string>("device", "") == "CPU")
+      reason = "it was on the CPU in the model that is compiled again";
     if (!reason) continue;
     CpuPlacement placement = {op.name(), op.type(), op.attr<std::string>(kSourceAttr, ""), *reason};
     if (IsCustom(op)) {

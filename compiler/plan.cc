@@ -1,157 +1,208 @@
 #include "compiler/plan.h"
 
 #include <algorithm>
-#include <bit>
-#include <numeric>
+#include <cmath>
 #include <optional>
 
-#include "base/math.h"
-#include "dpu/timing.h"
+#include "base/error.h"
+#include "compiler/cost.h"
 
 namespace dpuforge::compiler {
 namespace {
 
-using dpu::kBankWords;
-using Unit = Layer::Unit;
+// These bound the search.
+constexpr int kMaxFusedLayers = 64;
+constexpr int kMaxChunkedLayers = 6;
+constexpr int kMaxFusedStrips = 32;
+constexpr int kMaxMisfits = 8;  // In a row, before a segment stops growing.
 
-constexpr int kMaxStripColumns = 512;  // The longest row that AMD's compiler is seen to compute.
+// A way of running some layers. It is small, and the segment is built again if it wins.
+struct Choice {
+  Range layers;
+  Fusion fusion;
+  Tiling tiling;
+  int spare_laps;
+};
 
-int MaxLaps(const Layer& layer) {
-  return layer.unit == Unit::kConv ? dpu::kSafeConvLaps : dpu::kMaxLaps;
-}
-int MaxStride(const Layer& layer) {
-  return layer.unit == Unit::kConv ? dpu::kMaxConvStride : dpu::kMaxAluKernel;
-}
-
-// The sizes up to `limit` that cut `extent` into nearly equal parts, thinning out as they shrink.
-std::vector<int> EvenSizes(int extent, int limit) {
-  std::vector<int> sizes;
-  for (int parts = CeilDiv(extent, limit); sizes.empty() || sizes.back() > 1;
-       parts += std::max(1, parts / 4)) {
-    if (sizes.empty() || CeilDiv(extent, parts) < sizes.back())
-      sizes.push_back(CeilDiv(extent, parts));
+// Looks for the cheapest way of running some layers as one segment.
+class SegmentSearch {
+ public:
+  // Only ways that cost less than `limit` are of interest.
+  SegmentSearch(std::span<const Node> nodes, Range layers, double limit, Effort effort,
+                const dpu::Target& target)
+      : nodes_(nodes), layers_(layers), target_(target), cost_(limit) {
+    const bool augment = effort == Effort::kSearch;
+    Try({.augment = augment});
+    for (int64_t heavy = dpu::kBankWords, above = INT64_MAX; heavy >= dpu::kBankWords / 8;
+         above = heavy, heavy /= 2) {
+      if (HasConvolutionBetween(heavy, above)) Try({.heavy_words = heavy, .augment = augment});
+    }
+    if (layers.size() <= kMaxChunkedLayers) Try({.chunked = true, .augment = augment});
   }
-  return sizes;
+
+  [[nodiscard]] const std::optional<Choice>& best() const { return best_; }
+  [[nodiscard]] double cost() const { return cost_; }
+  // Whether it was the banks, and not the limit, that turned down every first attempt.
+  [[nodiscard]] bool is_misfit() const { return !best_ && overflows_; }
+
+ private:
+  [[nodiscard]] bool HasConvolutionBetween(int64_t low, int64_t high) const {
+    return std::ranges::any_of(
+        nodes_.subspan(layers_.begin, layers_.size()), [&](const Node& node) {
+          const View& weights = node.layer.weights;
+          const int64_t words = int64_t{weights.width} * target_.Words(weights.channels) *
+                                target_.Words(weights.height);
+          return node.layer.unit == Layer::Unit::kConv && words > low && words <= high;
+        });
+  }
+
+  void Try(const Fusion& fusion) {
+    const std::optional<Segment> segment = BuildSegment(nodes_, layers_, fusion, target_);
+    if (!segment) return;
+    const Order order = OrderSteps(*segment, target_);
+    widths_.clear();
+    if (!fusion.chunked) return TryStrips(*segment, order, fusion, {});
+    const int words = target_.Words(segment->stages.back().output.channels);
+    const bool convolves =
+        std::ranges::any_of(segment->stores, [](const Store& s) { return !s.sliced; });
+    for (int chunks = 2, last = words; last > 1; chunks += std::max(1, chunks / 4)) {
+      if (CeilDiv(words, chunks) == last) continue;
+      last = CeilDiv(words, chunks);
+      TryStrips(*segment, order, fusion, {.chunk_channels = last * target_.lanes});
+      if (convolves)
+        TryStrips(*segment, order, fusion,
+                  {.chunk_channels = last * target_.lanes, .keep_input = true});
+    }
+  }
+
+  // Narrower strips only add work, so the first that fit are the best.
+  void TryStrips(const Segment& segment, const Order& order, const Fusion& fusion, Tiling tiling) {
+    const int most =
+        std::min(MostStrips(segment), layers_.size() > 1 ? kMaxFusedStrips : INT32_MAX);
+    for (size_t attempt = 0;; ++attempt) {
+      if (attempt == widths_.size()) widths_.push_back(MeasureStrips(segment, tiling.strips));
+      const Widths& widths = widths_[attempt];
+      if (FitsInstructions(segment, tiling, widths, target_)) {
+        const Cost cost = EstimateCost(segment, order, tiling, widths, target_);
+        const auto fits = [&](int spare_laps, double price) {
+          if (price >= cost_ ||
+              !AllocateRings(segment, order, tiling, widths, {spare_laps}, target_))
+            return false;
+          cost_ = price;
+          best_ = {layers_, fusion, tiling, spare_laps};
+          return true;
+        };
+        if (cost.overlapped >= cost_) {
+          overflows_ = overflows_ && (attempt > 0 || fusion.chunked);
+          // With few strips, a pipeline of few rounds may still gain from more.
+          if (attempt > 0 || best_) return;
+        }
+        if (fits(1, cost.overlapped)) return;
+        fits(0, cost.tight);
+      }
+      if (tiling.strips == most) return;
+      tiling.strips = std::min(most, tiling.strips + std::max(1, tiling.strips / 4));
+    }
+  }
+
+  std::span<const Node> nodes_;
+  Range layers_;
+  const dpu::Target& target_;
+  double cost_;
+  std::optional<Choice> best_;
+  bool overflows_ = true;
+  std::vector<Widths> widths_;  // For each number of strips tried so far.
+};
+
+bool FitsAlone(const Layer& layer, const Storage& storage, Effort effort,
+               const dpu::Target& target) {
+  const std::vector<Node> node = TraceDataflow({layer}, storage);
+  return SegmentSearch(node, {0, 1}, INFINITY, effort, target).best().has_value();
 }
 
-// The ways of laying bands out in the banks, with the other members at their least.
-std::vector<Plan> BandChoices(const Layer& layer, const dpu::Target& target) {
-  std::vector<Plan> choices = {NaivePlan(layer, target)};
-  if (layer.rows.output == 1 || layer.rows.stride > MaxStride(layer)) return choices;
-  // A power of two divides the group, so an ELEW's rows never go round it.
-  const int most = layer.unit == Unit::kConv
-                       ? target.group_banks
-                       : static_cast<int>(std::bit_floor<unsigned>(target.alu_rows));
-  for (int rows = most; rows >= 1; rows /= 2) {
-    for (const bool share : {true, false})
-      choices.push_back(
-          {.band_rows = rows, .rows_per_bank = layer.rows.stride, .share_rows = share});
+// The cheapest way of running the first `end` layers is that of running some of them, and then the
+// rest as one segment.
+std::vector<Choice> ChooseSegments(std::span<const Node> nodes, Effort effort,
+                                   const dpu::Target& target) {
+  const int count = static_cast<int>(nodes.size());
+  std::vector<double> costs(count + 1, INFINITY);
+  std::vector<std::optional<Choice>> lasts(count + 1);
+  costs[0] = 0;
+  for (int end = 1; end <= count; ++end) {
+    const bool fuses = effort == Effort::kSearch && !nodes[end - 1].layer.alone;
+    const int earliest = std::max(0, end - (fuses ? kMaxFusedLayers : 1));
+    for (int begin = end - 1, misfits = 0; begin >= earliest && misfits < kMaxMisfits; --begin) {
+      if (begin < end - 1 && nodes[begin].layer.alone) break;
+      const SegmentSearch search(nodes, {begin, end}, costs[end] - costs[begin], effort, target);
+      misfits = search.is_misfit() ? misfits + 1 : 0;
+      if (!search.best()) continue;
+      costs[end] = costs[begin] + search.cost();
+      lasts[end] = search.best();
+    }
   }
+  std::vector<Choice> choices;
+  for (int end = count; end > 0; end = choices.back().layers.begin) {
+    const std::optional<Choice>& last = lasts[end];
+    if (!last) throw InternalError("layer {} has no plan", end - 1);
+    choices.push_back(*last);
+  }
+  std::ranges::reverse(choices);
   return choices;
 }
 
-// Nothing if the plan does not fit the banks.
-std::optional<double> EstimateCycles(const Layer& layer, const Plan& plan,
-                                     const dpu::Target& target) {
-  const bool conv = layer.unit == Unit::kConv;
-  const WindowAxis& rows = layer.rows;
-  const WindowAxis& columns = layer.columns;
-  const int bands = CeilDiv(rows.output, plan.band_rows);
-  const int strips = CeilDiv(columns.output, plan.strip_columns);
-  const int chunks = CeilDiv(target.Words(layer.output.channels), plan.chunk_words);
-  const int chunk_channels = std::min(plan.chunk_words * target.lanes, layer.output.channels);
-  const int input_channels = conv ? layer.inputs[0].channels : chunk_channels;
-  const int input_words = target.Words(input_channels);
-  const int input_columns =
-      std::min(columns.input, (plan.strip_columns - 1) * columns.stride + columns.kernel);
-
-  const int window_rows = (std::min(plan.band_rows, rows.output) - 1) * rows.stride + rows.kernel;
-  const int all_rows = (rows.output - 1) * rows.stride + rows.kernel;
-  const int worst_start = plan.share_rows && bands > 1 ? target.group_banks - plan.band_rows : 0;
-  const int laps =
-      CeilDiv(worst_start + CeilDiv(window_rows, plan.rows_per_bank), target.group_banks);
-  const int64_t lap_words =
-      int64_t{plan.rows_per_bank} * input_columns * input_words * std::ssize(layer.inputs);
-  const int64_t live_input =
-      lap_words *
-      (plan.keep_input ? CeilDiv(all_rows, plan.rows_per_bank * target.group_banks) : laps);
-  const int live_output = plan.strip_columns * plan.chunk_words;
-  const int64_t live_weights =
-      layer.has_weights() ? int64_t{plan.chunk_words} * layer.taps() * (conv ? input_words : 1) : 0;
-  if (laps > MaxLaps(layer) ||
-      std::max<int64_t>({live_input, live_output, live_weights}) > kBankWords ||
-      (plan.keep_input && (strips > 1 || (!plan.share_rows && bands > 1)))) {
-    return std::nullopt;
+// The room that is left over goes to more slack.
+SegmentPlan Realize(std::span<const Node> nodes, const Choice& choice, const dpu::Target& target) {
+  if (std::optional<Segment> segment = BuildSegment(nodes, choice.layers, choice.fusion, target)) {
+    Order order = OrderSteps(*segment, target);
+    const Widths widths = MeasureStrips(*segment, choice.tiling.strips);
+    for (int spare_laps = 2; spare_laps >= choice.spare_laps; --spare_laps) {
+      for (int extra = static_cast<int>(order.steps.size());; extra /= 2) {
+        if (auto rings =
+                AllocateRings(*segment, order, choice.tiling, widths, {spare_laps, extra}, target))
+          return {std::move(*segment), std::move(order), choice.tiling, std::move(*rings)};
+        if (extra == 0 || spare_laps == 2) break;
+      }
+    }
   }
-
-  const double tiles = 1.0 * bands * strips * chunks;
-  const double input_passes = conv && (plan.keep_input || plan.chunks_innermost) ? 1 : chunks;
-  double loads = 0;
-  for (const View& input : layer.inputs) {
-    loads += input_passes * strips * (plan.share_rows ? all_rows : bands * window_rows) *
-             dpu::TransferCycles(input_columns, input_channels, input.pixel_step <= input_channels,
-                                 target);
-  }
-  if (layer.has_weights()) {
-    const double transfers =
-        (plan.chunks_innermost && chunks > 1 ? tiles : chunks) * (conv ? chunk_channels : 1);
-    loads += transfers * dpu::TransferCycles(layer.taps(), input_channels, true, target);
-  }
-  const double taps = layer.unit == Unit::kAlu
-                          ? std::max<double>(layer.taps(), dpu::kMinAluTaps)
-                          : layer.taps() * static_cast<double>(layer.inputs.size());
-  const double compute = tiles * (conv ? plan.chunk_words : 1) *
-                         dpu::ComputeCycles(plan.strip_columns, input_words, taps);
-  const double saves = 1.0 * rows.output * strips * chunks *
-                       dpu::TransferCycles(plan.strip_columns, chunk_channels,
-                                           layer.output.pixel_step <= chunk_channels, target);
-
-  // An engine runs beside the others only if its ring has room for the next tile too.
-  const bool loads_overlap =
-      (plan.keep_input || live_input + lap_words * (plan.share_rows ? 1 : laps) <= kBankWords) &&
-      (chunks == 1 || 2 * live_weights <= kBankWords);
-  const bool saves_overlap = 2 * live_output <= kBankWords;
-  const double busiest =
-      std::max({compute + (loads_overlap ? 0 : loads) + (saves_overlap ? 0 : saves), loads, saves});
-  return busiest + (loads + saves) / tiles +
-         (loads + saves) / 16;  // The first and last tile; and a nudge towards less traffic.
+  throw InternalError("a chosen segment does not fit the banks");
 }
 
 }  // namespace
 
-Plan NaivePlan(const Layer& layer, const dpu::Target& target) {
-  return {.rows_per_bank = dpu::DensestRowPacking(layer.rows.kernel, MaxLaps(layer), target)};
-}
-
-Plan ChoosePlan(const Layer& layer, const dpu::Target& target) {
-  const std::vector<int> strips = EvenSizes(
-      layer.columns.output, layer.columns.stride > MaxStride(layer) ? 1 : kMaxStripColumns);
-  const std::vector<int> chunks =
-      EvenSizes(target.Words(layer.output.channels), dpu::kMaxPixelWords);
-  Plan best = NaivePlan(layer, target);
-  std::optional<double> least;
-  const auto consider = [&](const Plan& plan) {
-    const std::optional<double> cycles = EstimateCycles(layer, plan, target);
-    if (!cycles || (least && *least <= *cycles)) return;
-    least = cycles;
-    best = plan;
-  };
-  for (Plan plan : BandChoices(layer, target)) {
-    for (const int strip : strips) {
-      for (const int chunk : chunks) {
-        plan.strip_columns = strip;
-        plan.chunk_words = chunk;
-        consider(plan);
-        if (layer.unit != Unit::kConv) continue;
-        for (const auto reuse : {&Plan::keep_input, &Plan::chunks_innermost}) {
-          Plan reusing = plan;
-          reusing.*reuse = true;
-          consider(reusing);
-        }
-      }
+Plan MakePlan(std::vector<Layer> layers, const Storage& storage, Effort effort,
+              const dpu::Target& target) {
+  std::vector<Layer> fitting;
+  for (Layer& layer : layers) {
+    if (FitsAlone(layer, storage, effort, target)) {
+      fitting.push_back(std::move(layer));
+    } else {
+      std::ranges::move(RowByRow(layer), std::back_inserter(fitting));
     }
   }
-  return best;
+  Plan plan;
+  plan.nodes = TraceDataflow(std::move(fitting), storage);
+  for (const Choice& choice : ChooseSegments(plan.nodes, effort, target)) {
+    SegmentPlan next = Realize(plan.nodes, choice, target);
+    if (!plan.segments.empty())
+      TurnToFollow(plan.segments.back().order, plan.segments.back().rings, next.order, next.rings,
+                   target);
+    plan.segments.push_back(std::move(next));
+  }
+  return plan;
+}
+
+std::vector<BufferUse> BufferUses(const Plan& plan, const Storage& storage) {
+  std::vector<BufferUse> uses(storage.buffers().size());
+  for (int index = 0; const SegmentPlan& segment : plan.segments) {
+    for (const Stage& stage : segment.segment.stages) {
+      uses[stage.weights.buffer].segments.Cover({index, index + 1});
+      if (stage.layer != nullptr && !stage.saves) continue;
+      uses[stage.ddr.buffer].segments.Cover({index, index + 1});
+      uses[stage.ddr.buffer].overreaches |= stage.real_bytes.has_value();
+    }
+    ++index;
+  }
+  return uses;
 }
 
 }  // namespace dpuforge::compiler

@@ -1,27 +1,40 @@
-// How a layer is cut into tiles that fit the banks. This is the only stage that searches.
+// Cuts a subgraph's layers into segments, and those into passes. This is the only stage that
+// searches.
 #pragma once
 
-#include "compiler/layer.h"
+#include <vector>
+
+#include "compiler/banks.h"
+#include "compiler/storage.h"
 
 namespace dpuforge::compiler {
 
-// A tile is one band of output rows, one strip of columns and one chunk of channels.
-struct Plan {
-  int band_rows = 1;
-  int strip_columns = 1;
-  int chunk_words = 1;
-  int rows_per_bank = 1;    // Of the input. It is the stride, unless a band is one row.
-  bool share_rows = false;  // A band finds the rows that it shares with the last one on chip.
-  // A CONV reads the same input for every chunk. It either stays on chip whole, or each band stays
-  // while all weights pass by, or else it is loaded again.
-  bool keep_input = false;
-  bool chunks_innermost = false;
+struct SegmentPlan {
+  Segment segment;
+  Order order;
+  Tiling tiling;
+  std::vector<Ring> rings;
 };
 
-// One pixel of one word at a time. It fits the banks for every layer that the partitioner accepts.
-[[nodiscard]] Plan NaivePlan(const Layer& layer, const dpu::Target& target);
+// It can be moved but not copied, since its stages point at its nodes.
+struct Plan {
+  Plan() = default;
+  Plan(Plan&&) = default;
+  Plan& operator=(Plan&&) = default;
 
-// The plan with the fewest estimated cycles.
-[[nodiscard]] Plan ChoosePlan(const Layer& layer, const dpu::Target& target);
+  std::vector<Node> nodes;
+  std::vector<SegmentPlan> segments;
+};
+
+enum class Effort : uint8_t {
+  kNaive,  // Every layer goes from DDR to DDR. It is legal for all that the partitioner accepts.
+  kSearch,
+};
+
+[[nodiscard]] Plan MakePlan(std::vector<Layer> layers, const Storage& storage, Effort effort,
+                            const dpu::Target& target);
+
+// One for each buffer of `storage`.
+[[nodiscard]] std::vector<BufferUse> BufferUses(const Plan& plan, const Storage& storage);
 
 }  // namespace dpuforge::compiler

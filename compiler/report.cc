@@ -1,15 +1,42 @@
 #include "compiler/report.h"
 
+#include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/text.h"
 
+template <>
+struct nlohmann::adl_serializer<dpuforge::dpu::Usage> {
+  static void to_json(json& out, const dpuforge::dpu::Usage& usage) {
+    using namespace dpuforge;
+    out = {{"cycles", std::llround(usage.cycles)},
+           {"loaded_bytes", usage.loaded_bytes},
+           {"saved_bytes", usage.saved_bytes}};
+    for (int engine = 0; engine < dpu::kEngineCount; ++engine) {
+      out["busy_cycles"][std::string(dpu::EngineName(static_cast<dpu::Engine>(engine)))] =
+          std::llround(usage.busy_cycles[engine]);
+    }
+  }
+};
+
 namespace dpuforge::compiler {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SubgraphReport, name, operators, instructions, parameter_bytes,
-                                   workspace_bytes)
+void to_json(nlohmann::json& out, const LayerProfile& layer) {
+  out = {{"name", layer.name}, {"type", layer.type}, {"estimate", layer.usage}};
+}
+
+void to_json(nlohmann::json& out, const SubgraphReport& subgraph) {
+  out = {{"name", subgraph.name},
+         {"operators", subgraph.operators},
+         {"instructions", subgraph.instructions},
+         {"parameter_bytes", subgraph.parameter_bytes},
+         {"workspace_bytes", subgraph.workspace_bytes},
+         {"estimate", subgraph.estimate},
+         {"layers", subgraph.layers}};
+}
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CpuPlacement, name, type, source, reason, remedy)
 
 std::string Report::ToText() const {
@@ -20,6 +47,8 @@ std::string Report::ToText() const {
     text += fmt::format(
         "  {}: {} operators, {} instructions, {} bytes of parameters, {} of workspace\n", s.name,
         s.operators, s.instructions, s.parameter_bytes, s.workspace_bytes);
+    text += fmt::format("    an estimated {:.0f} cycles and {} bytes of DDR traffic\n",
+                        s.estimate.cycles, s.estimate.ddr_bytes());
   }
   text += fmt::format("Operators on the CPU: {}\n", cpu_ops.size());
   std::map<std::string, std::vector<const CpuPlacement*>> by_reason;
@@ -45,6 +74,18 @@ std::string Report::ToJson() const {
                         {"cpu_ops", cpu_ops},
                         {"unseen_modes", unseen_modes}, {"warnings", warnings}}
       .dump(2);
+}
+
+std::string ToJson(const std::vector<SubgraphProfile>& profiles, double megahertz) {
+  nlohmann::json subgraphs = nlohmann::json::array();
+  for (const SubgraphProfile& profile : profiles) {
+    subgraphs.push_back({{"name", profile.name},
+                         {"target", profile.target},
+                         {"estimate", profile.usage},
+                         {"estimated_ms", profile.usage.cycles / megahertz / 1000},
+                         {"layers", profile.layers}});
+  }
+  return nlohmann::json{{"mhz", megahertz}, {"dpu_subgraphs", subgraphs}}.dump(2);
 }
 
 }  // namespace dpuforge::compiler

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "compiler/profile.h"
+
 namespace dpuforge::compiler {
 
 struct SubgraphReport {
@@ -13,6 +15,8 @@ struct SubgraphReport {
   int64_t instructions = 0;
   int64_t parameter_bytes = 0;
   int64_t workspace_bytes = 0;
+  dpu::Usage estimate = {};
+  std::vector<LayerProfile> layers = {};
 };
 
 // An op that computes on the CPU. Conversions and reshapes are not listed.
@@ -36,5 +40,7 @@ struct Report {
   [[nodiscard]] std::string ToText() const;
   [[nodiscard]] std::string ToJson() const;
 };
+
+[[nodiscard]] std::string ToJson(const std::vector<SubgraphProfile>& profiles, double megahertz);
 
 }  // namespace dpuforge::compiler

@@ -18,8 +18,8 @@ class TokenInserter {
 
   [[nodiscard]] const PerEngine& latest() const { return latest_; }
 
-  // Makes instruction `index` wait for `needed`.
-  void Order(int index, const PerEngine& needed) {
+  // Makes instruction `index` wait for `needed`. If it ends a pair, `first` waits in its stead.
+  void Order(int first, int index, const PerEngine& needed) {
     const int own = dpu::EngineIndex(program_[index].engine());
     PerEngine known = latest_[own] >= 0 ? known_after_[latest_[own]] : PerEngine();
     known[own] = index;
@@ -30,7 +30,7 @@ class TokenInserter {
       if (needed[engine] <= known[engine]) continue;
       const int signal = LimitLead(needed[engine], engine, own);
       program_[signal].set_signals(program_[signal].signals() | 1U << own);
-      program_[index].set_waits(program_[index].waits() | 1U << engine);
+      program_[first].set_waits(program_[first].waits() | 1U << engine);
       waits_[engine][own].push_back(index);
       known.Merge(known_after_[signal]);
     }
@@ -66,11 +66,19 @@ dpu::Program InsertTokens(dpu::Program program, const dpu::Target& target, Overl
       static_cast<int>(program.size()) - 2;  // END's masks are fixed, so this one waits for all.
   for (int index = 0; index <= last_save; ++index) {
     if (program[index].is_init()) continue;
-    const PerEngine conflicts = tracker.Observe(index, program[index].engine(),
-                                                dpu::FootprintOf(operations[index], target));
-    inserter.Order(index, overlap == Overlap::kNone || index == last_save
-                              ? PerEngine(inserter.latest())
-                              : conflicts);
+    const int first = index;
+    if (program[index + 1].opcode() == dpu::Opcode::kSave &&
+        program[index + 1][dpu::Field::kHpId] == 1) {
+      program[index++].set_signals(0);
+      program[index].set_waits(0);
+    }
+    PerEngine conflicts;
+    for (int i = first; i <= index; ++i)
+      conflicts.Merge(
+          tracker.Observe(index, program[i].engine(), dpu::FootprintOf(operations[i], target)));
+    inserter.Order(
+        first, index,
+        overlap == Overlap::kNone || index == last_save ? PerEngine(inserter.latest()) : conflicts);
   }
   return program;
 }

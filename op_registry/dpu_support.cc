@@ -1,5 +1,7 @@
 #include "op_registry/dpu_support.h"
 
+#include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "base/error.h"
@@ -7,6 +9,7 @@
 #include "op_registry/array.h"
 #include "op_registry/fixed_point.h"
 #include "op_registry/integer_forms.h"
+#include "op_registry/moves.h"
 #include "op_registry/registry.h"
 
 namespace dpuforge {
@@ -16,6 +19,15 @@ using dpu::Activation;
 using Reason = std::optional<std::string>;
 
 constexpr int kMaxPieces = 64;  // Along one axis; each costs instructions.
+
+constexpr int kMaxBlocks = 4096;
+constexpr int kMaxGainBits = 6;  // Of a weight that is a power of two.
+constexpr const char* kFarApart = "its fix positions are too far apart";
+
+bool FitsShiftCut(int shift) { return shift >= 0 && shift <= dpu::kMaxShiftCut; }
+
+// Whether weights of one bit can apply it.
+bool FitsUnitWeights(int shift) { return shift >= -kMaxGainBits && shift <= dpu::kMaxShiftCut; }
 
 struct PieceKernel {
   int h = 1;
@@ -34,8 +46,7 @@ Reason WindowObstacle(const Window& window, int max_kernel, PieceKernel& largest
       const WindowAxis& a = piece.axis;
       if (a.kernel > max_kernel)
         return fmt::format("its kernel of {} is above the limit of {}", a.kernel, max_kernel);
-      if (a.input < 1 || a.pad_before >= a.kernel || a.pad_after >= a.kernel)
-        return "some of its outputs see only padding";
+
       if (a.pad_before > dpu::kMaxLeadingPad)
         return fmt::format("its padding is above the limit of {}", dpu::kMaxLeadingPad);
       *kernel = std::max(*kernel, a.kernel);
@@ -56,21 +67,22 @@ Reason AluWindowObstacle(const Window& window, bool has_weights, const dpu::Targ
 Reason ConvolutionObstacle(const xir::Op& op, const dpu::Target& target) {
   const ConvShape conv = ReadConvShape(op);
   const ConvArithmetic arithmetic = ConvArithmeticOf(op);
-  if (arithmetic.gate || arithmetic.slope) return "the DPU has no such activation";
+  if (arithmetic.slope) return "the only slope that the DPU applies to a sum is 26/256";
+  if (arithmetic.gate && (!FitsShiftCut(arithmetic.gate->sigmoid_shift) ||
+                          arithmetic.gate->swish_shift > dpu::kMaxElewShift)) {
+    return kFarApart;
+  }
   const dpu::OutputStage& stage = arithmetic.stage;
   for (const xir::Op* operand : Operands(op)) {
     if (operand != &op.input() && !IsConstant(*operand))
       return "its weights are computed at run time";
   }
-  if (stage.shift_cut > dpu::kMaxShiftCut) return "its fix positions are too far apart";
+  if (!FitsShiftCut(stage.shift_cut)) return kFarApart;
   if (stage.activation == Activation::kLeakyRelu &&
       !(conv.depthwise ? target.alu_leaky_relu : target.conv_leaky_relu)) {
     return "this DPU is built without leaky ReLU";
   }
-  if (conv.depthwise) {
-    if (conv.group_outputs() > 1) return "it is depthwise with a channel multiplier";
-    return AluWindowObstacle(conv.window, true, target);
-  }
+  if (conv.depthwise) return AluWindowObstacle(conv.window, true, target);
   PieceKernel kernel;
   if (Reason reason = WindowObstacle(conv.window, dpu::kMaxConvKernel, kernel)) return reason;
   const int words = target.Words(conv.group_inputs());
@@ -83,14 +95,16 @@ Reason ConvolutionObstacle(const xir::Op& op, const dpu::Target& target) {
 
 Reason EltwiseObstacle(const xir::Op& op) {
   const EltwiseArithmetic arithmetic = EltwiseArithmeticOf(op);
-  if (op.inputs().size() > 2) return "it has more than two operands";
-  if (op.input(0).shape() != op.inputs().back()->shape())
-    return "its operands have different shapes";
+  if (op.inputs().size() > 2 && (std::ssize(op.inputs()) > kMaxPieces ||
+                                 std::ranges::max(arithmetic.read_shifts) > dpu::kGuardBits ||
+                                 !FitsUnitWeights(arithmetic.shift) ||
+                                 !FitsShiftCut(std::max(arithmetic.shift, 0) + dpu::kGuardBits))) {
+    return "it has more than two operands, and their fix positions are too far apart";
+  }
   if (arithmetic.activation != Activation::kNone && arithmetic.activation != Activation::kRelu) {
     return "the element-wise engine has no activation but ReLU";
   }
-  if (arithmetic.multiply && arithmetic.shift > dpu::kMaxElewShift)
-    return "its fix positions are too far apart";
+  if (arithmetic.multiply && arithmetic.shift > dpu::kMaxElewShift) return kFarApart;
   return std::nullopt;
 }
 
@@ -98,10 +112,59 @@ Reason ResizeObstacle(const xir::Op& op) {
   const bool enlarges = op.type() == "upsample-fix";
   const xir::Shape& small = enlarges ? op.input().shape() : op.shape();
   const xir::Shape& large = enlarges ? op.shape() : op.input().shape();
-  if (enlarges && (op.attr<std::string>("mode") != "NEAREST" || op.attr("align_corners", false)))
-    return "it interpolates";
+  if (enlarges && op.attr("align_corners", false)) return "it aligns the corners";
   if (large[1] % small[1] != 0 || large[2] % small[2] != 0)
     return "its factors are not whole numbers";
+  if (!enlarges || op.attr<std::string>("mode") == "NEAREST") return std::nullopt;
+  int largest = 1;
+  int shift = RescaleShift(op.input(), op);
+  for (const int axis : {1, 2}) {
+    const int factor = large[axis] / small[axis];
+    if (factor > kMaxPhases || !std::has_single_bit<unsigned>(factor))
+      return "it interpolates by another factor than 2, 4 or 8";
+    const BilinearTaps taps = BilinearTapsOf(op, axis);
+    int weight = 0;
+    for (const BilinearTaps::Phase& phase : taps.phases)
+      weight = std::max({weight, phase.weights[0], phase.weights[1]});
+    largest *= weight;
+    shift += taps.shift;
+  }
+  if (largest > INT8_MAX) return "its interpolation needs weights of more than 8 bits";
+  if (!FitsShiftCut(shift)) return kFarApart;
+  return std::nullopt;
+}
+
+Reason MoveObstacle(const xir::Op& op) {
+  const Moves moves = MovesOf(op);
+  if (moves.shape != op.shape()) return "it drops an axis";
+
+  int64_t copies = 0;
+  for (const Move& block : moves.blocks) {
+    if (block.back().from_step != 1 || block.back().to_step != 1) {
+      if (!FitsUnitWeights(RescaleShift(op.input(), op))) return kFarApart;
+    }
+    int64_t lines = 1;  // The DPU cannot step backwards.
+    for (const AxisMove& axis : std::span(block).first(block.size() - 1))
+      lines *= axis.from_step < 0 ? axis.count : 1;
+    copies += lines;
+  }
+  if (copies > kMaxBlocks) return fmt::format("it takes more than {} separate copies", kMaxBlocks);
+  return std::nullopt;
+}
+
+Reason SelectionObstacle(const xir::Op& op, const dpu::Target& target) {
+  if (SelectedAxis(op) != op.input().rank() - 1)
+    return "it looks along another axis than the channels";
+  if (!target.save_argmax) return "this DPU is built without argmax";
+  return std::nullopt;
+}
+
+Reason PreluObstacle(const xir::Op& op) {
+  if (!IsConstant(op.input(1))) return "its slopes are computed at run time";
+  if (std::ranges::min(ConstantValues<int8_t>(op.input(1))) < 0 &&
+      !FitsShiftCut(PreluArithmeticOf(op).negative_shift)) {
+    return kFarApart;
+  }
   return std::nullopt;
 }
 
@@ -122,10 +185,12 @@ std::optional<std::string> WhyNotOnDpu(const xir::Op& op, const dpu::Target& tar
   if (type == "hard-sigmoid-fix") {
     const int position = PositionOf(op.input());
     const int shift = dpu::kSixthShift + RescaleShift(op.input(), op);
-    if (position >= 0 && position <= dpu::kMaxShiftBias && shift >= 0 && shift <= dpu::kMaxShiftCut)
-      return std::nullopt;
-    return "its fix positions are too far apart";
+    if (position < 0 || position > dpu::kMaxShiftBias || !FitsShiftCut(shift)) return kFarApart;
+    return std::nullopt;
   }
+  if (IsMove(op)) return MoveObstacle(op);
+  if (type == "argmax-fix" || type == "reduction_max-fix") return SelectionObstacle(op, target);
+  if (type == "prelu-fix") return PreluObstacle(op);
   if (type == "concat-fix" || type == "reshape-fix") return std::nullopt;
   return "the DPU has no such operator";
 }
@@ -135,25 +200,52 @@ std::vector<WindowPiece> PiecesOf(const Window& window, const WindowAxis& axis) 
   for (const Phase& phase : window.Phases(axis)) {
     const int taps = static_cast<int>(phase.taps.size());
     const Phase::Tap first = taps > 0 ? phase.taps[0] : Phase::Tap{0, 0};
-    // With a single tap, the pixels between two windows need not even be loaded.
-    const int spacing = taps > 1 ? phase.taps[1].offset - first.offset : phase.input_step;
+    const int spacing = taps > 1 ? phase.taps[1].offset - first.offset : 1;
     const int common = std::gcd(spacing, phase.input_step);
     const int parts = spacing / common;
+    const int stride = phase.input_step / common;
     for (int part = 0; part < std::min(parts, phase.count); ++part) {
+      // Counted in steps of `spacing` from `start`, the real inputs are those in [begin, end).
       const int start = part * phase.input_step + first.offset;
-      WindowAxis plain = {.kernel = taps,
-                          .stride = phase.input_step / common,
-                          .pad_before = std::max(0, CeilDiv(-start, spacing)),
-                          .output = CeilDiv(phase.count - part, parts)};
-      const int first_input = start + plain.pad_before * spacing;
-      const int reach = (plain.output - 1) * plain.stride + taps - plain.pad_before;
-      plain.input = std::min(reach, CeilDiv(axis.input - first_input, spacing));
-      plain.pad_after = reach - plain.input;
-      pieces.push_back({first_input, spacing, phase.first_output + part * phase.output_step,
-                        parts * phase.output_step, first.index, plain});
+      const int begin = CeilDiv(-start, spacing);
+      const int end = CeilDiv(axis.input - start, spacing);
+      const int outputs = CeilDiv(phase.count - part, parts);
+      const int low = taps > 0 && begin < end
+                          ? std::clamp(CeilDiv(begin - taps + 1, stride), 0, outputs)
+                          : outputs;
+      const int high = std::clamp(CeilDiv(end, stride), low, outputs);
+      const auto add = [&](int first_output, int first_input, const WindowAxis& plain) {
+        if (plain.output == 0) return;
+        pieces.push_back({start + first_input * spacing, spacing,
+                          phase.first_output + (part + first_output * parts) * phase.output_step,
+                          parts * phase.output_step, first.index, plain});
+      };
+      const int first_input = std::max(begin, low * stride);
+      add(0, 0, {.kernel = 0, .output = low});
+      add(low, first_input,
+          {.kernel = taps,
+           .stride = stride,
+           .pad_before = first_input - low * stride,
+           .pad_after = std::max(0, (high - 1) * stride + taps - end),
+           .input = end - first_input,
+           .output = high - low});
+      add(high, 0, {.kernel = 0, .output = outputs - high});
     }
   }
   return pieces;
+}
+
+BilinearTaps BilinearTapsOf(const xir::Op& op, int axis) {
+  const int factor = op.shape()[axis] / op.input().shape()[axis];
+  const bool centres = op.attr("half_pixel_centers", false) && factor > 1;
+  const int parts = centres ? 2 * factor : factor;
+  BilinearTaps taps = {{}, std::countr_zero<unsigned>(parts)};
+  for (int phase = 0; phase < factor; ++phase) {
+    const int source = centres ? 2 * phase + 1 - factor : phase;
+    const int share = FloorMod(source, parts);
+    taps.phases.push_back({FloorDiv(source, parts), {parts - share, share}});
+  }
+  return taps;
 }
 
 std::optional<xir::Shape> FoldedInput(const ConvShape& conv, const dpu::Target& target) {

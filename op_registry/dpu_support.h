@@ -1,6 +1,7 @@
 // Whether a DPU can run an op, and the ways of taking an op apart on which the answer rests.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,9 +24,24 @@ struct WindowPiece {
   int first_output;
   int output_step;
   int first_tap;    // In the op's kernel.
-  WindowAxis axis;  // Its kernel is 0 if no tap reaches these outputs.
+  WindowAxis axis;  // Its kernel is 0 if these outputs see only padding.
 };
 [[nodiscard]] std::vector<WindowPiece> PiecesOf(const Window& window, const WindowAxis& axis);
+
+// The most outputs of one input, along one axis, that the compiler interleaves on chip.
+inline constexpr int kMaxPhases = 8;
+
+// A bilinear enlargement by a power of two, along one axis. Output `q * factor + i` is the sum of
+// inputs `q + offset` and the next, times the weights of phase i, over 2^shift.
+struct BilinearTaps {
+  struct Phase {
+    int offset;
+    std::array<int, 2> weights;
+  };
+  std::vector<Phase> phases;
+  int shift;
+};
+[[nodiscard]] BilinearTaps BilinearTapsOf(const xir::Op& op, int axis);
 
 // A dense layer with more inputs than a pixel can have reads them as a small map under one kernel.
 // Returns that map's [height, width, channels], or nothing if none is needed or none fits.

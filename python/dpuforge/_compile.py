@@ -3,9 +3,27 @@
 import json
 import warnings
 from dataclasses import dataclass, field
+from typing import Any
 
 from dpuforge import _core, _paths
 from dpuforge._core import Error
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """What the cycle model expects. `busy_cycles` has an entry for each of the four engines."""
+
+    cycles: int
+    loaded_bytes: int
+    saved_bytes: int
+    busy_cycles: dict[str, int]
+
+
+@dataclass(frozen=True)
+class LayerReport:
+    name: str
+    type: str
+    estimate: Estimate
 
 
 @dataclass(frozen=True)
@@ -15,6 +33,8 @@ class SubgraphReport:
     instructions: int
     parameter_bytes: int
     workspace_bytes: int
+    estimate: Estimate
+    layers: list[LayerReport] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -44,10 +64,17 @@ class CompileReport:
         return self.summary
 
 
+def _subgraph_report(item: dict[str, Any]) -> SubgraphReport:
+    for part in (item, *item["layers"]):
+        part["estimate"] = Estimate(**part["estimate"])
+    item["layers"] = [LayerReport(**layer) for layer in item["layers"]]
+    return SubgraphReport(**item)
+
+
 def compile(
     model: _paths.Path, target: _paths.Path | int, output: _paths.Path, *, schedule: str = "fast"
 ) -> CompileReport:
-    """Compiles a quantized xmodel and writes the result to `output`.
+    """Compiles a quantized xmodel, or a compiled one again, and writes the result to `output`.
 
     `target` is a board ("kv260"), a size ("B1600"), a full DPU name, a fingerprint or the path of
     an arch.json. `schedule="serial"` emits the naive plan with no overlap, for debugging.
@@ -61,7 +88,7 @@ def compile(
         schedule == "serial",
     )
     fields = json.loads(text)
-    fields["dpu_subgraphs"] = [SubgraphReport(**item) for item in fields["dpu_subgraphs"]]
+    fields["dpu_subgraphs"] = [_subgraph_report(item) for item in fields["dpu_subgraphs"]]
     fields["cpu_ops"] = [CpuPlacement(**item) for item in fields["cpu_ops"]]
     for message in fields["warnings"]:
         warnings.warn(message, stacklevel=2)
