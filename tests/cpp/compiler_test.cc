@@ -1,10 +1,15 @@
 #include "compiler/compiler.h"
 
 #include <cstdlib>
+#include <numeric>
+#include <set>
 
 #include "compiler/tokens.h"
 #include "dpu/token_check.h"
+#include "dpu/unseen.h"
 #include "op_registry/compiled_model.h"
+#include "op_registry/registry.h"
+#include "tests/cpp/support/random_fixed_graph.h"
 #include "tests/cpp/support/random_graph.h"
 #include "tests/cpp/support/support.h"
 #include "xir/xmodel.h"
@@ -30,48 +35,98 @@ constexpr std::array kTargets = {"B512",
                                  "0x010100005601010b"};
 constexpr int kShards = 8;
 
+// Even seeds start from floats, and odd ones from int8 operators that no float form leads to.
+test::RandomNetwork QuantizedNetwork(int seed) {
+  if (seed % 2 == 1) return test::MakeRandomFixedNetwork(seed);
+  test::RandomNetwork network = test::MakeRandomNetwork(seed);
+  network.graph = test::Quantized(network, std::array{0, 0, 0, 2, 12}[seed % 5], seed);
+  return network;
+}
+
+dpu::Target TargetOf(int seed) { return dpu::FindTarget(kTargets[seed % kTargets.size()]); }
+
 class RandomGraphs : public testing::TestWithParam<int> {};
 
+// The simulator checks for races, starts with noise in the banks, and shuffles the engines.
 TEST_P(RandomGraphs, SimAndHostEqualThePlainKernels) {
   int programs = 0;
-  for (int seed = GetParam(); seed < test::Setting("DPUFORGE_RANDOM_GRAPHS", 320);
+  for (int seed = GetParam(); seed < test::Setting("DPUFORGE_RANDOM_GRAPHS", 400);
        seed += kShards) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
-    const test::RandomNetwork network = test::MakeRandomNetwork(seed);
-    const xir::Graph quantized =
-        test::Quantized(network, std::array{0, 0, 0, 2, 12}[seed % 5], seed);
-    const Result result = Compile(quantized, dpu::FindTarget(kTargets[seed % kTargets.size()]));
-    const xir::Graph compiled = xir::ParseXmodel(xir::SerializeXmodel(result.graph));
-    const std::vector<std::string> expected =
-        test::OutputsOf(quantized, network.input, "host", true);
-    ASSERT_TRUE(test::OutputsOf(compiled, network.input, "host", false, 1 + seed % 3) == expected);
-    ASSERT_TRUE(test::OutputsOf(compiled, network.input, "sim") == expected);
-    programs += static_cast<int>(result.report.dpu_subgraphs.size());
+    const auto [quantized, input] = QuantizedNetwork(seed);
+    xir::Graph compiled;
+    ASSERT_NO_THROW(compiled = xir::ParseXmodel(
+                        xir::SerializeXmodel(Compile(quantized, TargetOf(seed)).graph)));
+    const std::vector<std::string> expected = test::OutputsOf(quantized, input, "host", true);
+    ASSERT_TRUE(test::OutputsOf(compiled, input, "host", false, 1 + seed % 3) == expected);
+    ASSERT_TRUE(test::OutputsOf(compiled, input, "sim") == expected);
+    for (const DpuSubgraph& subgraph : DpuSubgraphsOf(compiled)) {
+      ASSERT_THAT(dpu::FindUnseen(dpu::Decode(subgraph.code.view()), subgraph.target).addressing,
+                  testing::IsEmpty());
+      ++programs;
+    }
   }
   EXPECT_GT(programs, 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Shards, RandomGraphs, testing::Range(0, kShards));
 
-TEST(Compile, NaivePlanGivesTheSameResults) {
-  for (int seed = 0; seed < 24; ++seed) {
-    const test::RandomNetwork network = test::MakeRandomNetwork(seed);
-    const xir::Graph quantized = test::Quantized(network);
+TEST(Compile, NaivePlanGivesTheSameResultsWithNoOverlap) {
+  for (int seed = 0; seed < 32; ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    const auto [quantized, input] = QuantizedNetwork(seed);
+    const Result result = Compile(quantized, TargetOf(seed), {.serial = true});
+    ASSERT_TRUE(test::OutputsOf(result.graph, input, "sim") ==
+                test::OutputsOf(quantized, input, "host"));
+    for (const SubgraphReport& subgraph : result.report.dpu_subgraphs) {
+      const auto& busy = subgraph.estimate.busy_cycles;
+      EXPECT_GE(subgraph.estimate.cycles, std::accumulate(busy.begin(), busy.end(), 0.0));
+    }
+  }
+}
+
+// The second target may lack leaky ReLU or argmax, and the model is then partitioned anew.
+TEST(Compile, TakesItsOwnOutputForAnotherTarget) {
+  int repartitioned = 0;
+  for (int seed = 0; seed < 32; ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    const auto [quantized, input] = QuantizedNetwork(seed);
+    const Result first = Compile(quantized, TargetOf(seed));
+    const Result second = Compile(xir::ParseXmodel(xir::SerializeXmodel(first.graph)),
+                                  dpu::FindTarget(seed % 4 < 2 ? "B1152" : "0x0101000002010407"));
+    const xir::Graph compiled = xir::ParseXmodel(xir::SerializeXmodel(second.graph));
+    const std::vector<std::string> expected = test::OutputsOf(quantized, input, "host");
+    ASSERT_TRUE(test::OutputsOf(compiled, input, "sim") == expected);
+    ASSERT_TRUE(test::OutputsOf(compiled, input, "host") == expected);
+    repartitioned += second.report.cpu_ops.size() > first.report.cpu_ops.size() ? 1 : 0;
+  }
+  EXPECT_GT(repartitioned, 0);
+}
+
+TEST(Compile, PlacesEveryKindOfInt8Operator) {
+  std::set<std::string> placed;
+  for (int seed = 1; seed < 160; seed += 2) {
     const xir::Graph compiled =
-        Compile(quantized, dpu::FindTarget(kTargets[seed % kTargets.size()]), {.serial = true})
-            .graph;
-    ASSERT_TRUE(test::OutputsOf(compiled, network.input, "sim") ==
-                test::OutputsOf(quantized, network.input, "host"))
-        << seed;
+        Compile(QuantizedNetwork(seed).graph, dpu::FindTarget("kv260"), {.serial = true}).graph;
+    for (const DpuSubgraph& subgraph : DpuSubgraphsOf(compiled)) {
+      for (const xir::Op* op : subgraph.ops) placed.insert(op->type());
+    }
+  }
+  for (const OpDef& def : AllOpDefs()) {
+    if (def.type.ends_with("-fix") && def.type != "data-fix") {
+      EXPECT_THAT(placed, testing::Contains(def.type));
+    }
   }
 }
 
 TEST(Compile, SameInputGivesTheSameBytes) {
-  const auto bytes = [] {
-    return xir::SerializeXmodel(
-        Compile(test::Quantized(test::MakeRandomNetwork(5)), dpu::FindTarget("kv260")).graph);
-  };
-  EXPECT_TRUE(bytes() == bytes());
+  for (const int seed : {4, 5}) {
+    const auto bytes = [&] {
+      return xir::SerializeXmodel(
+          Compile(QuantizedNetwork(seed).graph, dpu::FindTarget("kv260")).graph);
+    };
+    EXPECT_TRUE(bytes() == bytes());
+  }
 }
 
 TEST(Compile, RefusesAFloatModel) {
@@ -110,7 +165,7 @@ void ExpectAmdsToolsAccept(const xir::Graph& graph) {
 TEST(Libxir, ReadsOurFilesAndInfersTheSameShapes) {
   for (int seed = 0; seed < 40; ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
-    const xir::Graph quantized = test::Quantized(test::MakeRandomNetwork(seed));
+    const xir::Graph quantized = QuantizedNetwork(seed).graph;
     ExpectAmdsToolsAccept(quantized);
     ExpectAmdsToolsAccept(Compile(quantized, dpu::FindTarget("kv260")).graph);
   }

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "compiler/compiler.h"
 #include "dpu/token_check.h"
+#include "dpu/unseen.h"
 #include "op_registry/registry.h"
 #include "runtime/session.h"
 #include "tests/cpp/support/support.h"
@@ -106,10 +107,78 @@ TEST_P(VendorModel, HostGivesTheGoldenHashes) {
   }
 }
 
+TEST_P(VendorModel, UsesNoAddressingThatWeCallUnseen) {
+  const xir::Graph graph = LoadModel(VendorPath(file()));
+  for (const DpuSubgraph& subgraph : DpuSubgraphsOf(graph)) {
+    EXPECT_THAT(dpu::FindUnseen(dpu::Decode(subgraph.code.view()), subgraph.target).addressing,
+                testing::IsEmpty());
+  }
+}
+
+// The golden file finds subgraphs and tensors by AMD's names, so those must have been kept.
+TEST_P(VendorModel, CompiledAgainGivesTheGoldenHashesInFewerCycles) {
+  const xir::Graph theirs = LoadModel(VendorPath(file()));
+  const compiler::Result ours = compiler::Compile(theirs, DpuSubgraphsOf(theirs)[0].target);
+  for (const char* backend : {"host", "sim"}) {
+    Session session(xir::ParseXmodel(xir::SerializeXmodel(ours.graph)), {.backend = backend});
+    ExpectGoldenOutputs(session, GoldenSubgraphs(file()));
+  }
+  double saved = 0;
+  for (const compiler::SubgraphProfile& profile : compiler::Profile(theirs))
+    saved += profile.usage.cycles;
+  for (const compiler::SubgraphReport& report : ours.report.dpu_subgraphs)
+    saved -= report.estimate.cycles;
+  EXPECT_GT(saved, 0);
+}
+
+// A CONV takes at least one cycle for each step of the array, so a layer that was given another's
+// instructions would fall short.
+TEST_P(VendorModel, ProfileFindsEachLayersInstructions) {
+  const xir::Graph graph = LoadModel(VendorPath(file()));
+  const dpu::Target target = DpuSubgraphsOf(graph)[0].target;
+  std::map<std::string, dpu::Usage> usages;
+  for (const compiler::SubgraphProfile& profile : compiler::Profile(graph)) {
+    for (const compiler::LayerProfile& layer : profile.layers) usages[layer.name] = layer.usage;
+  }
+  for (const xir::Op& op : graph) {
+    const auto& busy = usages[op.name()].busy_cycles;
+    const double conv = busy[dpu::EngineIndex(dpu::Engine::kConv)];
+    if (op.type() == "conv2d-fix") {
+      const int64_t products =
+          op.output().elements() / op.shape()[3] * op.input(0, "weights").output().elements();
+      EXPECT_GT(conv * target.group_banks * target.lanes * target.lanes, products) << op.name();
+    } else if (op.type() == "depthwise-conv2d-fix" || op.type() == "pool-fix" ||
+               op.type() == "eltwise-fix") {
+      EXPECT_GT(busy[dpu::EngineIndex(dpu::Engine::kMisc)], 0) << op.name();
+      EXPECT_EQ(conv, 0) << op.name();
+    }
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(All, VendorModel,
                          testing::Values("tf2_custom_op.v3.0.b4096", "pointpillars.v3.0.b4096",
                                          "yolox_nano.b4096", "yolox_nano.b512", "zero_dce.b4096",
                                          "hand_signs.b4096", "clothes_gan.b1600"));
+
+// The figures are those of the implementation with which the model was fitted to boards.
+TEST(CycleModel, GivesThePublishedEstimates) {
+  REQUIRE_SHARED_DATA();
+  const std::map<std::string, std::vector<int64_t>> published = {
+      {"tf2_custom_op.v3.0.b4096", {11'508, 522}},
+      {"pointpillars.v3.0.b4096", {1'382'594, 5'202'380}},
+      {"yolox_nano.b4096", {1'064'507}},
+      {"yolox_nano.b512", {3'619'975}},
+      {"zero_dce.b4096", {265'745, 2'708'865}},
+      {"hand_signs.b4096", {59'091}},
+      {"clothes_gan.b1600", {519'129}}};
+  for (const auto& [model, expected] : published) {
+    std::vector<int64_t> cycles;
+    for (const compiler::SubgraphProfile& profile :
+         compiler::Profile(LoadModel(VendorPath(model + ".xmodel"))))
+      cycles.push_back(std::llround(profile.usage.cycles));
+    EXPECT_EQ(cycles, expected) << model;
+  }
+}
 
 TEST(VendorQuantizedModel, CompilesToWhatAmdsCompilerComputes) {
   REQUIRE_SHARED_DATA();
@@ -196,6 +265,17 @@ void ExpectWhatBoardsPrinted(Session& session) {
     for (size_t k = 0; k < 4; ++k)
       EXPECT_NEAR(std::clamp(found[i].corners[k], 0.0, k % 2 == 0 ? 1280.0 : 720.0),
                   printed[i].corners[k], 1e-3);
+  }
+}
+
+TEST(Boards, YoloxCompiledAgainForEachSizeGivesTheirDetections) {
+  REQUIRE_SHARED_DATA();
+  const xir::Graph theirs = LoadModel(VendorPath("yolox_nano.b4096.xmodel"));
+  for (const char* size : {"B512", "B800", "B1024", "B1152", "B1600", "B2304", "B3136", "B4096"}) {
+    SCOPED_TRACE(size);
+    Session session(compiler::Compile(theirs, dpu::FindTarget(size)).graph, {.backend = "sim"});
+    EXPECT_EQ(session.dpu_subgraphs()[0].target.name(), std::string("DPUCZDX8G_ISA1_") + size);
+    ExpectWhatBoardsPrinted(session);
   }
 }
 
