@@ -1,12 +1,12 @@
 #include <nlohmann/json.hpp>
 
+#include <glog/logging.h>
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "compiler/compiler.h"
 #include "op_registry/registry.h"
 #include "xir/xmodel.h"
-#include <glog/logging.h>
 
 DEFINE_string(
     target, "",

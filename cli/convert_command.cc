@@ -1,19 +1,21 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "frontend/import.h"
-#include "xir/xmodel.h"
 #include "op_registry/signature.h"
-#include <algorithm>
+#include "xir/xmodel.h"
 
 DEFINE_string(
     output, "",
     "The xmodel to write. By default it is named after the model, in the current folder.");
 
-DEFINE_string(input_shape, "", "For an ONNX model that leaves sizes open: 1x3x224x224. For several inputs, one each, with commas between.");
+DEFINE_string(input_shape, "",
+              "For an ONNX model that leaves sizes open: 1x3x224x224. For several inputs, one "
+              "each, with commas between.");
 
 namespace dpuforge::cli {
 
@@ -21,19 +23,24 @@ xir::Graph ImportModel(const std::string& path) {
   frontend::ImportOptions options;
   for (const std::string_view text : Split(FLAGS_input_shape, ",")) {
     xir::Shape& shape = options.input_shapes.emplace_back();
-    for (const std::string_view extent : Split(text, "xX ")) shape.push_back(ParseNumber<int>(extent).value_or(0));
-    if (shape.empty() || std::ranges::min(shape) < 1) throw UsageError("--input_shape cannot be '{}'; write it as 1x3x224x224", text);
+    for (const std::string_view extent : Split(text, "xX "))
+      shape.push_back(ParseNumber<int>(extent).value_or(0));
+    if (shape.empty() || std::ranges::min(shape) < 1)
+      throw UsageError("--input_shape cannot be '{}'; write it as 1x3x224x224", text);
   }
   xir::Graph graph = frontend::ImportFile(path, options);
   const std::vector<Port> inputs = SignatureOf(graph).inputs;
   const auto fits = [](const xir::Shape& given, const Port& port) {
-    return given.size() == port.shape.size() && std::equal(given.begin() + 1, given.end(), port.shape.begin() + 1);
+    return given.size() == port.shape.size() &&
+           std::equal(given.begin() + 1, given.end(), port.shape.begin() + 1);
   };
-  if (options.input_shapes.empty() || std::ranges::equal(options.input_shapes, inputs, fits)) return graph;
+  if (options.input_shapes.empty() || std::ranges::equal(options.input_shapes, inputs, fits))
+    return graph;
   std::vector<std::string> shapes;
   shapes.reserve(inputs.size());
   for (const Port& port : inputs) shapes.push_back(ListText(port.shape));
-  throw UsageError("--input_shape={} does not fit '{}', whose inputs are fixed at {}", FLAGS_input_shape, path, Join(shapes, ", "));
+  throw UsageError("--input_shape={} does not fit '{}', whose inputs are fixed at {}",
+                   FLAGS_input_shape, path, Join(shapes, ", "));
 }
 
 std::string OutputPath(const std::string& model_path, const std::string& fallback) {

@@ -12,7 +12,8 @@
 #include "op_registry/custom/custom_ops.h"
 
 DEFINE_bool(json, false, "Print the result as JSON.");
-DEFINE_string(plugin, "", "Shared libraries with kernels for custom operators, with commas between.");
+DEFINE_string(plugin, "",
+              "Shared libraries with kernels for custom operators, with commas between.");
 DEFINE_int32(threads, 0, "Threads to compute with; 0 means one per core.");
 
 namespace dpuforge::cli {

@@ -4,6 +4,7 @@
 
 #include "compiler/generate.h"
 #include "compiler/package.h"
+#include "compiler/placement.h"
 #include "compiler/recompile.h"
 #include "dpu/unseen.h"
 #include "op_registry/builder.h"
@@ -12,7 +13,6 @@
 #include "op_registry/integer_forms.h"
 #include "op_registry/registry.h"
 #include "op_registry/signature.h"
-#include "compiler/placement.h"
 
 namespace dpuforge::compiler {
 namespace {
@@ -49,8 +49,6 @@ void TrimEnds(xir::Graph& graph) {
   }
   RemoveDeadOps(graph);
 }
-
-
 
 xir::Subgraph CompilePart(const Part& part, const dpu::Target& target, const Options& options,
                           Report& report) {

@@ -22,8 +22,11 @@ std::string_view RemedyFor(const xir::Op& op) {
       {"gelu-tanh", "train with Hardswish or ReLU"},
       {"elu", "train with LeakyReLU"},
       {"sigmoid", "train with Hardsigmoid"},
-      {"resize", "enlarge by a whole factor with nearest, or by 2 or 4 with bilinear and align_corners=False"},
-      {"resample", "use nearest or bilinear resizing, and pools without dilation whose size divides the map"},
+      {"resize",
+       "enlarge by a whole factor with nearest, or by 2 or 4 with bilinear and "
+       "align_corners=False"},
+      {"resample",
+       "use nearest or bilinear resizing, and pools without dilation whose size divides the map"},
       {"avgpool2d", "set count_include_pad=True"},
       {"pad", "pad with zeros"},
       {"take", "pad with zeros, or select with slices"},
@@ -51,7 +54,8 @@ bool Computes(const xir::Op& op) {
   return def == nullptr || (def->prepare && op.type() != "float2fix" && op.type() != "fix2float");
 }
 
-void ReportPlacements(const xir::Graph& graph, const dpu::Target& target, bool keeps_partition, Report& report) {
+void ReportPlacements(const xir::Graph& graph, const dpu::Target& target, bool keeps_partition,
+                      Report& report) {
   const std::set<const xir::Op*> upstream = Upstream(graph);
   std::set<std::string> warned;
   for (const xir::Op& op : graph) {
@@ -64,7 +68,8 @@ void ReportPlacements(const xir::Graph& graph, const dpu::Target& target, bool k
     if (IsCustom(op)) {
       placement.reason = "it is a custom operator";
       if (!HasNativeKernel(op.type())) {
-        placement.remedy = fmt::format("give it a kernel with `dpuforge new-op MODEL {}`", op.type());
+        placement.remedy =
+            fmt::format("give it a kernel with `dpuforge new-op MODEL {}`", op.type());
         if (warned.insert(op.type()).second) report.warnings.push_back(MissingKernelMessage(op));
       }
     } else if (upstream.contains(&op)) {

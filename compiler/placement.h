@@ -11,6 +11,7 @@ namespace dpuforge::compiler {
 [[nodiscard]] bool Computes(const xir::Op& op);
 
 // Fills `cpu_ops` and `warnings`. `graph` has been through `LowerToIntegers`.
-void ReportPlacements(const xir::Graph& graph, const dpu::Target& target, bool keeps_partition, Report& report);
+void ReportPlacements(const xir::Graph& graph, const dpu::Target& target, bool keeps_partition,
+                      Report& report);
 
 }  // namespace dpuforge::compiler

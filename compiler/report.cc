@@ -53,7 +53,9 @@ std::string Report::ToText() const {
   text += fmt::format("Operators on the CPU: {}\n", cpu_ops.size());
   std::map<std::string, std::vector<const CpuPlacement*>> by_reason;
   for (const CpuPlacement& op : cpu_ops)
-    by_reason[op.type + ", because " + op.reason + (op.remedy.empty() ? "" : "; remedy: " + op.remedy)].push_back(&op);
+    by_reason[op.type + ", because " + op.reason +
+              (op.remedy.empty() ? "" : "; remedy: " + op.remedy)]
+        .push_back(&op);
   for (const auto& [reason, ops] : by_reason) {
     text += fmt::format("  {} x {}\n", ops.size(), reason);
     for (size_t i = 0; i < std::min(ops.size(), kListedPerReason); ++i) {
@@ -72,7 +74,8 @@ std::string Report::ToJson() const {
                         {"fingerprint", fmt::format("{:#018x}", fingerprint)},
                         {"dpu_subgraphs", dpu_subgraphs},
                         {"cpu_ops", cpu_ops},
-                        {"unseen_modes", unseen_modes}, {"warnings", warnings}}
+                        {"unseen_modes", unseen_modes},
+                        {"warnings", warnings}}
       .dump(2);
 }
 

@@ -28,7 +28,9 @@ xir::Graph ImportFile(const std::string& path, const ImportOptions& options) {
   if (extension == ".xmodel") return ImportXmodel(path);
   const std::string bytes = ReadFile(path);
   if (extension != ".pt2" && extension != ".onnx") {
-    throw Error("'{}' is not a .pt2, .onnx or .xmodel file; save a PyTorch model with torch.export.save", path);
+    throw Error(
+        "'{}' is not a .pt2, .onnx or .xmodel file; save a PyTorch model with torch.export.save",
+        path);
   }
   const std::string name = ValidUtf8(std::filesystem::path(path).stem().string());
   return WithContext(path, [&] {

@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "xir/graph.h"
 #include <vector>
+#include "xir/graph.h"
 
 namespace dpuforge::frontend {
 
@@ -19,7 +19,8 @@ struct ImportOptions {
 [[nodiscard]] xir::Graph ImportFile(const std::string& path, const ImportOptions& options = {});
 
 // The contents of the file at `path`, beside which any external data lies.
-[[nodiscard]] xir::Graph ImportOnnx(const std::string& bytes, const std::string& path, const std::string& name, const ImportOptions& options);
+[[nodiscard]] xir::Graph ImportOnnx(const std::string& bytes, const std::string& path,
+                                    const std::string& name, const ImportOptions& options);
 
 // The contents of a file from `torch.export.save`.
 [[nodiscard]] xir::Graph ImportPt2(std::string_view bytes, const std::string& name);

@@ -17,7 +17,8 @@ class RuleTable {
     for (const auto family : families) {
       for (const Rule& rule : family()) {
         for (const std::string_view name : dpuforge::Split(rule.names, " ")) {
-          if (!rules_.emplace(name, rule).second) throw InternalError("{} has two import rules", name);
+          if (!rules_.emplace(name, rule).second)
+            throw InternalError("{} has two import rules", name);
         }
       }
     }

@@ -42,8 +42,9 @@ struct AxisSplit {
 
   // A line is the `extent` elements along the axis, which lie `inner` apart.
   [[nodiscard]] int64_t lines() const { return outer * inner; }
-  [[nodiscard]] int64_t First(int64_t line) const { return line / inner * extent * inner + line % inner; }
-
+  [[nodiscard]] int64_t First(int64_t line) const {
+    return line / inner * extent * inner + line % inner;
+  }
 
   int64_t outer;
   int64_t extent;

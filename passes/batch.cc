@@ -32,11 +32,13 @@ bool KeepsSamplesApart(const xir::Op& op, int batch) {
     return std::all_of(operands.begin() + 1, operands.end(), shared);
   }
   if (op.type() == "take" && shared(operands[1])) return !NamesFirstAxis(op);
-  if (op.type() == "pad") return op.attr<xir::Ints>("paddings")[0] + op.attr<xir::Ints>("paddings")[1] == 0;
-  if (op.type() == "strided_slice" && (op.attr<xir::Ints>("strides")[0] != 1 || op.attr<xir::Ints>("begin")[0] != 0)) return false;
-  const bool stacked = op.type() == "matmul" && op.rank() > 2 && operands.size() == 2;
-  if ((def->layout == Layout::kNone && !stacked) || NamesFirstAxis(op))
+  if (op.type() == "pad")
+    return op.attr<xir::Ints>("paddings")[0] + op.attr<xir::Ints>("paddings")[1] == 0;
+  if (op.type() == "strided_slice" &&
+      (op.attr<xir::Ints>("strides")[0] != 1 || op.attr<xir::Ints>("begin")[0] != 0))
     return false;
+  const bool stacked = op.type() == "matmul" && op.rank() > 2 && operands.size() == 2;
+  if ((def->layout == Layout::kNone && !stacked) || NamesFirstAxis(op)) return false;
   return std::ranges::all_of(operands, [&](const xir::Op* operand) {
     if (shared(operand))
       return def->layout == Layout::kAny &&

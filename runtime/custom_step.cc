@@ -8,12 +8,14 @@
 namespace dpuforge::runtime {
 
 bool HasCustomKernel(const xir::Op& op) {
-  return HasNativeKernel(op.type()) || WithContext(Where(op), [&] { return PrepareCustomKernel(ReadCustomCall(op)) != nullptr; });
+  return HasNativeKernel(op.type()) ||
+         WithContext(Where(op), [&] { return PrepareCustomKernel(ReadCustomCall(op)) != nullptr; });
 }
 
 Step CustomStep(const std::vector<const xir::Op*>& results) {
   Step step;
-  std::ranges::copy_if(results, std::back_inserter(step.outputs), [](const xir::Op* op) { return op != nullptr; });
+  std::ranges::copy_if(results, std::back_inserter(step.outputs),
+                       [](const xir::Op* op) { return op != nullptr; });
   const xir::Op& op = *step.outputs.at(0);
   std::ranges::copy(op.producers(), std::back_inserter(step.inputs));
   const CustomCall call = ReadCustomCall(op);
@@ -22,8 +24,10 @@ Step CustomStep(const std::vector<const xir::Op*>& results) {
     if (results[i] == nullptr) unread[i] = Array(call.results[i].shape, call.results[i].type);
   }
   step.run = [results, unread, where = Where(op), buffers = std::vector<void*>(results.size()),
-              kernel = WithContext(Where(op), [&] { return PrepareCustomKernel(call); })](Inputs in, Outputs out) mutable {
-    for (size_t i = 0, next = 0; i < results.size(); ++i) buffers[i] = results[i] != nullptr ? out[next++] : unread[i].data.data();
+              kernel = WithContext(Where(op), [&] { return PrepareCustomKernel(call); })](
+                 Inputs in, Outputs out) mutable {
+    for (size_t i = 0, next = 0; i < results.size(); ++i)
+      buffers[i] = results[i] != nullptr ? out[next++] : unread[i].data.data();
     WithContext(where, [&] { kernel(in, buffers); });
   };
   return step;

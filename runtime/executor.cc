@@ -49,7 +49,10 @@ Step StepOf(const xir::Op& op, Kernel kernel, ThreadPool& pool) {
 
 Executor::Executor(std::vector<Step> steps, const std::vector<const xir::Op*>& inputs,
                    const std::vector<const xir::Op*>& outputs)
-    : steps_(SortSteps(std::move(steps))), inputs_(inputs), input_homes_(inputs.size()), buffers_(inputs.size()) {
+    : steps_(SortSteps(std::move(steps))),
+      inputs_(inputs),
+      input_homes_(inputs.size()),
+      buffers_(inputs.size()) {
   std::unordered_map<const xir::Op*, int> slots;
   std::vector<Lifetime> lifetimes(inputs.size());  // Those outside the arena have no bytes.
   for (int slot = 0; const xir::Op* input : inputs) slots[input] = slot++;

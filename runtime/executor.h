@@ -14,8 +14,8 @@ namespace dpuforge::runtime {
 using Inputs = std::span<const void* const>;
 using Outputs = std::span<void* const>;
 
-// Where a step would copy its tensors to and from: device memory. A tensor that lives there needs no
-// copy. Each list is empty, or has an entry for each tensor, which may be null.
+// Where a step would copy its tensors to and from: device memory. A tensor that lives there needs
+// no copy. Each list is empty, or has an entry for each tensor, which may be null.
 struct Homes {
   std::vector<void*> inputs;   // The step does not change them.
   std::vector<void*> outputs;  // They hold until the step runs again.

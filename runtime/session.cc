@@ -5,13 +5,13 @@
 #include <unordered_set>
 
 #include "base/text.h"
+#include "op_registry/custom/custom_ops.h"
 #include "op_registry/integer_forms.h"
 #include "op_registry/registry.h"
+#include "runtime/custom_step.h"
 #include "runtime/device/device_model.h"
 #include "runtime/lane.h"
 #include "runtime/sim/sim_runner.h"
-#include "op_registry/custom/custom_ops.h"
-#include "runtime/custom_step.h"
 
 namespace dpuforge {
 namespace {
@@ -28,7 +28,8 @@ void PlanCpuOps(const xir::Graph& graph, runtime::Plan& plan) {
     if (!IsCustom(op)) {
       plan.cpu_ops.push_back(&op);
     } else if (runtime::HasCustomKernel(op)) {
-      const auto& results = plan.custom_calls.emplace_back(WithContext(Where(op), [&] { return ResultOps(graph, op); }));
+      const auto& results = plan.custom_calls.emplace_back(
+          WithContext(Where(op), [&] { return ResultOps(graph, op); }));
       planned.insert(results.begin(), results.end());
     } else {
       plan.op_without_kernel = &op;
@@ -124,7 +125,8 @@ void Session::ChooseBackend(const SessionOptions& options, const std::string& pa
   backend_ = automatic ? "host" : options.backend;
   if (automatic ? plan_->subgraphs.empty() : backend_ == "host" || backend_ == "sim") return;
   if (!IsCompiled(graph_)) {
-    throw Error("it is not compiled, so nothing in it can run on a DPU; run `dpuforge compile` first");
+    throw Error(
+        "it is not compiled, so nothing in it can run on a DPU; run `dpuforge compile` first");
   }
   std::shared_ptr<runtime::Board> board;
   try {

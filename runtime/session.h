@@ -14,9 +14,9 @@
 #include "op_registry/signature.h"
 #include "runtime/boundary.h"
 #include "runtime/device/device.h"
+#include "runtime/executor.h"
 #include "runtime/slots.h"
 #include "runtime/timeline.h"
-#include "runtime/executor.h"
 
 namespace dpuforge {
 

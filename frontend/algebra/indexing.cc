@@ -21,19 +21,22 @@ OptionalValue TakeAsSlice(const Value& x, int axis, const Value& indices) {
     if (index < 0) index += x.size(axis);
   }
   const int64_t step = list.size() > 1 ? list[1] - list[0] : 1;
-  if (step < 1 || std::ranges::adjacent_find(list, [&](int64_t a, int64_t b) { return b - a != step; }) != list.end())
+  if (step < 1 || std::ranges::adjacent_find(
+                      list, [&](int64_t a, int64_t b) { return b - a != step; }) != list.end())
     return std::nullopt;
   return Slice(x, axis, list.front(), list.back() + 1, step);
 }
 
 // Several subscripts as one, into the indexed axes moved to the front or to the first of them.
 struct Subscripted {
-  Subscripted(const Value& x, const Subscripts& subscripts) : index(Whole(x.builder(), 0)), moved(x) {
+  Subscripted(const Value& x, const Subscripts& subscripts)
+      : index(Whole(x.builder(), 0)), moved(x) {
     Values indices;
     for (int axis = 0; const OptionalValue& subscript : subscripts) {
       if (!subscript) ++axis;
       if (!subscript) continue;
-      for (const Value& list : IsMask(subscript) ? Unbind(NonZero(*subscript), 1) : Values{*subscript}) {
+      for (const Value& list :
+           IsMask(subscript) ? Unbind(NonZero(*subscript), 1) : Values{*subscript}) {
         axes.push_back(x.Axis(axis++));
         indices.push_back(AsIndex(list));
       }
@@ -44,7 +47,8 @@ struct Subscripted {
       places.push_back(first + static_cast<int>(i));
       const int extent = x.size(axes[i]);
       index = axes.size() == 1 ? indices[i]
-          : index * Whole(x.builder(), extent) + Apply("check-index", {indices[i]}, {{"extent", extent}});
+                               : index * Whole(x.builder(), extent) +
+                                     Apply("check-index", {indices[i]}, {{"extent", extent}});
     }
     moved = MoveAxes(x, axes, places);
   }
@@ -62,8 +66,10 @@ struct Subscripted {
 Value ReplaceBox(const Value& x, const Value& box, const Ints& corner, int axis) {
   if (axis == x.rank()) return box;
   const int end = corner[axis] + box.size(axis);
-  return Concat({Slice(x, axis, 0, corner[axis]), ReplaceBox(Slice(x, axis, corner[axis], end), box, corner, axis + 1),
-                 Slice(x, axis, end, x.size(axis))}, axis);
+  return Concat({Slice(x, axis, 0, corner[axis]),
+                 ReplaceBox(Slice(x, axis, corner[axis], end), box, corner, axis + 1),
+                 Slice(x, axis, end, x.size(axis))},
+                axis);
 }
 
 }  // namespace
@@ -74,8 +80,10 @@ Value Take(const Value& x, int64_t axis, const Value& indices) {
   Shape shape = source.shape();
   shape.insert(shape.erase(shape.begin() + index), indices.shape().begin(), indices.shape().end());
   if (xir::ElementCount(shape) == 0) return Empty(x.builder(), shape, x.type());
-  if (const OptionalValue slice = TakeAsSlice(source, index, indices)) return Reshape(*slice, shape);
-  return Reshape(Apply("take", {source, Reshape(AsIndex(indices), {-1})}, {{"axis", index}}), shape);
+  if (const OptionalValue slice = TakeAsSlice(source, index, indices))
+    return Reshape(*slice, shape);
+  return Reshape(Apply("take", {source, Reshape(AsIndex(indices), {-1})}, {{"axis", index}}),
+                 shape);
 }
 
 Value Take(const Value& x, int64_t axis, const Wholes& indices) {
@@ -84,14 +92,17 @@ Value Take(const Value& x, int64_t axis, const Wholes& indices) {
 
 Value Gather(const Value& x, int64_t axis, const Value& indices) {
   if (indices.empty()) return Empty(x.builder(), indices.shape(), x.type());
-  return Reshape(Apply("gather-elements", {x, AsIndex(indices)}, {{"axis", x.Axis(axis)}}), indices.shape());
+  return Reshape(Apply("gather-elements", {x, AsIndex(indices)}, {{"axis", x.Axis(axis)}}),
+                 indices.shape());
 }
 
-Value Scatter(const Value& x, int64_t axis, const Value& indices, const Value& source, const std::string& reduce) {
+Value Scatter(const Value& x, int64_t axis, const Value& indices, const Value& source,
+              const std::string& reduce) {
   if (indices.empty() || source.empty()) return x;
   const Value base = reduce == "none" ? x : Widen(x);
-  const Value result = Apply("scatter-elements", {base, AsIndex(indices), Cast(source, base.type())},
-                             {{"axis", x.Axis(axis)}, {"reduce", reduce}});
+  const Value result =
+      Apply("scatter-elements", {base, AsIndex(indices), Cast(source, base.type())},
+            {{"axis", x.Axis(axis)}, {"reduce", reduce}});
   return Cast(Reshape(result, x.shape()), x.type());
 }
 
@@ -100,7 +111,8 @@ Value Index(const Value& x, const Subscripts& indices) {
   return Take(at.merged(), at.first, at.index);
 }
 
-Value IndexPut(const Value& x, const Subscripts& indices, const Value& values, const std::string& reduce) {
+Value IndexPut(const Value& x, const Subscripts& indices, const Value& values,
+               const std::string& reduce) {
   // x[mask] = value needs no count of the mask's elements, so the mask may be computed.
   const auto mask = std::ranges::find_if(indices, IsMask);
   if (mask != indices.end() && std::ranges::count_if(indices, &OptionalValue::has_value) == 1) {
@@ -110,7 +122,8 @@ Value IndexPut(const Value& x, const Subscripts& indices, const Value& values, c
     for (int i = 0; i < trailing; ++i) condition = Unsqueeze(condition, -1);
     if (uniform) {
       const Value written = Cast(values.elements() == 1 ? Reshape(values, {}) : values, x.type());
-      return Where(condition, reduce == "none" ? written : Cast(Binary(reduce, x, written), x.type()), x);
+      return Where(condition,
+                   reduce == "none" ? written : Cast(Binary(reduce, x, written), x.type()), x);
     }
   }
   const Subscripted at(x, indices);
@@ -118,12 +131,15 @@ Value IndexPut(const Value& x, const Subscripts& indices, const Value& values, c
   Shape shape = merged.shape();
   shape[at.first] = at.index.elements();
   Shape spread = shape;
-  spread.insert(spread.erase(spread.begin() + at.first), at.index.shape().begin(), at.index.shape().end());
-  const Value written = Scatter(merged, at.first, Along(at.index, merged, at.first), Reshape(Expand(values, spread), shape), reduce);
+  spread.insert(spread.erase(spread.begin() + at.first), at.index.shape().begin(),
+                at.index.shape().end());
+  const Value written = Scatter(merged, at.first, Along(at.index, merged, at.first),
+                                Reshape(Expand(values, spread), shape), reduce);
   return MoveAxes(Reshape(written, at.moved.shape()), at.places, at.axes);
 }
 
-Value WriteThrough(const Value& base, const std::function<Value(const Value&)>& view, const Value& values) {
+Value WriteThrough(const Value& base, const std::function<Value(const Value&)>& view,
+                   const Value& values) {
   const Value places = view(Reshape(Arange(base.builder(), base.elements()), base.shape()));
   if (places.empty()) return base;
   const Value source = Cast(Expand(values, places.shape()), base.type());
@@ -138,7 +154,9 @@ Value WriteThrough(const Value& base, const std::function<Value(const Value&)>& 
     box.push_back(same.size(axis++));
   }
   if (WholesOf(same) == list) return ReplaceBox(base, Reshape(source, box), corner, 0);
-  return Reshape(Scatter(Reshape(base, {-1}), 0, Reshape(places, {-1}), Reshape(source, {-1}), "none"), base.shape());
+  return Reshape(
+      Scatter(Reshape(base, {-1}), 0, Reshape(places, {-1}), Reshape(source, {-1}), "none"),
+      base.shape());
 }
 
 Value NonZero(const Value& x) {
@@ -149,15 +167,17 @@ Value NonZero(const Value& x) {
   for (int64_t i = 0; i < std::ssize(numbers); ++i) {
     if (numbers[i] == 0) continue;
     ++count;
-    for (int axis = 0; axis < x.rank(); ++axis) coordinates.push_back(i / strides[axis] % x.size(axis));
+    for (int axis = 0; axis < x.rank(); ++axis)
+      coordinates.push_back(i / strides[axis] % x.size(axis));
   }
   return Integers(x.builder(), {count, x.rank()}, coordinates);
 }
 
 Results Sort(const Value& x, int64_t axis, int64_t count, bool descending) {
   if (count == 0) return {Slice(x, axis, 0, 0), AsIndex(Slice(x, axis, 0, 0))};
-  const Value indices = Apply("sort-indices", {Widen(x)},
-                              {{"axis", x.Axis(axis)}, {"count", CheckedCount(count)}, {"descending", descending}});
+  const Value indices =
+      Apply("sort-indices", {Widen(x)},
+            {{"axis", x.Axis(axis)}, {"count", CheckedCount(count)}, {"descending", descending}});
   return {Gather(x, axis, indices), indices};
 }
 

@@ -14,16 +14,19 @@ Value Take(const Value& x, int64_t axis, const Wholes& indices);
 
 // PyTorch's `gather` and `scatter`. `reduce` is "none", "add", "mul", "max" or "min".
 Value Gather(const Value& x, int64_t axis, const Value& indices);
-Value Scatter(const Value& x, int64_t axis, const Value& indices, const Value& source, const std::string& reduce);
+Value Scatter(const Value& x, int64_t axis, const Value& indices, const Value& source,
+              const std::string& reduce);
 
 // x[indices] and x[indices] = values, with an entry for each leading axis; an absent one is `:`.
 using Subscripts = std::vector<OptionalValue>;
 Value Index(const Value& x, const Subscripts& indices);
-Value IndexPut(const Value& x, const Subscripts& indices, const Value& values, const std::string& reduce);
+Value IndexPut(const Value& x, const Subscripts& indices, const Value& values,
+               const std::string& reduce);
 
 // `base` with `values` in the places that a view of it shows. `view` maps any tensor of the base's
 // shape to that view.
-Value WriteThrough(const Value& base, const std::function<Value(const Value&)>& view, const Value& values);
+Value WriteThrough(const Value& base, const std::function<Value(const Value&)>& view,
+                   const Value& values);
 
 // The coordinates of a constant's elements that are not 0, as [count, rank].
 Value NonZero(const Value& x);

@@ -73,13 +73,18 @@ Term Contract(Term a, Term b, const std::string& needed) {
   std::string rows;
   std::string depth;
   std::string columns;
-  for (const char label : a.labels) (!b.Has(label) ? rows : needed.find(label) != std::string::npos ? stack : depth) += label;
-  std::ranges::copy_if(b.labels, std::back_inserter(columns), [&](char label) { return !a.Has(label); });
+  for (const char label : a.labels)
+    (!b.Has(label) ? rows : needed.find(label) != std::string::npos ? stack : depth) += label;
+  std::ranges::copy_if(b.labels, std::back_inserter(columns),
+                       [&](char label) { return !a.Has(label); });
   const auto count = [](const std::string& labels) { return static_cast<int>(labels.size()); };
   Value left = a.Arranged(stack + rows + depth);
   Value right = b.Arranged(stack + columns + depth);
-  const auto extents = [](const Value& x, int first, int number) { return Shape(x.shape().begin() + first, x.shape().begin() + first + number); };
-  const Shape summed = BroadcastShape(extents(left, count(stack + rows), count(depth)), extents(right, count(stack + columns), count(depth)));
+  const auto extents = [](const Value& x, int first, int number) {
+    return Shape(x.shape().begin() + first, x.shape().begin() + first + number);
+  };
+  const Shape summed = BroadcastShape(extents(left, count(stack + rows), count(depth)),
+                                      extents(right, count(stack + columns), count(depth)));
   Shape result = BroadcastShape(extents(left, 0, count(stack)), extents(right, 0, count(stack)));
   for (auto [x, own] : {std::pair(&left, count(rows)), std::pair(&right, count(columns))}) {
     std::ranges::copy(extents(*x, count(stack), own), std::back_inserter(result));
@@ -113,7 +118,8 @@ Value Matmul(const Value& a, const Value& b) {
   return Multiply({a, was_transposed ? swapped : b}, was_transposed);
 }
 
-Value ScaledMatmul(const Value& a, const Value& b, const OptionalValue& c, double alpha, double beta) {
+Value ScaledMatmul(const Value& a, const Value& b, const OptionalValue& c, double alpha,
+                   double beta) {
   const auto scaled = [](const Value& x, double factor) {
     return factor == 1 ? x : x * Cast(Scalar(x.builder(), factor), x.type());
   };
@@ -141,7 +147,8 @@ Value Einsum(const std::string& equation, Values operands) {
     if (std::ranges::count(all, label) == 1) output += label;
   }
   if (arrow != std::string::npos) output = text.substr(arrow + 2);
-  output = Spell(output, static_cast<int>(output.size()) + (output.find("...") != std::string::npos ? hidden - 3 : 0));
+  output = Spell(output, static_cast<int>(output.size()) +
+                             (output.find("...") != std::string::npos ? hidden - 3 : 0));
 
   Term result = terms.at(0);
   for (size_t i = 1; i < terms.size(); ++i) {
@@ -154,30 +161,36 @@ Value Einsum(const std::string& equation, Values operands) {
 }
 
 Value SafeSoftmax(const Value& x, int64_t axis) {
-  const Value nothing = Equal(Reduce("reduction_max", x, {x.Axis(axis)}, true), Scalar(x.builder(), -INFINITY));
+  const Value nothing =
+      Equal(Reduce("reduction_max", x, {x.Axis(axis)}, true), Scalar(x.builder(), -INFINITY));
   return Where(nothing, Scalar(x.builder(), 0), AlongAxis("softmax", x, axis));
 }
 
-Value Attention(const Value& query, const Value& key, const Value& value, const AttentionOptions& options) {
+Value Attention(const Value& query, const Value& key, const Value& value,
+                const AttentionOptions& options) {
   Builder& builder = query.builder();
   const auto shared = [&](const Value& x) {
-    const bool grouped = x.rank() > 2 && query.rank() > 2 && x.size(-3) > 1 && query.size(-3) > x.size(-3);
+    const bool grouped =
+        x.rank() > 2 && query.rank() > 2 && x.size(-3) > 1 && query.size(-3) > x.size(-3);
     return grouped ? RepeatEach(x, -3, query.size(-3) / x.size(-3)) : x;
   };
   const Value hidden = Scalar(builder, -INFINITY);
-  Value scores = Multiply({query, shared(key)}, true) * options.scale.value_or(1 / std::sqrt(query.size(-1)));
+  Value scores =
+      Multiply({query, shared(key)}, true) * options.scale.value_or(1 / std::sqrt(query.size(-1)));
   if (options.causal)
-    scores = Where(Arange(builder, key.size(-2)) <= Unsqueeze(Arange(builder, query.size(-2)), 1), scores, hidden);
+    scores = Where(Arange(builder, key.size(-2)) <= Unsqueeze(Arange(builder, query.size(-2)), 1),
+                   scores, hidden);
   if (!options.mask) return Matmul(AlongAxis("softmax", scores, -1), shared(value));
-  scores = options.mask->type() == xir::kBool ? Where(*options.mask, scores, hidden) : scores + *options.mask;
+  scores = options.mask->type() == xir::kBool ? Where(*options.mask, scores, hidden)
+                                              : scores + *options.mask;
   return Matmul(SafeSoftmax(scores, -1), shared(value));
 }
 
 Values Recur(const RecurrentLayer& layer, const Value& x, const Values& state) {
   const Ints reversed = layer.reverse ? Ints{0} : Ints();
   const Value zeros = Expand(Scalar(x.builder(), 0), {layer.state_weights.size(0)});
-  Values operands = {Flip(Linear(x, layer.input_weights, layer.input_bias), reversed), layer.state_weights,
-                     layer.state_bias.value_or(zeros), Concat(state, -1)};
+  Values operands = {Flip(Linear(x, layer.input_weights, layer.input_bias), reversed),
+                     layer.state_weights, layer.state_bias.value_or(zeros), Concat(state, -1)};
   if (layer.projection) operands.push_back(*layer.projection);
   const Value states = Apply("recurrence", operands, {{"cell", layer.cell}});
   Ints widths;

@@ -12,7 +12,8 @@ Value Linear(const Value& x, const Value& weights, const OptionalValue& bias);
 // NumPy's `matmul`.
 Value Matmul(const Value& a, const Value& b);
 // alpha * a * b + beta * c. With beta = 0, c is not read.
-Value ScaledMatmul(const Value& a, const Value& b, const OptionalValue& c, double alpha, double beta);
+Value ScaledMatmul(const Value& a, const Value& b, const OptionalValue& c, double alpha,
+                   double beta);
 Value Einsum(const std::string& equation, Values operands);
 
 struct AttentionOptions {
@@ -21,7 +22,8 @@ struct AttentionOptions {
   std::optional<double> scale = {};
 };
 // Of [..., heads, tokens, features]. Several query heads may share one of key and value.
-Value Attention(const Value& query, const Value& key, const Value& value, const AttentionOptions& options);
+Value Attention(const Value& query, const Value& key, const Value& value,
+                const AttentionOptions& options);
 // A softmax that gives 0, not NaN, where every element is minus infinity.
 Value SafeSoftmax(const Value& x, int64_t axis);
 

@@ -21,8 +21,10 @@ struct XirResize {
   [[nodiscard]] Taps TapsFor(int inputs, int outputs) const {
     return FilterTaps(inputs, outputs, {kind}, [&](int j) {
       const double half = kind == Kind::kNearest ? 0 : 0.5;
-      if (corners) return static_cast<double>(j) * (inputs - 1) / std::max(outputs - 1, 1) + 0.5 - half;
-      return centres ? (j + 0.5) * inputs / outputs - half : static_cast<double>(j) * inputs / outputs;
+      if (corners)
+        return static_cast<double>(j) * (inputs - 1) / std::max(outputs - 1, 1) + 0.5 - half;
+      return centres ? (j + 0.5) * inputs / outputs - half
+                     : static_cast<double>(j) * inputs / outputs;
     });
   }
 };
@@ -36,7 +38,8 @@ bool AreAlike(const Taps& a, const Taps& b) {
         differences[{output, taps->sources[tap]}] += sign * taps->weights[tap];
     }
   }
-  return std::ranges::all_of(differences, [](const auto& entry) { return std::abs(entry.second) < 2e-5; });
+  return std::ranges::all_of(differences,
+                             [](const auto& entry) { return std::abs(entry.second) < 2e-5; });
 }
 
 bool IsIdentity(const Taps& taps, int extent) {
@@ -47,20 +50,29 @@ bool IsIdentity(const Taps& taps, int extent) {
 float ScaleBetween(int inputs, size_t outputs) {
   const auto input = static_cast<float>(inputs);
   const auto output = static_cast<float>(outputs);
-  return input * (output / input) < output ? std::nextafter(output / input, INFINITY) : output / input;
+  return input * (output / input) < output ? std::nextafter(output / input, INFINITY)
+                                           : output / input;
 }
 
 OptionalValue AsXirResize(const Value& x, const Taps& rows, const Taps& columns) {
-  for (const XirResize& form : {XirResize{Kind::kNearest, false, false}, {Kind::kLinear, false, true},
-                                {Kind::kLinear, false, false}, {Kind::kLinear, true, false}, {Kind::kNearest, false, true}}) {
+  for (const XirResize& form : {XirResize{Kind::kNearest, false, false},
+                                {Kind::kLinear, false, true},
+                                {Kind::kLinear, false, false},
+                                {Kind::kLinear, true, false},
+                                {Kind::kNearest, false, true}}) {
     const auto fits = [&](const Taps& taps, int axis) {
       return AreAlike(taps, form.TapsFor(x.size(axis), static_cast<int>(taps.counts.size())));
     };
     if (!fits(rows, 2) || !fits(columns, 3)) continue;
-    const std::vector scale = {ScaleBetween(x.size(3), columns.counts.size()), ScaleBetween(x.size(2), rows.counts.size())};
-    return MoveAxis(Apply("resize", {MoveAxis(x, 1, -1)},
-                          {{"mode", std::string(form.kind == Kind::kLinear ? "BILINEAR" : "NEAREST")},
-                           {"scale", scale}, {"align_corners", form.corners}, {"half_pixel_centers", form.centres}}), -1, 1);
+    const std::vector scale = {ScaleBetween(x.size(3), columns.counts.size()),
+                               ScaleBetween(x.size(2), rows.counts.size())};
+    return MoveAxis(
+        Apply("resize", {MoveAxis(x, 1, -1)},
+              {{"mode", std::string(form.kind == Kind::kLinear ? "BILINEAR" : "NEAREST")},
+               {"scale", scale},
+               {"align_corners", form.corners},
+               {"half_pixel_centers", form.centres}}),
+        -1, 1);
   }
   return std::nullopt;
 }
@@ -70,19 +82,23 @@ OptionalValue AsXirResize(const Value& x, const Taps& rows, const Taps& columns)
 Value Resample(const Value& x, int64_t axis, const Taps& taps, bool maximum) {
   if (IsIdentity(taps, x.size(axis))) return x;
   const bool selects = std::ranges::count(taps.counts, 1) == std::ssize(taps.counts);
-  if (selects && !x.is_float()) return Take(x, axis, Wholes(taps.sources.begin(), taps.sources.end()));
+  if (selects && !x.is_float())
+    return Take(x, axis, Wholes(taps.sources.begin(), taps.sources.end()));
   if (!x.is_float()) throw Unsupported("it interpolates integers");
   xir::Attrs attrs = {{"axis", x.Axis(axis)}, {"counts", taps.counts}, {"sources", taps.sources}};
   if (!maximum) attrs.Set("weights", taps.weights);
   return Apply("resample", {x}, attrs);
 }
 
-Taps FilterTaps(int inputs, int outputs, const Filter& filter, const std::function<double(int)>& position) {
+Taps FilterTaps(int inputs, int outputs, const Filter& filter,
+                const std::function<double(int)>& position) {
   if (inputs < 1 || outputs < 1) throw Error("it cannot resize {} elements to {}", inputs, outputs);
   const double stretch = std::clamp<double>(filter.stretch, 1, 2.0 * inputs);
   const double radius = (filter.kind == Kind::kCubic ? 2 : 1) * stretch;
   (void)CheckedCount(static_cast<int64_t>(outputs * radius * 4));
-  const auto inside = [&](double index) { return static_cast<int>(std::clamp<double>(index, 0, inputs - 1)); };
+  const auto inside = [&](double index) {
+    return static_cast<int>(std::clamp<double>(index, 0, inputs - 1));
+  };
   Taps taps;
   for (int j = 0; j < outputs; ++j, taps.EndOutput()) {
     const double centre = position(j);
@@ -93,9 +109,11 @@ Taps FilterTaps(int inputs, int outputs, const Filter& filter, const std::functi
     }
     std::map<int, double> weights;
     double total = 0;
-    for (auto k = std::llround(std::ceil(centre - radius)); static_cast<double>(k) <= centre + radius; ++k) {
+    for (auto k = std::llround(std::ceil(centre - radius));
+         static_cast<double>(k) <= centre + radius; ++k) {
       const double distance = std::abs(static_cast<double>(k) - centre) / stretch;
-      const double weight = filter.kind == Kind::kCubic ? CubicWeight(distance, filter.cubic_slope) : 1 - distance;
+      const double weight =
+          filter.kind == Kind::kCubic ? CubicWeight(distance, filter.cubic_slope) : 1 - distance;
       if (weight == 0 || (filter.inside_only && (k < 0 || k >= inputs))) continue;
       weights[inside(static_cast<double>(k))] += weight;
       total += weight;
@@ -115,11 +133,14 @@ Value Resize(const Value& x, const std::vector<Taps>& taps) {
   if (changed == x.rank()) return x;
   if (x.is_float() && changed >= 2 && first <= 2 && x.rank() <= 4) {
     const bool line = x.rank() == 3;
-    const OptionalValue resized = AsXirResize(line ? Unsqueeze(x, 2) : x, line ? XirResize{}.TapsFor(1, 1) : taps[2 - first], taps.back());
+    const OptionalValue resized =
+        AsXirResize(line ? Unsqueeze(x, 2) : x, line ? XirResize{}.TapsFor(1, 1) : taps[2 - first],
+                    taps.back());
     if (resized) return line ? Squeeze(*resized, {2}) : *resized;
   }
   Value result = x;
-  for (int axis = x.rank() - 1; axis >= changed; --axis) result = Resample(result, axis, taps[axis - first]);
+  for (int axis = x.rank() - 1; axis >= changed; --axis)
+    result = Resample(result, axis, taps[axis - first]);
   return result;
 }
 
@@ -135,7 +156,8 @@ Value AffineGrid(const Value& transforms, const Shape& shape, bool align_corners
   const Value ones = Expand(Scalar(builder, 1), sizes);
   Values coordinates = {ones};
   for (int axis = 0; const int size : sizes) {
-    const Value steps = (Arange(builder, size) * 2 + (1 - size)) / (align_corners ? std::max(size - 1, 1) : size);
+    const Value steps =
+        (Arange(builder, size) * 2 + (1 - size)) / (align_corners ? std::max(size - 1, 1) : size);
     coordinates.insert(coordinates.begin(), Expand(Along(steps, ones, axis++), sizes));
   }
   const Value points = Flatten(Stack(coordinates, -1), 0, -2);

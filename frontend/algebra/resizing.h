@@ -19,7 +19,9 @@ struct Taps {
     sources.push_back(source);
     weights.push_back(static_cast<float>(weight));
   }
-  void EndOutput() { counts.push_back(static_cast<int>(sources.size() - std::exchange(ended_, sources.size()))); }
+  void EndOutput() {
+    counts.push_back(static_cast<int>(sources.size() - std::exchange(ended_, sources.size())));
+  }
 
  private:
   size_t ended_ = 0;
@@ -37,7 +39,8 @@ struct Filter {
 };
 
 // `position` gives the input coordinate of an output, with pixel centres at whole numbers.
-[[nodiscard]] Taps FilterTaps(int inputs, int outputs, const Filter& filter, const std::function<double(int)>& position);
+[[nodiscard]] Taps FilterTaps(int inputs, int outputs, const Filter& filter,
+                              const std::function<double(int)>& position);
 
 // One entry for each of the last axes. What XIR's `resize` can do becomes that op.
 Value Resize(const Value& x, const std::vector<Taps>& taps);

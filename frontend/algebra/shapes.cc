@@ -34,21 +34,26 @@ bool IsPlainPad(const Value& x, const Ints& pads, PadMode mode, const Value& fil
   return mode != PadMode::kCircular;
 }
 
-Value PadAxis(const Value& x, int axis, int64_t before, int64_t after, PadMode mode, const Value& fill) {
+Value PadAxis(const Value& x, int axis, int64_t before, int64_t after, PadMode mode,
+              const Value& fill) {
   const int64_t extent = x.size(axis);
   if (mode == PadMode::kConstant) {
-    const auto border = [&](int64_t width) { return Expand(Cast(Reshape(fill, {}), x.type()), WithExtent(x, axis, width)); };
+    const auto border = [&](int64_t width) {
+      return Expand(Cast(Reshape(fill, {}), x.type()), WithExtent(x, axis, width));
+    };
     return Concat({border(before), x, border(after)}, axis);
   }
   if (extent == 0) throw Error("it cannot repeat the edge of an empty axis");
   Wholes sources(CheckedCount(before + extent + after));
-  for (int64_t i = 0; i < std::ssize(sources); ++i) sources[i] = PadSource(i - before, extent, mode);
+  for (int64_t i = 0; i < std::ssize(sources); ++i)
+    sources[i] = PadSource(i - before, extent, mode);
   return Take(x, axis, sources);
 }
 
 Value PixelShuffle(const Value& x, int r, bool upscale) {
   const Value maps = Reshape(x, {-1, x.size(-3), x.size(-2), x.size(-1)});
-  const Value moved = MoveAxis(Apply("pixel-shuffle", {MoveAxis(maps, 1, -1)}, {{"scale", r}, {"upscale", upscale}}), -1, 1);
+  const Value moved = MoveAxis(
+      Apply("pixel-shuffle", {MoveAxis(maps, 1, -1)}, {{"scale", r}, {"upscale", upscale}}), -1, 1);
   Shape shape = x.shape();
   std::copy_backward(moved.shape().begin() + 1, moved.shape().end(), shape.end());
   return Reshape(moved, shape);
@@ -73,7 +78,8 @@ Value Reshape(const Value& x, Shape shape) {
 }
 
 Value Flatten(const Value& x, int64_t first_axis, int64_t last_axis) {
-  if (x.Axis(first_axis) > x.Axis(last_axis)) throw Error("axis {} comes after axis {}", first_axis, last_axis);
+  if (x.Axis(first_axis) > x.Axis(last_axis))
+    throw Error("axis {} comes after axis {}", first_axis, last_axis);
   Shape shape = x.rank() == 0 ? Shape{1} : x.shape();
   const auto first = shape.begin() + x.Axis(first_axis);
   const auto last = shape.begin() + x.Axis(last_axis);
@@ -124,7 +130,9 @@ Value SwapAxes(const Value& x, int64_t a, int64_t b) {
   return Permute(x, order);
 }
 
-Value MoveAxis(const Value& x, int64_t from, int64_t to) { return MoveAxes(x, {x.Axis(from)}, {x.Axis(to)}); }
+Value MoveAxis(const Value& x, int64_t from, int64_t to) {
+  return MoveAxes(x, {x.Axis(from)}, {x.Axis(to)});
+}
 
 Value MoveAxes(const Value& x, const Ints& from, const Ints& to) {
   Ints rest = IdentityOrder(std::max(x.rank(), 1));
@@ -172,9 +180,12 @@ Value StridedView(const Value& x, const Shape& shape, const Strides& strides, in
   if (xir::ElementCount(shape) == 0) return Empty(x.builder(), shape, x.type());
   if (shape.empty()) return Reshape(StridedView(x, {1}, {1}, offset), {});
   bool dense = offset == 0 && xir::ElementCount(shape) == x.elements();
-  for (size_t i = 0; i < shape.size(); ++i) dense = dense && (shape[i] == 1 || strides.at(i) == DenseStrides(shape)[i]);
+  for (size_t i = 0; i < shape.size(); ++i)
+    dense = dense && (shape[i] == 1 || strides.at(i) == DenseStrides(shape)[i]);
   if (dense) return Reshape(x, shape);
-  return Reshape(Apply("strided-view", {x}, {{"shape", shape}, {"steps", strides}, {"offset", offset}}), shape);
+  return Reshape(
+      Apply("strided-view", {x}, {{"shape", shape}, {"steps", strides}, {"offset", offset}}),
+      shape);
 }
 
 Value Diagonal(const Value& x, int64_t offset, int64_t first_axis, int64_t second_axis) {
@@ -182,7 +193,8 @@ Value Diagonal(const Value& x, int64_t offset, int64_t first_axis, int64_t secon
   const int64_t rows = matrices.size(-2);
   const int64_t columns = matrices.size(-1);
   offset = std::clamp(offset, -rows, columns);
-  const int64_t length = offset >= 0 ? std::min(rows, columns - offset) : std::min(rows + offset, columns);
+  const int64_t length =
+      offset >= 0 ? std::min(rows, columns - offset) : std::min(rows + offset, columns);
   const int64_t first = offset >= 0 ? offset : -offset * columns;
   return Slice(Flatten(matrices, -2, -1), -1, first, first + length * (columns + 1), columns + 1);
 }
@@ -190,7 +202,8 @@ Value Diagonal(const Value& x, int64_t offset, int64_t first_axis, int64_t secon
 Value Triangle(const Value& x, bool upper, const Value& diagonal) {
   Builder& builder = x.builder();
   const Value offsets = Arange(builder, x.size(-1)) - Unsqueeze(Arange(builder, x.size(-2)), 1);
-  return Where(upper ? diagonal <= offsets : offsets <= diagonal, x, Cast(Whole(builder, 0), x.type()));
+  return Where(upper ? diagonal <= offsets : offsets <= diagonal, x,
+               Cast(Whole(builder, 0), x.type()));
 }
 
 Value Slice(const Value& x, int64_t axis, int64_t start, int64_t stop, int64_t step) {
@@ -198,10 +211,12 @@ Value Slice(const Value& x, int64_t axis, int64_t start, int64_t stop, int64_t s
   const int64_t extent = x.size(axis);
   step = std::clamp(step, -extent - 1, extent + 1);
   const auto bound = [&](int64_t i) {
-    return std::clamp<int64_t>(i < 0 ? i + extent : i, step < 0 ? -1 : 0, step < 0 ? extent - 1 : extent);
+    return std::clamp<int64_t>(i < 0 ? i + extent : i, step < 0 ? -1 : 0,
+                               step < 0 ? extent - 1 : extent);
   };
   start = bound(start);
-  const int64_t count = std::max<int64_t>(CeilDiv(step < 0 ? start - bound(stop) : bound(stop) - start, std::abs(step)), 0);
+  const int64_t count = std::max<int64_t>(
+      CeilDiv(step < 0 ? start - bound(stop) : bound(stop) - start, std::abs(step)), 0);
   if (count == 0 || x.empty()) return Empty(x.builder(), WithExtent(x, axis, count), x.type());
   if (count == 1) step = 1;
   if (count == extent && step == 1) return x;
@@ -223,14 +238,16 @@ Value Slice(const Value& x, int64_t axis, int64_t start, int64_t stop, int64_t s
 
 Value Select(const Value& x, int64_t axis, int64_t index) {
   const int extent = x.size(axis);
-  if (index < -extent || index >= extent) throw Error("index {} is outside an axis of {} elements", index, extent);
+  if (index < -extent || index >= extent)
+    throw Error("index {} is outside an axis of {} elements", index, extent);
   index = FloorMod<int64_t>(index, extent);
   return Squeeze(Slice(x, axis, index, index + 1), {x.Axis(axis)});
 }
 
 Value Flip(const Value& x, const Ints& axes) {
   Value result = x;
-  for (const int axis : x.rank() > 0 ? axes : Ints()) result = Slice(result, axis, -1, INT32_MIN, -1);
+  for (const int axis : x.rank() > 0 ? axes : Ints())
+    result = Slice(result, axis, -1, INT32_MIN, -1);
   return result;
 }
 
@@ -248,7 +265,8 @@ Values Split(const Value& x, int64_t axis, const Ints& sizes) {
     pieces.push_back(Slice(x, axis, start, start + CheckedCount(size)));
     start += size;
   }
-  if (start != x.size(axis)) throw Error("pieces of {} do not make up {} elements", ListText(sizes), x.size(axis));
+  if (start != x.size(axis))
+    throw Error("pieces of {} do not make up {} elements", ListText(sizes), x.size(axis));
   return pieces;
 }
 
@@ -271,7 +289,8 @@ Value Concat(Values pieces, int64_t axis) {
   if (pieces.empty()) throw Error("it joins no tensors");
   xir::DataType type = pieces[0].type();
   for (const Value& piece : pieces) {
-    if (piece.type() != type) type = piece.is_float() || type == xir::kFloat32 ? xir::kFloat32 : xir::kInt64;
+    if (piece.type() != type)
+      type = piece.is_float() || type == xir::kFloat32 ? xir::kFloat32 : xir::kInt64;
   }
   if (std::ranges::all_of(pieces, &Value::empty)) {
     int64_t total = 0;
@@ -289,13 +308,17 @@ Value Stack(Values pieces, int64_t axis) {
 }
 
 Value Pad(const Value& x, const Ints& pads, PadMode mode, const Value& fill) {
-  if (std::ssize(pads) != 2 * x.rank()) throw Error("pads {} do not fit shape {}", ListText(pads), ListText(x.shape()));
+  if (std::ssize(pads) != 2 * x.rank())
+    throw Error("pads {} do not fit shape {}", ListText(pads), ListText(x.shape()));
   if (std::ranges::count(pads, 0) == std::ssize(pads)) return x;
   if (IsPlainPad(x, pads, mode, fill)) {
     xir::Attrs attrs = {{"paddings", pads}};
-    attrs.Set("mode", mode == PadMode::kConstant ? "CONSTANT" : mode == PadMode::kReflect ? "REFLECT" : "SYMMETRIC");
+    attrs.Set("mode", mode == PadMode::kConstant  ? "CONSTANT"
+                      : mode == PadMode::kReflect ? "REFLECT"
+                                                  : "SYMMETRIC");
     if (mode == PadMode::kConstant)
-      attrs.Set("constant_values", std::vector(pads.size(), static_cast<float>(NumbersOf(fill)[0])));
+      attrs.Set("constant_values",
+                std::vector(pads.size(), static_cast<float>(NumbersOf(fill)[0])));
     return Apply("pad", {x}, attrs);
   }
   Value result = x;
@@ -317,7 +340,8 @@ Value Pad(const Value& x, const Ints& pads, PadMode mode, const Value& fill) {
 }
 
 Value DepthToSpace(const Value& x, int r, bool channel_first) {
-  return PixelShuffle(channel_first ? x : TransposeChannels(x, CheckedCount(int64_t{r} * r), -1), r, true);
+  return PixelShuffle(channel_first ? x : TransposeChannels(x, CheckedCount(int64_t{r} * r), -1), r,
+                      true);
 }
 
 Value SpaceToDepth(const Value& x, int r, bool channel_first) {

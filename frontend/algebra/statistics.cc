@@ -20,10 +20,14 @@ Value DropAxes(const Value& reduced, const Ints& axes, bool keep_axes) {
 Value ReduceNothing(std::string_view type, const Value& x, const Ints& axes) {
   Shape shape = x.shape();
   for (const int axis : axes) shape[axis] = 1;
-  const xir::Map<double> identities = {{"reduction_sum", 0}, {"reduction_product", 1}, {"reduction_mean", NAN},
-                                       {"reduction_max", -INFINITY}, {"reduction_min", INFINITY}};
+  const xir::Map<double> identities = {{"reduction_sum", 0},
+                                       {"reduction_product", 1},
+                                       {"reduction_mean", NAN},
+                                       {"reduction_max", -INFINITY},
+                                       {"reduction_min", INFINITY}};
   const double identity = identities.find(type)->second;
-  if (!x.is_float() && !std::isfinite(identity)) throw Error("it has no result for a tensor with no elements");
+  if (!x.is_float() && !std::isfinite(identity))
+    throw Error("it has no result for a tensor with no elements");
   return Expand(Cast(Scalar(x.builder(), identity), x.type()), shape);
 }
 
@@ -39,7 +43,9 @@ Values AffineLists(const Value& x, const Affine& affine, const Shape& shape) {
 Value Reduce(std::string_view type, const Value& x, Ints axes, bool keep_axes) {
   axes = Normalized(x, axes);
   const Value wide = type == "reduction_mean" ? ToFloat(x) : Widen(x);
-  return DropAxes(x.empty() ? ReduceNothing(type, wide, axes) : Apply(type, {wide}, {{"axis", axes}, {"keep_dims", true}}), axes, keep_axes);
+  return DropAxes(x.empty() ? ReduceNothing(type, wide, axes)
+                            : Apply(type, {wide}, {{"axis", axes}, {"keep_dims", true}}),
+                  axes, keep_axes);
 }
 
 Value FindExtreme(std::string_view type, const Value& x, int64_t axis, bool keep_axis) {
@@ -50,12 +56,14 @@ Value Variance(const Value& x, const Ints& axes, bool keep_axes, double correcti
   double count = 1;
   for (const int axis : Normalized(x, axes)) count *= x.size(axis);
   const Value centred = x - Reduce("reduction_mean", x, axes, true);
-  return Reduce("reduction_sum", centred * centred, axes, keep_axes) / std::max(count - correction, 0.0);
+  return Reduce("reduction_sum", centred * centred, axes, keep_axes) /
+         std::max(count - correction, 0.0);
 }
 
 Value VectorNorm(const Value& x, double order, const Ints& axes, bool keep_axes) {
   Builder& builder = x.builder();
-  if (std::isinf(order)) return Reduce(order > 0 ? "reduction_max" : "reduction_min", Abs(x), axes, keep_axes);
+  if (std::isinf(order))
+    return Reduce(order > 0 ? "reduction_max" : "reduction_min", Abs(x), axes, keep_axes);
   if (order == 0) return Reduce("reduction_sum", Cast(x, xir::kBool), axes, keep_axes);
   const Value powers = Pow(ToFloat(order == 2 ? x : Abs(x)), Scalar(builder, order));
   return Pow(Reduce("reduction_sum", powers, axes, keep_axes), Scalar(builder, 1 / order));
@@ -72,9 +80,11 @@ Value AlongAxis(std::string_view type, const Value& x, int64_t axis) {
   return Apply(type, {Widen(x)}, {{"axis", x.Axis(axis)}});
 }
 
-Value BatchNorm(const Value& x, const Affine& affine, const Value& mean, const Value& variance, double epsilon) {
+Value BatchNorm(const Value& x, const Affine& affine, const Value& mean, const Value& variance,
+                double epsilon) {
   Builder& builder = x.builder();
-  const Value factor = affine.gain.value_or(Scalar(builder, 1)) / Function("sqrt", variance + epsilon);
+  const Value factor =
+      affine.gain.value_or(Scalar(builder, 1)) / Function("sqrt", variance + epsilon);
   const Value shift = affine.offset.value_or(Scalar(builder, 0)) - mean * factor;
   const int axis = x.rank() > 1 ? 1 : 0;
   return x * Along(factor, x, axis) + Along(shift, x, axis);
@@ -82,22 +92,28 @@ Value BatchNorm(const Value& x, const Affine& affine, const Value& mean, const V
 
 Value GroupNorm(const Value& x, int64_t groups, const Affine& affine, double epsilon) {
   const Values lists = AffineLists(x, affine, {x.size(1)});
-  const xir::Attrs attrs = {{"num_groups", CheckedCount(groups)}, {"epsilon", static_cast<float>(epsilon)}};
+  const xir::Attrs attrs = {{"num_groups", CheckedCount(groups)},
+                            {"epsilon", static_cast<float>(epsilon)}};
   return MoveAxis(Apply("group_norm", {MoveAxis(x, 1, -1), lists[0], lists[1]}, attrs), -1, 1);
 }
 
 Value LayerNorm(const Value& x, int axes, const Affine& affine, double epsilon) {
   const Value rows = Expand(Flatten(x, -axes, -1), {1, 1});
   const Shape row(x.shape().end() - axes, x.shape().end());
-  if (affine.gain.value_or(Scalar(x.builder(), 1)).rank() > axes || affine.offset.value_or(Scalar(x.builder(), 0)).rank() > axes) {
-    return LayerNorm(x, axes, {}, epsilon) * affine.gain.value_or(Scalar(x.builder(), 1)) + affine.offset.value_or(Scalar(x.builder(), 0));
+  if (affine.gain.value_or(Scalar(x.builder(), 1)).rank() > axes ||
+      affine.offset.value_or(Scalar(x.builder(), 0)).rank() > axes) {
+    return LayerNorm(x, axes, {}, epsilon) * affine.gain.value_or(Scalar(x.builder(), 1)) +
+           affine.offset.value_or(Scalar(x.builder(), 0));
   }
   const Values lists = AffineLists(x, affine, row);
-  return Reshape(Apply("layer_norm", {rows, lists[0], lists[1]}, {{"epsilon", static_cast<float>(epsilon)}}), x.shape());
+  return Reshape(
+      Apply("layer_norm", {rows, lists[0], lists[1]}, {{"epsilon", static_cast<float>(epsilon)}}),
+      x.shape());
 }
 
 Value RmsNorm(const Value& x, int axes, const OptionalValue& gain, double epsilon) {
-  const Value scaled = x / Function("sqrt", Reduce("reduction_mean", x * x, LastAxes(axes), true) + epsilon);
+  const Value scaled =
+      x / Function("sqrt", Reduce("reduction_mean", x * x, LastAxes(axes), true) + epsilon);
   return gain ? scaled * *gain : scaled;
 }
 

@@ -21,7 +21,8 @@ struct Affine {
 };
 
 // Channels are axis 1.
-Value BatchNorm(const Value& x, const Affine& affine, const Value& mean, const Value& variance, double epsilon);
+Value BatchNorm(const Value& x, const Affine& affine, const Value& mean, const Value& variance,
+                double epsilon);
 Value GroupNorm(const Value& x, int64_t groups, const Affine& affine, double epsilon);
 // Both work over the last `axes` axes.
 Value LayerNorm(const Value& x, int axes, const Affine& affine, double epsilon);

@@ -10,7 +10,8 @@
 namespace dpuforge::frontend {
 namespace {
 
-constexpr const char* kWayOut = "cut the model before it, or wrap that code with dpuforge.register_custom_op";
+constexpr const char* kWayOut =
+    "cut the model before it, or wrap that code with dpuforge.register_custom_op";
 
 xir::DataType CommonType(const Value& a, const Value& b) {
   return a.is_float() || b.is_float() ? xir::kFloat32 : xir::kInt64;
@@ -52,11 +53,13 @@ void ImportStep(std::string_view where, const std::function<void()>& step) {
 }
 
 void ThrowShapeDependsOnData() {
-  throw Error("a shape here depends on the values in a tensor, and the DPU needs fixed shapes; {}", kWayOut);
+  throw Error("a shape here depends on the values in a tensor, and the DPU needs fixed shapes; {}",
+              kWayOut);
 }
 
 void ThrowControlFlow() {
-  throw Error("it branches or loops on the values in a tensor, which an xmodel cannot do; {}", kWayOut);
+  throw Error("it branches or loops on the values in a tensor, which an xmodel cannot do; {}",
+              kWayOut);
 }
 
 int Value::Axis(int64_t axis) const { return NormalizeAxis(axis, std::max(rank(), 1)); }
@@ -68,7 +71,8 @@ int Value::size(int64_t axis) const {
 
 int CheckedCount(int64_t count) {
   if (count < 0) throw Error("an extent cannot be {}", count);
-  if (count > xir::kMaxTensorBytes / 8) throw Error("{} elements are past the limit of 2 GiB", count);
+  if (count > xir::kMaxTensorBytes / 8)
+    throw Error("{} elements are past the limit of 2 GiB", count);
   return static_cast<int>(count);
 }
 
@@ -89,7 +93,9 @@ Value Integers(Builder& builder, const Shape& shape, const Wholes& values) {
   return FromBytes(builder, shape, xir::kInt64, xir::Bytes::Of(values));
 }
 
-Value Scalar(Builder& builder, double value) { return Floats(builder, {}, {static_cast<float>(value)}); }
+Value Scalar(Builder& builder, double value) {
+  return Floats(builder, {}, {static_cast<float>(value)});
+}
 Value Whole(Builder& builder, int64_t value) { return Integers(builder, {}, {value}); }
 
 Value Arange(Builder& builder, int64_t count) {
@@ -115,7 +121,8 @@ std::optional<double> AsNumber(const Value& x) {
 
 Value Apply(std::string_view type, const Values& operands, xir::Attrs attrs) {
   if (operands.empty()) throw Error("it has no operands");
-  if (std::ranges::any_of(operands, &Value::empty)) return ApplyToNothing(type, operands, std::move(attrs));
+  if (std::ranges::any_of(operands, &Value::empty))
+    return ApplyToNothing(type, operands, std::move(attrs));
   std::vector<xir::Op*> ops;
   for (const Value& operand : operands) ops.push_back(&operand.op());
   Builder& builder = operands[0].builder();
@@ -147,9 +154,15 @@ Value operator*(const Value& a, const Value& b) { return Binary("mul", a, b); }
 Value operator/(const Value& a, const Value& b) { return Binary("div", ToFloat(a), b); }
 Value operator-(const Value& x) { return x * Whole(x.builder(), -1); }
 
-Value operator+(const Value& a, double b) { return b == 0 ? ToFloat(a) : a + Scalar(a.builder(), b); }
-Value operator*(const Value& a, double b) { return b == 1 ? ToFloat(a) : a * Scalar(a.builder(), b); }
-Value operator/(const Value& a, double b) { return b == 1 ? ToFloat(a) : a / Scalar(a.builder(), b); }
+Value operator+(const Value& a, double b) {
+  return b == 0 ? ToFloat(a) : a + Scalar(a.builder(), b);
+}
+Value operator*(const Value& a, double b) {
+  return b == 1 ? ToFloat(a) : a * Scalar(a.builder(), b);
+}
+Value operator/(const Value& a, double b) {
+  return b == 1 ? ToFloat(a) : a / Scalar(a.builder(), b);
+}
 Value operator/(double a, const Value& b) { return Scalar(b.builder(), a) / b; }
 
 Value operator<(const Value& a, const Value& b) { return Binary("less", a, b); }
@@ -179,7 +192,8 @@ Value Clamp(const Value& x, const OptionalValue& low, const OptionalValue& high)
 }
 
 Value Clamp(const Value& x, double low, double high) {
-  return Function("clamp", x, {{"min", static_cast<float>(low)}, {"max", static_cast<float>(high)}});
+  return Function("clamp", x,
+                  {{"min", static_cast<float>(low)}, {"max", static_cast<float>(high)}});
 }
 
 Value Abs(const Value& x) { return x.is_float() ? Function("abs", x) : Binary("max", x, -x); }
@@ -190,7 +204,8 @@ Value Sign(const Value& x) {
 }
 
 Value Pow(const Value& x, const Value& exponent) {
-  const double power = exponent.rank() == 0 && x.is_float() ? AsNumber(exponent).value_or(NAN) : NAN;
+  const double power =
+      exponent.rank() == 0 && x.is_float() ? AsNumber(exponent).value_or(NAN) : NAN;
   if (power == 1) return x;
   if (power == 2) return x * x;
   if (power == 3) return x * x * x;

@@ -8,8 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "op_registry/builder.h"
 #include <functional>
+#include "op_registry/builder.h"
 
 namespace dpuforge::frontend {
 

@@ -21,13 +21,16 @@ Reach ReachOf(const WindowSpec& window, int i, int64_t extent, bool transposed =
   const int64_t pads = int64_t{window.pad_before[i]} + window.pad_after[i];
   const int64_t outputs = transposed ? (extent - 1) * stride + window.span(i) - pads
                                      : FloorDiv(extent + pads - window.span(i), stride) + 1;
-  if (outputs < 1) throw Error("a kernel of {} does not fit an input of {}", window.span(i), extent);
+  if (outputs < 1)
+    throw Error("a kernel of {} does not fit an input of {}", window.span(i), extent);
   (void)CheckedCount(int64_t{CheckedCount(outputs)} * window.kernel[i]);
   Reach reach(outputs);
   for (int64_t j = 0; j < outputs; ++j) {
     for (int64_t k = 0; k < window.kernel[i]; ++k) {
       const int64_t shift = k * window.dilation[i] - window.pad_before[i];
-      const int64_t source = !transposed ? j * stride + shift : (j - shift) % stride == 0 ? (j - shift) / stride : -1;
+      const int64_t source = !transposed                 ? j * stride + shift
+                             : (j - shift) % stride == 0 ? (j - shift) / stride
+                                                         : -1;
       reach[j].push_back(source >= 0 && source < extent ? static_cast<int>(source) : -1);
     }
   }
@@ -37,7 +40,8 @@ Reach ReachOf(const WindowSpec& window, int i, int64_t extent, bool transposed =
 std::vector<Reach> Reaches(const Shape& shape, const WindowSpec& window) {
   std::vector<Reach> reaches;
   reaches.reserve(window.axes());
-  for (int i = 0; i < window.axes(); ++i) reaches.push_back(ReachOf(window, i, shape.at(shape.size() - window.axes() + i)));
+  for (int i = 0; i < window.axes(); ++i)
+    reaches.push_back(ReachOf(window, i, shape.at(shape.size() - window.axes() + i)));
   return reaches;
 }
 
@@ -46,7 +50,8 @@ std::vector<Reach> AdaptiveReaches(const Value& x, const Ints& sizes) {
   for (int axis = -static_cast<int>(sizes.size()); const int64_t size : sizes) {
     const int64_t extent = x.size(axis++);
     for (int64_t j = 0; Ints& taps : reaches.emplace_back(CheckedCount(size))) {
-      for (int64_t k = j * extent / size; k < CeilDiv((j + 1) * extent, size); ++k) taps.push_back(static_cast<int>(k));
+      for (int64_t k = j * extent / size; k < CeilDiv((j + 1) * extent, size); ++k)
+        taps.push_back(static_cast<int>(k));
       taps.resize(CeilDiv(extent, size) + 1, -1);
       ++j;
     }
@@ -58,13 +63,15 @@ std::vector<Reach> AdaptiveReaches(const Value& x, const Ints& sizes) {
 Value FlatReach(Builder& builder, const Shape& shape, const std::vector<Reach>& reaches) {
   std::vector<Wholes> table = {{0}};
   for (size_t axis = shape.size() - reaches.size(); const Reach& reach : reaches) {
-    (void)CheckedCount(std::ssize(table) * std::ssize(table[0]) * std::ssize(reach) * std::ssize(reach.at(0)));
+    (void)CheckedCount(std::ssize(table) * std::ssize(table[0]) * std::ssize(reach) *
+                       std::ssize(reach.at(0)));
     std::vector<Wholes> longer;
     for (const Wholes& starts : table) {
       for (const Ints& taps : reach) {
         Wholes& row = longer.emplace_back();
         for (const int64_t start : starts) {
-          for (const int tap : taps) row.push_back(start < 0 || tap < 0 ? -1 : start * shape[axis] + tap);
+          for (const int tap : taps)
+            row.push_back(start < 0 || tap < 0 ? -1 : start * shape[axis] + tap);
         }
       }
     }
@@ -73,7 +80,8 @@ Value FlatReach(Builder& builder, const Shape& shape, const std::vector<Reach>& 
   }
   Wholes flat;
   for (const Wholes& row : table) flat.insert(flat.end(), row.begin(), row.end());
-  return Integers(builder, {static_cast<int>(table.size()), static_cast<int>(table[0].size())}, flat);
+  return Integers(builder, {static_cast<int>(table.size()), static_cast<int>(table[0].size())},
+                  flat);
 }
 
 // Index -1 then reads a zero.
@@ -103,7 +111,8 @@ Value MaxIndices(const Value& x, const std::vector<Reach>& reaches, const Shape&
   const Value padded = FlatReach(x.builder(), x.shape(), reaches);
   const Value real = Whole(x.builder(), 0) <= padded;
   const Value table = Where(real, padded, Gather(padded, 1, FindExtreme("argmax", real, 1, true)));
-  const Value best = FindExtreme("argmax", Take(Flatten(x, -std::ssize(reaches), -1), -1, table), -1, false);
+  const Value best =
+      FindExtreme("argmax", Take(Flatten(x, -std::ssize(reaches), -1), -1, table), -1, false);
   const Value rows = Arange(x.builder(), table.size(0)) * Whole(x.builder(), table.size(1));
   return Reshape(Take(Reshape(table, {-1}), 0, best + rows), shape);
 }
@@ -111,7 +120,8 @@ Value MaxIndices(const Value& x, const std::vector<Reach>& reaches, const Shape&
 // Applies `body` to `x` as an NHWC map. One spatial axis becomes a map of height 1.
 Value OnMap(const Value& x, int axes, const std::function<Value(const Value&)>& body) {
   if (x.rank() == axes + 1) return Squeeze(OnMap(Unsqueeze(x, 0), axes, body), {0});
-  if (x.rank() != axes + 2) throw Error("shape {} has no {} spatial axes", ListText(x.shape()), axes);
+  if (x.rank() != axes + 2)
+    throw Error("shape {} has no {} spatial axes", ListText(x.shape()), axes);
   if (axes == 1) return Squeeze(OnMap(Unsqueeze(x, 2), 2, body), {2});
   return MoveAxis(body(MoveAxis(ToFloat(x), 1, -1)), -1, 1);
 }
@@ -127,10 +137,13 @@ xir::Attrs WindowAttrs(const WindowSpec& spec) {
 }
 
 Value PoolMap(std::string_view type, const Value& x, const WindowSpec& window) {
-  return OnMap(x, window.axes(), [&](const Value& map) { return Apply(type, {map}, WindowAttrs(window)); });
+  return OnMap(x, window.axes(),
+               [&](const Value& map) { return Apply(type, {map}, WindowAttrs(window)); });
 }
 
-bool XirHasPool(const WindowSpec& window) { return window.axes() <= 2 && std::ranges::max(window.dilation) == 1; }
+bool XirHasPool(const WindowSpec& window) {
+  return window.axes() <= 2 && std::ranges::max(window.dilation) == 1;
+}
 
 // The plain window of an adaptive pool whose sizes divide the input's.
 std::optional<WindowSpec> EvenWindow(const Value& x, const Ints& sizes) {
@@ -149,27 +162,41 @@ void RoundOutputUp(const Value& x, WindowSpec& window) {
     const int start = x.size(i - window.axes()) + window.pad_before[i];
     const int stride = window.stride[i];
     // A window that would start in the far padding is left out.
-    const int last = std::min(CeilDiv(start + window.pad_after[i] - window.span(i), stride), (start - 1) / stride);
+    const int last = std::min(CeilDiv(start + window.pad_after[i] - window.span(i), stride),
+                              (start - 1) / stride);
     window.pad_after[i] = std::max(last * stride + window.span(i) - start, 0);
   }
 }
 
 // The taps along the depth become channels, and each output depth a sample.
-Value ConvolveVolume(const Value& x, const Value& weights, const OptionalValue& bias, WindowSpec window, int groups, bool transposed) {
-  if (x.rank() == 4) return Squeeze(ConvolveVolume(Unsqueeze(x, 0), weights, bias, window, groups, transposed), {0});
-  const Value table = FlatReach(x.builder(), {x.size(2)}, {ReachOf(window, 0, x.size(2), transposed)});
-  const Value planes = Flatten(Flatten(MoveAxis(Take(WithZeroAtEnd(x, 2), 2, table), 2, 1), 2, 3), 0, 1);
-  for (Ints* list : {&window.kernel, &window.stride, &window.dilation, &window.pad_before, &window.pad_after}) list->erase(list->begin());
+Value ConvolveVolume(const Value& x, const Value& weights, const OptionalValue& bias,
+                     WindowSpec window, int groups, bool transposed) {
+  if (x.rank() == 4)
+    return Squeeze(ConvolveVolume(Unsqueeze(x, 0), weights, bias, window, groups, transposed), {0});
+  const Value table =
+      FlatReach(x.builder(), {x.size(2)}, {ReachOf(window, 0, x.size(2), transposed)});
+  const Value planes =
+      Flatten(Flatten(MoveAxis(Take(WithZeroAtEnd(x, 2), 2, table), 2, 1), 2, 3), 0, 1);
+  for (Ints* list :
+       {&window.kernel, &window.stride, &window.dilation, &window.pad_before, &window.pad_after})
+    list->erase(list->begin());
   const Value kernel = transposed ? Flatten(SwapAxes(weights, 1, 2), 0, 1) : Flatten(weights, 1, 2);
-  return MoveAxis(Unflatten(Convolve(planes, kernel, bias, window, groups, transposed), 0, {x.size(0), -1}), 1, 2);
+  return MoveAxis(
+      Unflatten(Convolve(planes, kernel, bias, window, groups, transposed), 0, {x.size(0), -1}), 1,
+      2);
 }
 
 }  // namespace
 
 void WindowSpec::Check() const {
   constexpr int kLargest = 1 << 24;
-  for (const auto& [list, least] : {std::pair(&kernel, 1), {&stride, 1}, {&dilation, 1}, {&pad_before, -kLargest}, {&pad_after, -kLargest}}) {
-    if (axes() < 1 || axes() > 3 || list->size() != kernel.size() || std::ranges::min(*list) < least || std::ranges::max(*list) > kLargest)
+  for (const auto& [list, least] : {std::pair(&kernel, 1),
+                                    {&stride, 1},
+                                    {&dilation, 1},
+                                    {&pad_before, -kLargest},
+                                    {&pad_after, -kLargest}}) {
+    if (axes() < 1 || axes() > 3 || list->size() != kernel.size() ||
+        std::ranges::min(*list) < least || std::ranges::max(*list) > kLargest)
       throw Error("{} cannot describe a window over {} axes", ListText(*list), axes());
   }
 }
@@ -190,7 +217,8 @@ Value Convolve(const Value& x, const Value& weights, const OptionalValue& bias,
   return OnMap(x, window.axes(), [&](const Value& map) {
     Value kernel = window.axes() == 1 ? Unsqueeze(weights, 2) : weights;
     // From [in][out / groups][kh][kw] to the flipped [out][in / groups][kh][kw].
-    if (transposed) kernel = Flip(Flatten(SwapAxes(Unflatten(kernel, 0, {groups, -1}), 1, 2), 0, 1), {2, 3});
+    if (transposed)
+      kernel = Flip(Flatten(SwapAxes(Unflatten(kernel, 0, {groups, -1}), 1, 2), 0, 1), {2, 3});
     const bool depthwise = groups > 1 && kernel.size(0) == groups && kernel.size(1) == 1;
     Values operands = {map, Permute(kernel, depthwise ? Ints{1, 2, 3, 0} : Ints{0, 2, 3, 1})};
     if (bias) operands.push_back(*bias);
@@ -205,7 +233,8 @@ Value Convolve(const Value& x, const Value& weights, const OptionalValue& bias,
 Value MaxPool(const Value& x, WindowSpec window, bool ceil_mode) {
   window.Check();
   if (ceil_mode) RoundOutputUp(x, window);
-  return XirHasPool(window) ? PoolMap("maxpool2d", x, window) : PoolByAxes(x, Reaches(x.shape(), window), false);
+  return XirHasPool(window) ? PoolMap("maxpool2d", x, window)
+                            : PoolByAxes(x, Reaches(x.shape(), window), false);
 }
 
 Results MaxPoolWithIndices(const Value& x, WindowSpec window, bool ceil_mode) {
@@ -237,17 +266,20 @@ Value AveragePool(const Value& x, WindowSpec window, bool ceil_mode, bool count_
       const auto real = static_cast<int>(std::ssize(taps) - std::ranges::count(taps, -1));
       const int padded = std::min(window.kernel[i], CeilDiv(end - start, window.dilation[i]));
       const int counted = divisor ? 1 : count_padding ? padded : real;
-      factors.push_back(static_cast<float>(native ? window.kernel[i] : real) / static_cast<float>(counted));
+      factors.push_back(static_cast<float>(native ? window.kernel[i] : real) /
+                        static_cast<float>(counted));
       start += window.stride[i];
     }
     if (std::ranges::count(factors, factors[0]) == std::ssize(factors)) factors.resize(1);
-    correction = Unsqueeze(correction, -1) * Floats(x.builder(), {static_cast<int>(factors.size())}, factors);
+    correction = Unsqueeze(correction, -1) *
+                 Floats(x.builder(), {static_cast<int>(factors.size())}, factors);
   }
   return AsNumber(correction) == 1 ? pooled : pooled * correction;
 }
 
 Value AdaptiveAveragePool(const Value& x, const Ints& sizes) {
-  if (const auto window = EvenWindow(x, sizes)) return AveragePool(x, *window, false, true, std::nullopt);
+  if (const auto window = EvenWindow(x, sizes))
+    return AveragePool(x, *window, false, true, std::nullopt);
   return PoolByAxes(x, AdaptiveReaches(x, sizes), true);
 }
 
@@ -264,7 +296,8 @@ Value FoldWindows(const Value& columns, const WindowSpec& window, const Ints& si
   Shape shape = source.shape();
   shape.back() = CheckedCount(xir::ElementCount(sizes) + 1);  // Padding lands in the last one.
   const Value zeros = Expand(Cast(Whole(columns.builder(), 0), columns.type()), shape);
-  return Unflatten(Slice(Scatter(zeros, -1, Reshape(table, {-1}), source, "add"), -1, 0, -1), -1, sizes);
+  return Unflatten(Slice(Scatter(zeros, -1, Reshape(table, {-1}), source, "add"), -1, 0, -1), -1,
+                   sizes);
 }
 
 }  // namespace dpuforge::frontend

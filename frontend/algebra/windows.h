@@ -15,7 +15,9 @@ struct WindowSpec {
   Ints pad_after;
 
   [[nodiscard]] int axes() const { return static_cast<int>(kernel.size()); }
-  [[nodiscard]] int span(int axis) const { return CheckedCount(int64_t{kernel[axis] - 1} * dilation[axis] + 1); }
+  [[nodiscard]] int span(int axis) const {
+    return CheckedCount(int64_t{kernel[axis] - 1} * dilation[axis] + 1);
+  }
   // Throws Error unless the lists are equally long and their entries possible.
   void Check() const;
 };

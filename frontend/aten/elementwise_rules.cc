@@ -15,7 +15,9 @@ Rule OfOne(std::string_view names, One function) {
 }
 
 Rule OfTwo(std::string_view names, Two function) {
-  return {names, [function](const Node& n) { return function(n.self(), n.Tensor(n.arguments().at(1).name)); }};
+  return {names, [function](const Node& n) {
+            return function(n.self(), n.Tensor(n.arguments().at(1).name));
+          }};
 }
 
 Rule Unary(std::string_view names, std::string_view type) {
@@ -49,7 +51,8 @@ Value IsFinite(const Value& x) { return Abs(x) < Scalar(x.builder(), INFINITY); 
 Results Divide(const Node& n) {
   const std::string mode = n.Text("rounding_mode", "");
   if (mode.empty()) return n.self() / Other(n);
-  return mode == "floor" ? Binary("floor-div", n.self(), Other(n)) : Round("trunc", Binary("div", n.self(), Other(n)));
+  return mode == "floor" ? Binary("floor-div", n.self(), Other(n))
+                         : Round("trunc", Binary("div", n.self(), Other(n)));
 }
 
 Results Limit(const Node& n, const OptionalValue& low, const OptionalValue& high) {
@@ -68,13 +71,15 @@ Results NanToNumber(const Node& n) {
   const Value x = n.self();
   if (!x.is_float()) return x;
   const auto number = [&](double value) { return Scalar(n.builder(), value); };
-  const Value ends = Where(Zero(x) < x, number(n.Real("posinf", FLT_MAX)), number(n.Real("neginf", -FLT_MAX)));
+  const Value ends =
+      Where(Zero(x) < x, number(n.Real("posinf", FLT_MAX)), number(n.Real("neginf", -FLT_MAX)));
   return Where(IsNan(x), number(n.Real("nan", 0)), Where(IsInfinite(x), ends, x));
 }
 
 Value FakeQuantize(const Node& n, const Value& step, const Value& zero) {
   return Apply("fake-quantize", {n.self(), ToFloat(step), ToFloat(zero)},
-               {{"min", static_cast<float>(n.Real("quant_min"))}, {"max", static_cast<float>(n.Real("quant_max"))}});
+               {{"min", static_cast<float>(n.Real("quant_min"))},
+                {"max", static_cast<float>(n.Real("quant_max"))}});
 }
 
 std::vector<Rule> Functions() {
@@ -93,21 +98,45 @@ std::vector<Rule> Functions() {
       OfOne("isinf", IsInfinite),
       OfOne("isfinite", IsFinite),
       OfOne("logical_not", Not),
-      OfOne("bitwise_not", [](const Value& x) { return x.type() == xir::kBool ? Not(x) : Whole(x.builder(), -1) - x; }),
-      Rounding("floor", "floor"), Rounding("ceil", "ceil"), Rounding("trunc fix", "trunc"), Rounding("round", "round"),
-      Unary("sqrt", "sqrt"), Unary("exp", "exp"), Unary("expm1", "expm1"),
-      Unary("log", "log"), Unary("log1p", "log1p"), Unary("log2", "log2"), Unary("log10", "log10"),
-      Unary("sin", "sin"), Unary("cos", "cos"), Unary("tan", "tan"),
-      Unary("asin arcsin", "asin"), Unary("acos arccos", "acos"), Unary("atan arctan", "atan"),
-      Unary("sinh", "sinh"), Unary("cosh", "cosh"), Unary("tanh", "tanh"),
-      Unary("asinh arcsinh", "asinh"), Unary("acosh arccosh", "acosh"), Unary("atanh arctanh", "atanh"),
-      Unary("erf special_erf", "erf"), Unary("erfc special_erfc", "erfc"),
-      {"round.decimals", [](const Node& n) {
+      OfOne("bitwise_not",
+            [](const Value& x) {
+              return x.type() == xir::kBool ? Not(x) : Whole(x.builder(), -1) - x;
+            }),
+      Rounding("floor", "floor"),
+      Rounding("ceil", "ceil"),
+      Rounding("trunc fix", "trunc"),
+      Rounding("round", "round"),
+      Unary("sqrt", "sqrt"),
+      Unary("exp", "exp"),
+      Unary("expm1", "expm1"),
+      Unary("log", "log"),
+      Unary("log1p", "log1p"),
+      Unary("log2", "log2"),
+      Unary("log10", "log10"),
+      Unary("sin", "sin"),
+      Unary("cos", "cos"),
+      Unary("tan", "tan"),
+      Unary("asin arcsin", "asin"),
+      Unary("acos arccos", "acos"),
+      Unary("atan arctan", "atan"),
+      Unary("sinh", "sinh"),
+      Unary("cosh", "cosh"),
+      Unary("tanh", "tanh"),
+      Unary("asinh arcsinh", "asinh"),
+      Unary("acosh arccosh", "acosh"),
+      Unary("atanh arctanh", "atanh"),
+      Unary("erf special_erf", "erf"),
+      Unary("erfc special_erfc", "erfc"),
+      {"round.decimals",
+       [](const Node& n) {
          const double factor = std::pow(10, std::abs(n.Real("decimals")));
-         return n.Int("decimals") < 0 ? Function("round", n.self() / factor) * factor : Function("round", n.self() * factor) / factor;
+         return n.Int("decimals") < 0 ? Function("round", n.self() / factor) * factor
+                                      : Function("round", n.self() * factor) / factor;
        }},
-      {"logit", [](const Node& n) {
-         const Value x = n.Has("eps") ? Clamp(n.self(), n.Real("eps"), 1 - n.Real("eps")) : ToFloat(n.self());
+      {"logit",
+       [](const Node& n) {
+         const Value x =
+             n.Has("eps") ? Clamp(n.self(), n.Real("eps"), 1 - n.Real("eps")) : ToFloat(n.self());
          return Function("log", x / (-x + 1));
        }},
       {"nan_to_num", NanToNumber},
@@ -116,7 +145,10 @@ std::vector<Rule> Functions() {
 
 std::vector<Rule> Activations() {
   return {
-      OfOne("relu", [](const Value& x) { return x.is_float() ? Function("relu", x) : Binary("max", x, Zero(x)); }),
+      OfOne("relu",
+            [](const Value& x) {
+              return x.is_float() ? Function("relu", x) : Binary("max", x, Zero(x));
+            }),
       Unary("relu6", "relu6"),
       Unary("hardsigmoid", "hard-sigmoid"),
       Unary("hardswish", "hard-swish"),
@@ -124,41 +156,70 @@ std::vector<Rule> Activations() {
       Unary("silu", "swish"),
       Unary("mish", "mish"),
       OfOne("selu", [](const Value& x) { return Elu(x, kSeluAlpha, kSeluGain, 1); }),
-      OfOne("log_sigmoid log_sigmoid_forward", [](const Value& x) { return -Function("softplus", -x); }),
-      {"gelu", [](const Node& n) { return Function(n.Text("approximate", "") == "tanh" ? "gelu-tanh" : "gelu", n.self()); }},
-      {"elu", [](const Node& n) { return Elu(n.self(), n.Real("alpha", 1), n.Real("scale", 1), n.Real("input_scale", 1)); }},
-      {"celu", [](const Node& n) { return Elu(n.self(), n.Real("alpha", 1), 1, 1 / n.Real("alpha", 1)); }},
-      {"softplus", Softplus},
-      {"leaky_relu", [](const Node& n) {
-         return Function("leaky-relu", n.self(), {{"alpha", static_cast<float>(n.Real("negative_slope", 0.01))}});
+      OfOne("log_sigmoid log_sigmoid_forward",
+            [](const Value& x) { return -Function("softplus", -x); }),
+      {"gelu",
+       [](const Node& n) {
+         return Function(n.Text("approximate", "") == "tanh" ? "gelu-tanh" : "gelu", n.self());
        }},
-      {"rrelu", [](const Node& n) {
+      {"elu",
+       [](const Node& n) {
+         return Elu(n.self(), n.Real("alpha", 1), n.Real("scale", 1), n.Real("input_scale", 1));
+       }},
+      {"celu",
+       [](const Node& n) { return Elu(n.self(), n.Real("alpha", 1), 1, 1 / n.Real("alpha", 1)); }},
+      {"softplus", Softplus},
+      {"leaky_relu",
+       [](const Node& n) {
+         return Function("leaky-relu", n.self(),
+                         {{"alpha", static_cast<float>(n.Real("negative_slope", 0.01))}});
+       }},
+      {"rrelu",
+       [](const Node& n) {
          if (n.Flag("training")) throw Unsupported("it is random");
          const double slope = (n.Real("lower", 1.0 / 8) + n.Real("upper", 1.0 / 3)) / 2;
          return Function("leaky-relu", n.self(), {{"alpha", static_cast<float>(slope)}});
        }},
-      OfTwo("prelu", [](const Value& x, const Value& slopes) {
-        return Binary("parametric-relu", x, Along(slopes, x, x.rank() > 1 ? 1 : 0));
-      }),
-      {"hardtanh", [](const Node& n) {
-         return Limit(n, n.OptionalTensor("min_val").value_or(Whole(n.builder(), -1)), n.OptionalTensor("max_val").value_or(Whole(n.builder(), 1)));
+      OfTwo("prelu",
+            [](const Value& x, const Value& slopes) {
+              return Binary("parametric-relu", x, Along(slopes, x, x.rank() > 1 ? 1 : 0));
+            }),
+      {"hardtanh",
+       [](const Node& n) {
+         return Limit(n, n.OptionalTensor("min_val").value_or(Whole(n.builder(), -1)),
+                      n.OptionalTensor("max_val").value_or(Whole(n.builder(), 1)));
        }},
       {"clamp clamp.Tensor clip clip.Tensor clamp_min clamp_min.Tensor clamp_max clamp_max.Tensor",
        [](const Node& n) { return Limit(n, n.OptionalTensor("min"), n.OptionalTensor("max")); }},
-      {"threshold", [](const Node& n) { return Where(n.self() <= n.Tensor("threshold"), n.Tensor("value"), n.self()); }},
-      {"hardshrink", [](const Node& n) {
-         return Where(Abs(n.self()) <= Scalar(n.builder(), n.Real("lambd", 0.5)), Zero(n.self()), n.self());
+      {"threshold",
+       [](const Node& n) {
+         return Where(n.self() <= n.Tensor("threshold"), n.Tensor("value"), n.self());
        }},
-      {"softshrink", [](const Node& n) { return n.self() - Clamp(n.self(), -n.Real("lambd", 0.5), n.Real("lambd", 0.5)); }},
-      {"glu", [](const Node& n) {
+      {"hardshrink",
+       [](const Node& n) {
+         return Where(Abs(n.self()) <= Scalar(n.builder(), n.Real("lambd", 0.5)), Zero(n.self()),
+                      n.self());
+       }},
+      {"softshrink",
+       [](const Node& n) {
+         return n.self() - Clamp(n.self(), -n.Real("lambd", 0.5), n.Real("lambd", 0.5));
+       }},
+      {"glu",
+       [](const Node& n) {
          const int64_t axis = n.Int("dim", -1);
          const Values halves = SplitEvery(n.self(), axis, n.self().size(axis) / 2);
          return halves.at(0) * Function("sigmoid", halves.at(1));
        }},
-      {"fake_quantize_per_tensor_affine fake_quantize_per_tensor_affine.tensor_qparams fake_quantize_per_tensor_affine_cachemask",
-       [](const Node& n) { return FakeQuantize(n, Reshape(n.Tensor("scale"), {}), Reshape(n.Tensor("zero_point"), {})); }},
-      {"fake_quantize_per_channel_affine fake_quantize_per_channel_affine_cachemask", [](const Node& n) {
-         return FakeQuantize(n, Along(n.Tensor("scale"), n.self(), n.Int("axis")), Along(n.Tensor("zero_point"), n.self(), n.Int("axis")));
+      {"fake_quantize_per_tensor_affine fake_quantize_per_tensor_affine.tensor_qparams "
+       "fake_quantize_per_tensor_affine_cachemask",
+       [](const Node& n) {
+         return FakeQuantize(n, Reshape(n.Tensor("scale"), {}),
+                             Reshape(n.Tensor("zero_point"), {}));
+       }},
+      {"fake_quantize_per_channel_affine fake_quantize_per_channel_affine_cachemask",
+       [](const Node& n) {
+         return FakeQuantize(n, Along(n.Tensor("scale"), n.self(), n.Int("axis")),
+                             Along(n.Tensor("zero_point"), n.self(), n.Int("axis")));
        }},
   };
 }
@@ -177,32 +238,57 @@ std::vector<Rule> Operators() {
       Arithmetic("ne.Tensor ne.Scalar not_equal.Tensor not_equal.Scalar", "not-equal"),
       Arithmetic("lt.Tensor lt.Scalar less.Tensor less.Scalar", "less"),
       Arithmetic("le.Tensor le.Scalar less_equal.Tensor less_equal.Scalar", "less-equal"),
-      OfTwo("gt.Tensor gt.Scalar greater.Tensor greater.Scalar", [](const Value& a, const Value& b) { return b < a; }),
-      OfTwo("ge.Tensor ge.Scalar greater_equal.Tensor greater_equal.Scalar", [](const Value& a, const Value& b) { return b <= a; }),
+      OfTwo("gt.Tensor gt.Scalar greater.Tensor greater.Scalar",
+            [](const Value& a, const Value& b) { return b < a; }),
+      OfTwo("ge.Tensor ge.Scalar greater_equal.Tensor greater_equal.Scalar",
+            [](const Value& a, const Value& b) { return b <= a; }),
       Arithmetic("bitwise_and.Tensor bitwise_and.Scalar __and__.Tensor __and__.Scalar", "bit-and"),
       Arithmetic("bitwise_or.Tensor bitwise_or.Scalar __or__.Tensor __or__.Scalar", "bit-or"),
       Arithmetic("bitwise_xor.Tensor bitwise_xor.Scalar __xor__.Tensor __xor__.Scalar", "bit-xor"),
-      Arithmetic("bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.Tensor __lshift__.Scalar", "shift-left"),
-      Arithmetic("bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Tensor __rshift__.Scalar", "shift-right"),
-      OnTruths("logical_and", "bit-and"), OnTruths("logical_or", "bit-or"), OnTruths("logical_xor", "bit-xor"),
-      OnFloats("atan2 arctan2", "atan2"), OnFloats("hypot", "hypot"), OnFloats("copysign.Tensor copysign.Scalar", "copysign"),
-      {"div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode divide.Tensor true_divide.Tensor true_divide.Scalar", Divide},
+      Arithmetic("bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.Tensor "
+                 "__lshift__.Scalar",
+                 "shift-left"),
+      Arithmetic("bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Tensor "
+                 "__rshift__.Scalar",
+                 "shift-right"),
+      OnTruths("logical_and", "bit-and"),
+      OnTruths("logical_or", "bit-or"),
+      OnTruths("logical_xor", "bit-xor"),
+      OnFloats("atan2 arctan2", "atan2"),
+      OnFloats("hypot", "hypot"),
+      OnFloats("copysign.Tensor copysign.Scalar", "copysign"),
+      {"div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode divide.Tensor true_divide.Tensor "
+       "true_divide.Scalar",
+       Divide},
       OfTwo("pow.Tensor_Tensor pow.Tensor_Scalar pow.Scalar pow.Tensor", Pow),
-      OfTwo("fmax", [](const Value& a, const Value& b) { return Where(IsNan(a), b, Where(a < b, b, a)); }),
-      OfTwo("fmin", [](const Value& a, const Value& b) { return Where(IsNan(a), b, Where(b < a, b, a)); }),
-      {"rsub.Tensor rsub.Scalar", [](const Node& n) {
+      OfTwo("fmax",
+            [](const Value& a, const Value& b) { return Where(IsNan(a), b, Where(a < b, b, a)); }),
+      OfTwo("fmin",
+            [](const Value& a, const Value& b) { return Where(IsNan(a), b, Where(b < a, b, a)); }),
+      {"rsub.Tensor rsub.Scalar",
+       [](const Node& n) {
          return n.Tensor("other") - (n.Has("alpha") ? n.self() * n.Tensor("alpha") : n.self());
        }},
-      {"lerp.Tensor lerp.Scalar", [](const Node& n) { return n.self() + n.Tensor("weight") * (n.Tensor("end") - n.self()); }},
-      {"addcmul", [](const Node& n) {
-         const Value first = n.Has("value") ? n.Tensor("value") * n.Tensor("tensor1") : n.Tensor("tensor1");
+      {"lerp.Tensor lerp.Scalar",
+       [](const Node& n) { return n.self() + n.Tensor("weight") * (n.Tensor("end") - n.self()); }},
+      {"addcmul",
+       [](const Node& n) {
+         const Value first =
+             n.Has("value") ? n.Tensor("value") * n.Tensor("tensor1") : n.Tensor("tensor1");
          return n.self() + first * n.Tensor("tensor2");
        }},
-      {"addcdiv", [](const Node& n) { return n.self() + n.Tensor("tensor1") * n.Real("value", 1) / n.Tensor("tensor2"); }},
+      {"addcdiv",
+       [](const Node& n) {
+         return n.self() + n.Tensor("tensor1") * n.Real("value", 1) / n.Tensor("tensor2");
+       }},
       {"where.self where.ScalarSelf where.ScalarOther where.Scalar",
-       [](const Node& n) { return Where(n.Tensor("condition"), n.Tensor("self"), n.Tensor("other")); }},
+       [](const Node& n) {
+         return Where(n.Tensor("condition"), n.Tensor("self"), n.Tensor("other"));
+       }},
       {"masked_fill.Scalar masked_fill.Tensor",
-       [](const Node& n) { return Where(n.Tensor("mask"), Cast(n.Tensor("value"), n.result_type()), n.self()); }},
+       [](const Node& n) {
+         return Where(n.Tensor("mask"), Cast(n.Tensor("value"), n.result_type()), n.self());
+       }},
   };
 }
 
@@ -210,7 +296,8 @@ std::vector<Rule> Operators() {
 
 std::vector<Rule> ElementwiseRules() {
   std::vector<Rule> rules;
-  for (const auto part : {Functions, Activations, Operators}) std::ranges::move(part(), std::back_inserter(rules));
+  for (const auto part : {Functions, Activations, Operators})
+    std::ranges::move(part(), std::back_inserter(rules));
   return rules;
 }
 

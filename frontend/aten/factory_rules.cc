@@ -8,7 +8,8 @@ namespace dpuforge::frontend::aten {
 namespace {
 
 Results Fill(const Node& n, const Value& value) {
-  return Expand(Cast(Reshape(value, {}), n.result_type()), n.Has("size") ? n.IntList("size") : n.self().shape());
+  return Expand(Cast(Reshape(value, {}), n.result_type()),
+                n.Has("size") ? n.IntList("size") : n.self().shape());
 }
 
 Rule Filling(std::string_view names, int64_t value) {
@@ -29,8 +30,10 @@ Results Range(const Node& n) {
   if (!(steps >= 0 && steps < 1e18)) throw Error("its step does not lead to its end");
   const int recorded = n.results().at(0).shape.at(0);
   const int64_t count = recorded >= 0 ? recorded : static_cast<int64_t>(steps);
-  if (n.result_type() == xir::kFloat32) return Sequence(n, count, [&](double i) { return start + i * step; });
-  return Arange(n.builder(), count) * Whole(n.builder(), n.Int("step", 1)) + Whole(n.builder(), n.Int("start", 0));
+  if (n.result_type() == xir::kFloat32)
+    return Sequence(n, count, [&](double i) { return start + i * step; });
+  return Arange(n.builder(), count) * Whole(n.builder(), n.Int("step", 1)) +
+         Whole(n.builder(), n.Int("start", 0));
 }
 
 Results Linspace(const Node& n) {
@@ -45,15 +48,19 @@ Results Linspace(const Node& n) {
 
 std::vector<Rule> FactoryRules() {
   return {
-      Filling("zeros zeros_like new_zeros zero empty.memory_format empty_like new_empty empty_strided new_empty_strided empty_permuted", 0),
+      Filling("zeros zeros_like new_zeros zero empty.memory_format empty_like new_empty "
+              "empty_strided new_empty_strided empty_permuted",
+              0),
       Filling("ones ones_like new_ones", 1),
       {"full full_like new_full", [](const Node& n) { return Fill(n, n.Tensor("fill_value")); }},
       {"fill.Scalar fill.Tensor", [](const Node& n) { return Fill(n, n.Tensor("value")); }},
       {"scalar_tensor", [](const Node& n) { return n.self(); }},
       {"arange arange.start arange.start_step", Range},
       {"linspace", Linspace},
-      {"eye eye.m", [](const Node& n) {
-         return Equal(Unsqueeze(Arange(n.builder(), n.Int("n")), 1), Arange(n.builder(), n.Int("m", n.Int("n"))));
+      {"eye eye.m",
+       [](const Node& n) {
+         return Equal(Unsqueeze(Arange(n.builder(), n.Int("n")), 1),
+                      Arange(n.builder(), n.Int("m", n.Int("n"))));
        }},
   };
 }

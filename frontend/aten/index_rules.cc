@@ -5,40 +5,51 @@
 namespace dpuforge::frontend::aten {
 namespace {
 
-Subscripts IndicesOf(const Node& n) { return n.Has("indices") ? n.Find("indices")->tensors : Subscripts(); }
+Subscripts IndicesOf(const Node& n) {
+  return n.Has("indices") ? n.Find("indices")->tensors : Subscripts();
+}
 
 // PyTorch's source may be larger than the indices, or one number.
 Value Fitted(Value source, const Value& indices) {
   if (source.rank() == 0) return Expand(source, indices.shape());
-  for (int axis = 0; axis < std::min(source.rank(), indices.rank()); ++axis) source = Slice(source, axis, 0, indices.size(axis));
+  for (int axis = 0; axis < std::min(source.rank(), indices.rank()); ++axis)
+    source = Slice(source, axis, 0, indices.size(axis));
   return source;
 }
 
 // `indices` broadcasts to `source`.
-Value ScatterReduce(const Node& n, const Value& indices, const Value& source, const std::string& name) {
-  const xir::Map<std::string> reductions = {{"none", "none"}, {"sum", "add"}, {"add", "add"}, {"mean", "add"},
-      {"prod", "mul"}, {"multiply", "mul"}, {"amax", "max"}, {"amin", "min"}};
+Value ScatterReduce(const Node& n, const Value& indices, const Value& source,
+                    const std::string& name) {
+  const xir::Map<std::string> reductions = {{"none", "none"}, {"sum", "add"},  {"add", "add"},
+                                            {"mean", "add"},  {"prod", "mul"}, {"multiply", "mul"},
+                                            {"amax", "max"},  {"amin", "min"}};
   const int64_t axis = n.Int("dim");
   const std::string& reduce = reductions.at(name);
-  const auto filled = [&](int64_t value, const Value& like) { return Expand(Whole(n.builder(), value), like.shape()); };
+  const auto filled = [&](int64_t value, const Value& like) {
+    return Expand(Whole(n.builder(), value), like.shape());
+  };
   Value start = n.self();
   Value counts = filled(1, start);
   if (!n.Flag("include_self", true)) {
     // Any of the values that land on an element is a fair start for their maximum or minimum.
-    const Value neutral = reduce == "add" ? filled(0, source) : reduce == "mul" ? filled(1, source) : source;
+    const Value neutral = reduce == "add"   ? filled(0, source)
+                          : reduce == "mul" ? filled(1, source)
+                                            : source;
     start = Scatter(start, axis, indices, neutral, "none");
     counts = filled(0, start);
   }
   const Value result = Scatter(start, axis, indices, source, reduce);
   if (name != "mean") return result;
-  const Value divisors = Binary("max", Scatter(counts, axis, indices, filled(1, source), "add"), Whole(n.builder(), 1));
+  const Value divisors = Binary("max", Scatter(counts, axis, indices, filled(1, source), "add"),
+                                Whole(n.builder(), 1));
   return Binary(result.is_float() ? "div" : "floor-div", result, divisors);
 }
 
 Results ScatterElements(const Node& n, const std::string& reduce) {
   const Value indices = n.Tensor("index");
   if (indices.empty()) return n.self();
-  return ScatterReduce(n, indices, Fitted(n.Tensor(n.Has("src") ? "src" : "value"), indices), n.Text("reduce", reduce));
+  return ScatterReduce(n, indices, Fitted(n.Tensor(n.Has("src") ? "src" : "value"), indices),
+                       n.Text("reduce", reduce));
 }
 
 Results ScatterSlices(const Node& n, const std::string& reduce) {
@@ -47,7 +58,8 @@ Results ScatterSlices(const Node& n, const std::string& reduce) {
   Shape shape = x.shape();
   shape[x.Axis(n.Int("dim"))] = indices.elements();
   const Value source = Expand(n.Tensor(n.Has("source") ? "source" : "value"), shape);
-  return ScatterReduce(n, indices, n.Has("alpha") ? source * n.Tensor("alpha") : source, n.Text("reduce", reduce));
+  return ScatterReduce(n, indices, n.Has("alpha") ? source * n.Tensor("alpha") : source,
+                       n.Text("reduce", reduce));
 }
 
 Results TakeAlong(const Node& n) {
@@ -65,7 +77,8 @@ Results MaskedScatter(const Node& n) {
   const Value x = Expand(n.self(), n.Tensor("mask").shape());
   const Value mask = Reshape(Expand(n.Tensor("mask"), x.shape()), {-1});
   const Value places = (AlongAxis("cumulative-sum", mask, 0) - Whole(n.builder(), 1)) * mask;
-  return Reshape(Where(mask, Take(Reshape(n.Tensor("source"), {-1}), 0, places), Reshape(x, {-1})), x.shape());
+  return Reshape(Where(mask, Take(Reshape(n.Tensor("source"), {-1}), 0, places), Reshape(x, {-1})),
+                 x.shape());
 }
 
 // The number of boundaries that each value is past.
@@ -98,7 +111,8 @@ Results Median(const Node& n) {
   const bool keep = n.Flag("keepdim");
   const Results middle = Ranked(x, axis, (x.size(axis) + 1) / 2, keep);
   const Value largest = Reduce("reduction_max", x, {axis}, keep);
-  return {Where(IsNan(largest), largest, middle[0]), Where(IsNan(largest), FindExtreme("argmax", x, axis, keep), middle[1])};
+  return {Where(IsNan(largest), largest, middle[0]),
+          Where(IsNan(largest), FindExtreme("argmax", x, axis, keep), middle[1])};
 }
 
 Results Unpool(const Node& n) {
@@ -107,7 +121,8 @@ Results Unpool(const Node& n) {
   Shape shape = values.shape();
   shape.back() = CheckedCount(xir::ElementCount(sizes));
   const Value indices = Reshape(n.Tensor("indices"), values.shape());
-  return Unflatten(Scatter(Expand(Scalar(n.builder(), 0), shape), -1, indices, values, "none"), -1, sizes);
+  return Unflatten(Scatter(Expand(Scalar(n.builder(), 0), shape), -1, indices, values, "none"), -1,
+                   sizes);
 }
 
 // Each row is added to the bag of the last offset at or before it.
@@ -117,16 +132,21 @@ Results EmbeddingBag(const Node& n) {
   const Value offsets = n.Tensor("offsets");
   const int bags = offsets.size(0) - (n.Flag("include_last_offset") ? 1 : 0);
   const Value all_bags = Whole(builder, bags);
-  const Value starts = Reduce("reduction_sum", offsets <= Unsqueeze(Arange(builder, indices.size(0)), 1), {1}, false);
+  const Value starts = Reduce(
+      "reduction_sum", offsets <= Unsqueeze(Arange(builder, indices.size(0)), 1), {1}, false);
   // Padding goes to a spare bag.
-  const Value bag = Unsqueeze(Where(Equal(indices, Whole(builder, n.Int("padding_idx", -1))), all_bags, starts - Whole(builder, 1)), 1);
+  const Value bag = Unsqueeze(Where(Equal(indices, Whole(builder, n.Int("padding_idx", -1))),
+                                    all_bags, starts - Whole(builder, 1)),
+                              1);
   Value rows = Take(n.Tensor("weight"), 0, indices);
   if (n.Has("per_sample_weights")) rows = rows * Unsqueeze(n.Tensor("per_sample_weights"), 1);
   Value result = Expand(Scalar(builder, 0), {bags + 1, rows.size(1)});
   const int64_t mode = n.Int("mode", 0);  // Sum, mean or maximum.
-  result = mode == 2 ? Scatter(Scatter(result, 0, bag, rows, "none"), 0, bag, rows, "max") : Scatter(result, 0, bag, rows, "add");
+  result = mode == 2 ? Scatter(Scatter(result, 0, bag, rows, "none"), 0, bag, rows, "max")
+                     : Scatter(result, 0, bag, rows, "add");
   if (mode == 1) {
-    const Value counts = Scatter(Expand(Whole(builder, 0), {bags + 1, 1}), 0, bag, Expand(Whole(builder, 1), bag.shape()), "add");
+    const Value counts = Scatter(Expand(Whole(builder, 0), {bags + 1, 1}), 0, bag,
+                                 Expand(Whole(builder, 1), bag.shape()), "add");
     result = result / Binary("max", counts, Whole(builder, 1));
   }
   return Slice(result, 0, 0, bags);
@@ -136,42 +156,60 @@ Results EmbeddingBag(const Node& n) {
 
 std::vector<Rule> IndexRules() {
   return {
-      {"index.Tensor _unsafe_index.Tensor", [](const Node& n) { return Index(n.self(), IndicesOf(n)); }},
-      {"index_put _unsafe_index_put", [](const Node& n) {
-         return IndexPut(n.self(), IndicesOf(n), n.Tensor("values"), n.Flag("accumulate") ? "add" : "none");
+      {"index.Tensor _unsafe_index.Tensor",
+       [](const Node& n) { return Index(n.self(), IndicesOf(n)); }},
+      {"index_put _unsafe_index_put",
+       [](const Node& n) {
+         return IndexPut(n.self(), IndicesOf(n), n.Tensor("values"),
+                         n.Flag("accumulate") ? "add" : "none");
        }},
-      {"index_select", [](const Node& n) {
-         return Take(n.self(), n.Int("dim"), Reshape(n.Tensor("index"), n.self().rank() > 0 ? Shape{-1} : Shape()));
+      {"index_select",
+       [](const Node& n) {
+         return Take(n.self(), n.Int("dim"),
+                     Reshape(n.Tensor("index"), n.self().rank() > 0 ? Shape{-1} : Shape()));
        }},
       {"embedding", [](const Node& n) { return Take(n.Tensor("weight"), 0, n.Tensor("indices")); }},
-      {"embedding_bag embedding_bag.padding_idx _embedding_bag _embedding_bag_forward_only", EmbeddingBag},
+      {"embedding_bag embedding_bag.padding_idx _embedding_bag _embedding_bag_forward_only",
+       EmbeddingBag},
       {"take", [](const Node& n) { return Take(Reshape(n.self(), {-1}), 0, n.Tensor("index")); }},
       {"take_along_dim", TakeAlong},
       {"gather", [](const Node& n) { return Gather(n.self(), n.Int("dim"), n.Tensor("index")); }},
       {"scatter.src scatter.value scatter.reduce scatter.value_reduce scatter_reduce.two",
        [](const Node& n) { return ScatterElements(n, "none"); }},
       {"scatter_add", [](const Node& n) { return ScatterElements(n, "add"); }},
-      {"index_copy index_fill.int_Scalar index_fill.int_Tensor index_reduce", [](const Node& n) { return ScatterSlices(n, "none"); }},
+      {"index_copy index_fill.int_Scalar index_fill.int_Tensor index_reduce",
+       [](const Node& n) { return ScatterSlices(n, "none"); }},
       {"index_add", [](const Node& n) { return ScatterSlices(n, "add"); }},
       {"masked_scatter", MaskedScatter},
-      {"masked_select", [](const Node& n) {
+      {"masked_select",
+       [](const Node& n) {
          const Value x = Expand(n.self(), n.Tensor("mask").shape());
          return Index(Reshape(x, {-1}), {Reshape(Expand(n.Tensor("mask"), x.shape()), {-1})});
        }},
       {"nonzero", [](const Node& n) { return NonZero(n.self()); }},
-      {"one_hot", [](const Node& n) {
+      {"one_hot",
+       [](const Node& n) {
          if (n.Int("num_classes", -1) < 0) ThrowShapeDependsOnData();
          const int classes = CheckedCount(n.Int("num_classes"));
-         return Equal(Unsqueeze(Apply("check-index", {n.self()}, {{"extent", classes}}), -1), Arange(n.builder(), classes));
+         return Equal(Unsqueeze(Apply("check-index", {n.self()}, {{"extent", classes}}), -1),
+                      Arange(n.builder(), classes));
        }},
       {"max_unpool2d max_unpool3d", Unpool},
       {"sort sort.stable", SortAll},
       {"argsort argsort.stable", [](const Node& n) { return SortAll(n)[1]; }},
-      {"topk", [](const Node& n) { return Sort(n.self(), n.Int("dim", -1), n.Int("k"), n.Flag("largest", true)); }},
-      {"kthvalue", [](const Node& n) { return Ranked(n.self(), n.Int("dim", -1), n.Int("k"), n.Flag("keepdim")); }},
+      {"topk",
+       [](const Node& n) {
+         return Sort(n.self(), n.Int("dim", -1), n.Int("k"), n.Flag("largest", true));
+       }},
+      {"kthvalue",
+       [](const Node& n) {
+         return Ranked(n.self(), n.Int("dim", -1), n.Int("k"), n.Flag("keepdim"));
+       }},
       {"median median.dim", Median},
-      {"searchsorted.Tensor searchsorted.Scalar", [](const Node& n) { return Search(n, n.Tensor("sorted_sequence")); }},
-      {"bucketize.Tensor bucketize.Scalar", [](const Node& n) { return Search(n, n.Tensor("boundaries")); }},
+      {"searchsorted.Tensor searchsorted.Scalar",
+       [](const Node& n) { return Search(n, n.Tensor("sorted_sequence")); }},
+      {"bucketize.Tensor bucketize.Scalar",
+       [](const Node& n) { return Search(n, n.Tensor("boundaries")); }},
   };
 }
 

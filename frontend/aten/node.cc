@@ -82,7 +82,8 @@ std::vector<double> Node::RealList(std::string_view name) const {
 std::vector<Number> AsNumbers(const Value& x) {
   std::vector<Number> numbers;
   const Wholes wholes = WholesOf(x);
-  for (const double real : NumbersOf(x)) numbers.push_back({real, wholes[numbers.size()], x.is_float()});
+  for (const double real : NumbersOf(x))
+    numbers.push_back({real, wholes[numbers.size()], x.is_float()});
   return numbers;
 }
 

@@ -67,8 +67,10 @@ class Node {
   [[nodiscard]] Values Tensors(std::string_view name) const;
 
   // Without a fallback, each throws Error if the argument is absent.
-  [[nodiscard]] int64_t Int(std::string_view name, std::optional<int64_t> fallback = std::nullopt) const;
-  [[nodiscard]] double Real(std::string_view name, std::optional<double> fallback = std::nullopt) const;
+  [[nodiscard]] int64_t Int(std::string_view name,
+                            std::optional<int64_t> fallback = std::nullopt) const;
+  [[nodiscard]] double Real(std::string_view name,
+                            std::optional<double> fallback = std::nullopt) const;
   [[nodiscard]] bool Flag(std::string_view name, bool fallback = false) const {
     return Int(name, fallback ? 1 : 0) != 0;
   }

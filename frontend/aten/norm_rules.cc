@@ -11,7 +11,8 @@ constexpr double kUsualEpsilon = 1e-5;
 Affine AffineOf(const Node& n) { return {n.OptionalTensor("weight"), n.OptionalTensor("bias")}; }
 
 // The `native_` forms also give the mean and the reciprocal deviation.
-Results WithStatistics(const Node& n, const Value& result, const Value& x, const Ints& axes, bool keep_axes) {
+Results WithStatistics(const Node& n, const Value& result, const Value& x, const Ints& axes,
+                       bool keep_axes) {
   if (n.results().size() == 1) return result;
   return {result, Reduce("reduction_mean", x, axes, keep_axes),
           1 / Function("sqrt", Variance(x, axes, keep_axes, 0) + n.Real("eps"))};
@@ -20,14 +21,18 @@ Results WithStatistics(const Node& n, const Value& result, const Value& x, const
 Results Batch(const Node& n) {
   const Value x = n.self();
   if (n.Has("running_mean") && !n.Flag("training") && !n.Flag("use_input_stats"))
-    return BatchNorm(x, AffineOf(n), n.Tensor("running_mean"), n.Tensor("running_var"), n.Real("eps"));
+    return BatchNorm(x, AffineOf(n), n.Tensor("running_mean"), n.Tensor("running_var"),
+                     n.Real("eps"));
   const Ints axes = AllAxesBut(x, {1});
-  const Value result = BatchNorm(x, AffineOf(n), Reduce("reduction_mean", x, axes, false), Variance(x, axes, false, 0), n.Real("eps"));
+  const Value result = BatchNorm(x, AffineOf(n), Reduce("reduction_mean", x, axes, false),
+                                 Variance(x, axes, false, 0), n.Real("eps"));
   return WithStatistics(n, result, x, axes, false);
 }
 
 Results Instance(const Node& n) {
-  return n.Flag("use_input_stats") ? GroupNorm(n.self(), n.self().size(1), AffineOf(n), n.Real("eps")) : Batch(n);
+  return n.Flag("use_input_stats")
+             ? GroupNorm(n.self(), n.self().size(1), AffineOf(n), n.Real("eps"))
+             : Batch(n);
 }
 
 Results Group(const Node& n) {
@@ -39,7 +44,8 @@ Results Group(const Node& n) {
 int NormalizedAxes(const Node& n) { return static_cast<int>(n.IntList("normalized_shape").size()); }
 
 Results Layer(const Node& n) {
-  const Value result = LayerNorm(n.self(), NormalizedAxes(n), AffineOf(n), n.Real("eps", kUsualEpsilon));
+  const Value result =
+      LayerNorm(n.self(), NormalizedAxes(n), AffineOf(n), n.Real("eps", kUsualEpsilon));
   return WithStatistics(n, result, n.self(), LastAxes(NormalizedAxes(n)), true);
 }
 
@@ -54,12 +60,16 @@ Results WeightNorm(const Node& n) {
 
 std::vector<Rule> NormRules() {
   return {
-      {"batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit.no_stats _native_batch_norm_legit_no_training", Batch},
+      {"batch_norm native_batch_norm _native_batch_norm_legit _native_batch_norm_legit.no_stats "
+       "_native_batch_norm_legit_no_training",
+       Batch},
       {"instance_norm", Instance},
       {"group_norm native_group_norm", Group},
       {"layer_norm native_layer_norm", Layer},
-      {"rms_norm", [](const Node& n) {
-         return RmsNorm(n.self(), NormalizedAxes(n), n.OptionalTensor("weight"), n.Real("eps", FLT_EPSILON));
+      {"rms_norm",
+       [](const Node& n) {
+         return RmsNorm(n.self(), NormalizedAxes(n), n.OptionalTensor("weight"),
+                        n.Real("eps", FLT_EPSILON));
        }},
       {"_weight_norm", WeightNorm},
   };

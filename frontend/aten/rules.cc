@@ -8,7 +8,8 @@ namespace {
 constexpr std::string_view kDefault = ".default";
 
 const RuleTable<Rule>& Table() {
-  static const RuleTable<Rule> table({ElementwiseRules, FactoryRules, IndexRules, LayerRules, MatrixRules, NormRules, ReductionRules, ShapeRules});
+  static const RuleTable<Rule> table({ElementwiseRules, FactoryRules, IndexRules, LayerRules,
+                                      MatrixRules, NormRules, ReductionRules, ShapeRules});
   return table;
 }
 

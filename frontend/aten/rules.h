@@ -10,8 +10,6 @@
 
 namespace dpuforge::frontend::aten {
 
-
-
 // Whether a result shares memory with the first argument, which matters once either is written.
 enum class Aliasing : uint8_t { kNever, kAlways, kWhereStridesAllow };
 

@@ -13,17 +13,21 @@ constexpr Aliasing kMayCopy = Aliasing::kWhereStridesAllow;
 Results Same(const Node& n) { return n.self(); }
 
 Value SliceOf(const Node& n) {
-  return Slice(n.self(), n.Int("dim", 0), n.Int("start", 0), n.Int("end", INT64_MAX), n.Int("step", 1));
+  return Slice(n.self(), n.Int("dim", 0), n.Int("start", 0), n.Int("end", INT64_MAX),
+               n.Int("step", 1));
 }
 Value SelectOf(const Node& n) { return Select(n.self(), n.Int("dim"), n.Int("index")); }
-Value DiagonalOf(const Node& n) { return Diagonal(n.self(), n.Int("offset", 0), n.Int("dim1", 0), n.Int("dim2", 1)); }
+Value DiagonalOf(const Node& n) {
+  return Diagonal(n.self(), n.Int("offset", 0), n.Int("dim1", 0), n.Int("dim2", 1));
+}
 
 // Its strides are over PyTorch's memory, which can be rebuilt only if the input covers it densely.
 Value AsStrided(const Node& n) {
   const Value x = n.self();
   const Placement& placement = n.arguments().at(0).placement;
   Ints order = IdentityOrder(x.rank());
-  std::ranges::stable_sort(order, std::greater<>(), [&](int axis) { return placement.strides.at(axis); });
+  std::ranges::stable_sort(order, std::greater<>(),
+                           [&](int axis) { return placement.strides.at(axis); });
   const Value stored = Permute(x, order);
   for (int i = 0; i < x.rank(); ++i) {
     if (stored.size(i) > 1 && placement.strides[order[i]] != DenseStrides(stored.shape())[i])
@@ -52,7 +56,8 @@ Results Windows(const Node& n) {
 // The functional form of a write through the view.
 Rule Scattering(std::string_view names, Value (*view)(const Node&)) {
   return {names, [view](const Node& n) {
-            return WriteThrough(n.self(), [&](const Value& x) { return view(n.WithSelf(x)); }, n.Tensor("src"));
+            return WriteThrough(
+                n.self(), [&](const Value& x) { return view(n.WithSelf(x)); }, n.Tensor("src"));
           }};
 }
 
@@ -64,17 +69,20 @@ Value ExpandTo(const Value& x, Shape shape) {
 Results SplitAt(const Value& x, int64_t axis, const Node& n) {
   Ints cuts = n.IntList("indices");
   for (int64_t i = 1, count = CheckedCount(n.Int("sections", 0)); i < count; ++i)
-    cuts.push_back(static_cast<int>(i * (x.size(axis) / count) + std::min(i, x.size(axis) % count)));
+    cuts.push_back(
+        static_cast<int>(i * (x.size(axis) / count) + std::min(i, x.size(axis) % count)));
   cuts.push_back(INT32_MAX);
   Values pieces;
-  for (int start = 0; const int cut : cuts) pieces.push_back(Slice(x, axis, std::exchange(start, cut), cut));
+  for (int start = 0; const int cut : cuts)
+    pieces.push_back(Slice(x, axis, std::exchange(start, cut), cut));
   return pieces;
 }
 
 Results Chunk(const Node& n) {
   const int64_t axis = n.Int("dim", 0);
   if (n.self().size(axis) == 0) return Values(n.results().size(), n.self());
-  return SplitEvery(n.self(), axis, CeilDiv(n.self().size(axis), std::max(CheckedCount(n.Int("chunks")), 1)));
+  return SplitEvery(n.self(), axis,
+                    CeilDiv(n.self().size(axis), std::max(CheckedCount(n.Int("chunks")), 1)));
 }
 
 Value AtLeast(const Value& x, int rank) {
@@ -108,7 +116,8 @@ Results Meshgrid(const Node& n) {
 Results RollAxes(const Node& n) {
   const Ints axes = n.IntList("dims");
   const Ints shifts = n.IntList("shifts");
-  if (axes.empty()) return Reshape(Roll(Reshape(n.self(), {-1}), 0, shifts.at(0)), n.self().shape());
+  if (axes.empty())
+    return Reshape(Roll(Reshape(n.self(), {-1}), 0, shifts.at(0)), n.self().shape());
   Value x = n.self();
   for (size_t i = 0; i < axes.size(); ++i) x = Roll(x, axes[i], shifts.at(i));
   return x;
@@ -118,13 +127,16 @@ Results RollAxes(const Node& n) {
 Results Padding(const Node& n, PadMode mode) {
   const Ints listed = n.IntList(n.Has("pad") ? "pad" : "padding");
   Ints pads(size_t{2} * n.self().rank());
-  for (size_t i = 0; i < listed.size(); ++i) pads.at(pads.size() - 2 - i / 2 * 2 + i % 2) = listed[i];
+  for (size_t i = 0; i < listed.size(); ++i)
+    pads.at(pads.size() - 2 - i / 2 * 2 + i % 2) = listed[i];
   return Pad(n.self(), pads, mode, n.OptionalTensor("value").value_or(Whole(n.builder(), 0)));
 }
 
 Results PadByName(const Node& n) {
-  const xir::Map<PadMode> modes = {{"constant", PadMode::kConstant}, {"reflect", PadMode::kReflect},
-                                   {"replicate", PadMode::kReplicate}, {"circular", PadMode::kCircular}};
+  const xir::Map<PadMode> modes = {{"constant", PadMode::kConstant},
+                                   {"reflect", PadMode::kReflect},
+                                   {"replicate", PadMode::kReplicate},
+                                   {"circular", PadMode::kCircular}};
   return Padding(n, modes.at(n.Text("mode", "constant")));
 }
 
@@ -133,47 +145,77 @@ std::vector<Rule> Views() {
       {"alias detach positive real conj resolve_conj resolve_neg lift_fresh", Same, kView},
       {"dropout feature_dropout alpha_dropout feature_alpha_dropout", Same, kView},
       {"contiguous to.dtype to.device to.dtype_layout to.other type_as", Same, kMayCopy},
-      {"view _unsafe_view view_copy", [](const Node& n) { return Reshape(n.self(), n.IntList("size")); }, kView},
+      {"view _unsafe_view view_copy",
+       [](const Node& n) { return Reshape(n.self(), n.IntList("size")); }, kView},
       {"reshape", [](const Node& n) { return Reshape(n.self(), n.IntList("shape")); }, kMayCopy},
-      {"view_as reshape_as", [](const Node& n) { return Reshape(n.self(), n.Tensor("other").shape()); }, kMayCopy},
-      {"flatten.using_ints ravel", [](const Node& n) { return Flatten(n.self(), n.Int("start_dim", 0), n.Int("end_dim", -1)); }, kMayCopy},
-      {"unflatten.int", [](const Node& n) { return Unflatten(n.self(), n.Int("dim"), n.IntList("sizes")); }, kView},
+      {"view_as reshape_as",
+       [](const Node& n) { return Reshape(n.self(), n.Tensor("other").shape()); }, kMayCopy},
+      {"flatten.using_ints ravel",
+       [](const Node& n) { return Flatten(n.self(), n.Int("start_dim", 0), n.Int("end_dim", -1)); },
+       kMayCopy},
+      {"unflatten.int",
+       [](const Node& n) { return Unflatten(n.self(), n.Int("dim"), n.IntList("sizes")); }, kView},
       {"unsqueeze", [](const Node& n) { return Unsqueeze(n.self(), n.Int("dim")); }, kView},
-      {"squeeze.dim squeeze.dims", [](const Node& n) { return Squeeze(n.self(), n.IntList("dim")); }, kView},
-      {"squeeze", [](const Node& n) { return Squeeze(n.self(), IdentityOrder(n.self().rank())); }, kView},
+      {"squeeze.dim squeeze.dims",
+       [](const Node& n) { return Squeeze(n.self(), n.IntList("dim")); }, kView},
+      {"squeeze", [](const Node& n) { return Squeeze(n.self(), IdentityOrder(n.self().rank())); },
+       kView},
       {"atleast_1d", [](const Node& n) { return AtLeast(n.self(), 1); }, kView},
       {"atleast_2d", [](const Node& n) { return AtLeast(n.self(), 2); }, kView},
       {"atleast_3d", [](const Node& n) { return AtLeast(n.self(), 3); }, kView},
       {"permute", [](const Node& n) { return Permute(n.self(), n.IntList("dims")); }, kView},
-      {"transpose.int swapdims", [](const Node& n) { return SwapAxes(n.self(), n.Int("dim0"), n.Int("dim1")); }, kView},
-      {"swapaxes", [](const Node& n) { return SwapAxes(n.self(), n.Int("axis0"), n.Int("axis1")); }, kView},
+      {"transpose.int swapdims",
+       [](const Node& n) { return SwapAxes(n.self(), n.Int("dim0"), n.Int("dim1")); }, kView},
+      {"swapaxes", [](const Node& n) { return SwapAxes(n.self(), n.Int("axis0"), n.Int("axis1")); },
+       kView},
       {"t matrix_H", [](const Node& n) { return SwapAxes(n.self(), 0, -1); }, kView},
-      {"mT mH adjoint", [](const Node& n) { return SwapAxes(n.self(), n.self().rank() > 1 ? -2 : -1, -1); }, kView},
-      {"numpy_T", [](const Node& n) {
+      {"mT mH adjoint",
+       [](const Node& n) { return SwapAxes(n.self(), n.self().rank() > 1 ? -2 : -1, -1); }, kView},
+      {"numpy_T",
+       [](const Node& n) {
          Ints order = IdentityOrder(n.self().rank());
          std::ranges::reverse(order);
          return Permute(n.self(), order);
-       }, kView},
+       },
+       kView},
       {"movedim.int movedim.intlist moveaxis.int moveaxis.intlist",
-       [](const Node& n) { return MoveAxes(n.self(), n.IntList("source"), n.IntList("destination")); }, kView},
-      {"expand broadcast_to", [](const Node& n) { return ExpandTo(n.self(), n.IntList("size")); }, kView},
-      {"expand_as", [](const Node& n) { return Expand(n.self(), n.Tensor("other").shape()); }, kView},
+       [](const Node& n) {
+         return MoveAxes(n.self(), n.IntList("source"), n.IntList("destination"));
+       },
+       kView},
+      {"expand broadcast_to", [](const Node& n) { return ExpandTo(n.self(), n.IntList("size")); },
+       kView},
+      {"expand_as", [](const Node& n) { return Expand(n.self(), n.Tensor("other").shape()); },
+       kView},
       {"slice.Tensor", SliceOf, kView},
       {"select.int", SelectOf, kView},
-      {"narrow", [](const Node& n) {
+      {"narrow",
+       [](const Node& n) {
          const int64_t axis = n.Int("dim");
          return Slice(Slice(n.self(), axis, n.Int("start"), INT64_MAX), axis, 0, n.Int("length"));
-       }, kView},
+       },
+       kView},
       {"diagonal", DiagonalOf, kView},
-      {"linalg_diagonal", [](const Node& n) { return Diagonal(n.self(), n.Int("offset", 0), n.Int("dim1", -2), n.Int("dim2", -1)); }, kView},
+      {"linalg_diagonal",
+       [](const Node& n) {
+         return Diagonal(n.self(), n.Int("offset", 0), n.Int("dim1", -2), n.Int("dim2", -1));
+       },
+       kView},
       {"as_strided", AsStrided, kView},
       {"unfold", Windows, kView},
-      {"split.Tensor unsafe_split.Tensor", [](const Node& n) { return SplitEvery(n.self(), n.Int("dim", 0), n.Int("split_size")); }, kView},
-      {"split_with_sizes split.sizes", [](const Node& n) { return Split(n.self(), n.Int("dim", 0), n.IntList(n.arguments().at(1).name)); }, kView},
+      {"split.Tensor unsafe_split.Tensor",
+       [](const Node& n) { return SplitEvery(n.self(), n.Int("dim", 0), n.Int("split_size")); },
+       kView},
+      {"split_with_sizes split.sizes",
+       [](const Node& n) {
+         return Split(n.self(), n.Int("dim", 0), n.IntList(n.arguments().at(1).name));
+       },
+       kView},
       {"chunk unsafe_chunk", Chunk, kView},
       {"tensor_split.sections tensor_split.indices vsplit.int vsplit.array",
        [](const Node& n) { return SplitAt(n.self(), n.Int("dim", 0), n); }, kView},
-      {"hsplit.int hsplit.array", [](const Node& n) { return SplitAt(n.self(), n.self().rank() > 1 ? 1 : 0, n); }, kView},
+      {"hsplit.int hsplit.array",
+       [](const Node& n) { return SplitAt(n.self(), n.self().rank() > 1 ? 1 : 0, n); }, kView},
       {"dsplit.int dsplit.array", [](const Node& n) { return SplitAt(n.self(), 2, n); }, kView},
       {"unbind.int", [](const Node& n) { return Unbind(n.self(), n.Int("dim", 0)); }, kView},
   };
@@ -189,30 +231,50 @@ std::vector<Rule> ShapeRules() {
       Scattering("select_scatter", SelectOf),
       Scattering("diagonal_scatter", DiagonalOf),
       Scattering("as_strided_scatter", AsStrided),
-      {"cat concat concatenate", [](const Node& n) { return Concat(n.Tensors("tensors"), n.Int("dim", 0)); }},
+      {"cat concat concatenate",
+       [](const Node& n) { return Concat(n.Tensors("tensors"), n.Int("dim", 0)); }},
       {"stack", [](const Node& n) { return Stack(n.Tensors("tensors"), n.Int("dim", 0)); }},
       {"hstack", [](const Node& n) { return Join(n, 1, 1); }},
       {"vstack row_stack", [](const Node& n) { return Join(n, 2, 0); }},
       {"dstack", [](const Node& n) { return Join(n, 3, 2); }},
       {"meshgrid meshgrid.indexing", Meshgrid},
       {"broadcast_tensors", [](const Node& n) { return Broadcast(n.Tensors("tensors")); }},
-      {"repeat tile", [](const Node& n) { return Repeat(n.self(), n.IntList(n.arguments().at(1).name)); }},
-      {"repeat_interleave.self_int", [](const Node& n) {
-         return RepeatEach(n.Has("dim") ? n.self() : Flatten(n.self(), 0, -1), n.Int("dim", 0), n.Int("repeats"));
+      {"repeat tile",
+       [](const Node& n) { return Repeat(n.self(), n.IntList(n.arguments().at(1).name)); }},
+      {"repeat_interleave.self_int",
+       [](const Node& n) {
+         return RepeatEach(n.Has("dim") ? n.self() : Flatten(n.self(), 0, -1), n.Int("dim", 0),
+                           n.Int("repeats"));
        }},
       {"flip", [](const Node& n) { return Flip(n.self(), n.IntList("dims")); }},
       {"fliplr", [](const Node& n) { return Flip(n.self(), {1}); }},
       {"flipud", [](const Node& n) { return Flip(n.self(), {0}); }},
       {"roll", RollAxes},
-      {"tril", [](const Node& n) { return Triangle(n.self(), false, Whole(n.builder(), n.Int("diagonal", 0))); }},
-      {"triu", [](const Node& n) { return Triangle(n.self(), true, Whole(n.builder(), n.Int("diagonal", 0))); }},
+      {"tril",
+       [](const Node& n) {
+         return Triangle(n.self(), false, Whole(n.builder(), n.Int("diagonal", 0)));
+       }},
+      {"triu",
+       [](const Node& n) {
+         return Triangle(n.self(), true, Whole(n.builder(), n.Int("diagonal", 0)));
+       }},
       {"pad constant_pad_nd", PadByName},
-      {"reflection_pad1d reflection_pad2d reflection_pad3d", [](const Node& n) { return Padding(n, PadMode::kReflect); }},
-      {"replication_pad1d replication_pad2d replication_pad3d", [](const Node& n) { return Padding(n, PadMode::kReplicate); }},
-      {"pixel_shuffle", [](const Node& n) { return DepthToSpace(n.self(), CheckedCount(n.Int("upscale_factor")), true); }},
-      {"pixel_unshuffle", [](const Node& n) { return SpaceToDepth(n.self(), CheckedCount(n.Int("downscale_factor")), true); }},
-      {"channel_shuffle native_channel_shuffle", [](const Node& n) {
-         return Reshape(SwapAxes(Unflatten(n.self(), 1, {CheckedCount(n.Int("groups")), -1}), 1, 2), n.self().shape());
+      {"reflection_pad1d reflection_pad2d reflection_pad3d",
+       [](const Node& n) { return Padding(n, PadMode::kReflect); }},
+      {"replication_pad1d replication_pad2d replication_pad3d",
+       [](const Node& n) { return Padding(n, PadMode::kReplicate); }},
+      {"pixel_shuffle",
+       [](const Node& n) {
+         return DepthToSpace(n.self(), CheckedCount(n.Int("upscale_factor")), true);
+       }},
+      {"pixel_unshuffle",
+       [](const Node& n) {
+         return SpaceToDepth(n.self(), CheckedCount(n.Int("downscale_factor")), true);
+       }},
+      {"channel_shuffle native_channel_shuffle",
+       [](const Node& n) {
+         return Reshape(SwapAxes(Unflatten(n.self(), 1, {CheckedCount(n.Int("groups")), -1}), 1, 2),
+                        n.self().shape());
        }},
   };
   std::ranges::move(Views(), std::back_inserter(rules));

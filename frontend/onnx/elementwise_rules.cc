@@ -40,8 +40,11 @@ Results HardSigmoid(const Node& n) {
 }
 
 Results FindInfinities(const Node& n) {
-  const auto equals = [&](bool wanted, double infinity) { return Equal(n.x(), Scalar(n.builder, wanted ? infinity : NAN)); };
-  return Logical("bit-or", equals(n.Flag("detect_positive", true), INFINITY), equals(n.Flag("detect_negative", true), -INFINITY));
+  const auto equals = [&](bool wanted, double infinity) {
+    return Equal(n.x(), Scalar(n.builder, wanted ? infinity : NAN));
+  };
+  return Logical("bit-or", equals(n.Flag("detect_positive", true), INFINITY),
+                 equals(n.Flag("detect_negative", true), -INFINITY));
 }
 
 // A scale or zero point: one number, one for each index of an axis, or one for each block of them.
@@ -53,26 +56,35 @@ Value QuantizationParameter(const Node& n, const Value& parameter) {
 }
 
 Value Saturate(const Value& levels, xir::DataType type) {
-  return Cast(DispatchType(type, [&]<class T>(T) {
-    return Clamp(levels, static_cast<double>(std::numeric_limits<T>::lowest()), static_cast<double>(std::numeric_limits<T>::max()));
-  }), type);
+  return Cast(DispatchType(type,
+                           [&]<class T>(T) {
+                             return Clamp(levels,
+                                          static_cast<double>(std::numeric_limits<T>::lowest()),
+                                          static_cast<double>(std::numeric_limits<T>::max()));
+                           }),
+              type);
 }
 
 Results Quantize(const Node& n) {
   const OptionalValue zero = n.OptionalInput(2);
   const int64_t code = n.Int("output_dtype", 0);
-  const xir::DataType type = zero ? zero->type() : code != 0 ? ElementTypeOf(code).held_as : xir::kUint8;
+  const xir::DataType type = zero        ? zero->type()
+                             : code != 0 ? ElementTypeOf(code).held_as
+                                         : xir::kUint8;
   const Value levels = Function("round", n.x() / QuantizationParameter(n, n.Input(1)));
   return Saturate(zero ? levels + QuantizationParameter(n, *zero) : levels, type);
 }
 
 Results Dequantize(const Node& n) {
   const OptionalValue zero = n.OptionalInput(2);
-  return (zero ? ToFloat(n.x()) - QuantizationParameter(n, *zero) : ToFloat(n.x())) * QuantizationParameter(n, n.Input(1));
+  return (zero ? ToFloat(n.x()) - QuantizationParameter(n, *zero) : ToFloat(n.x())) *
+         QuantizationParameter(n, n.Input(1));
 }
 
 Results QuantizeDynamically(const Node& n) {
-  const auto end = [&](std::string_view type) { return Reshape(Reduce(type, n.x(), {}, false), {}); };
+  const auto end = [&](std::string_view type) {
+    return Reshape(Reduce(type, n.x(), {}, false), {});
+  };
   const Value low = Clamp(end("reduction_min"), -INFINITY, 0);
   const Value range = Clamp(end("reduction_max"), 0, INFINITY) - low;
   const Value step = Where(range, range, Scalar(n.builder, 1)) / 255;
@@ -84,44 +96,103 @@ Results QuantizeDynamically(const Node& n) {
 
 std::vector<Rule> ElementwiseRules() {
   return {
-      OfOne("Abs", Abs), OfOne("Neg", operator-), OfOne("Sign", Sign), OfOne("Not", Not),
+      OfOne("Abs", Abs),
+      OfOne("Neg", operator-),
+      OfOne("Sign", Sign),
+      OfOne("Not", Not),
       OfOne("IsNaN", IsNan, kAsGiven),
       OfOne("Reciprocal", [](const Value& x) { return 1 / x; }),
       OfOne("Softsign", [](const Value& x) { return x / (Abs(x) + 1); }),
       OfOne("BitwiseNot", [](const Value& x) { return Whole(x.builder(), -1) - x; }),
       OfOne("Relu", [](const Value& x) { return Clamp(x, Whole(x.builder(), 0), std::nullopt); }),
-      Unary("Floor", "floor"), Unary("Ceil", "ceil"), Unary("Round", "round"), Unary("Sqrt", "sqrt"),
-      Unary("Exp", "exp"), Unary("Expm1", "expm1"), Unary("Log", "log"), Unary("Log1p", "log1p"), Unary("Erf", "erf"),
-      Unary("Sin", "sin"), Unary("Cos", "cos"), Unary("Tan", "tan"), Unary("Asin", "asin"), Unary("Acos", "acos"), Unary("Atan", "atan"),
-      Unary("Sinh", "sinh"), Unary("Cosh", "cosh"), Unary("Tanh", "tanh"), Unary("Asinh", "asinh"), Unary("Acosh", "acosh"), Unary("Atanh", "atanh"),
-      Unary("Sigmoid", "sigmoid"), Unary("HardSwish", "hard-swish"), Unary("Softplus", "softplus"), Unary("Mish", "mish"),
-      Combining("Add Sum", "add"), Combining("Sub", "sub"), Combining("Mul", "mul"), Combining("Div", "div"),
-      Combining("Max", "max"), Combining("Min", "min"),
-      Combining("And BitwiseAnd", "bit-and"), Combining("Or BitwiseOr", "bit-or"), Combining("Xor BitwiseXor", "bit-xor"),
+      Unary("Floor", "floor"),
+      Unary("Ceil", "ceil"),
+      Unary("Round", "round"),
+      Unary("Sqrt", "sqrt"),
+      Unary("Exp", "exp"),
+      Unary("Expm1", "expm1"),
+      Unary("Log", "log"),
+      Unary("Log1p", "log1p"),
+      Unary("Erf", "erf"),
+      Unary("Sin", "sin"),
+      Unary("Cos", "cos"),
+      Unary("Tan", "tan"),
+      Unary("Asin", "asin"),
+      Unary("Acos", "acos"),
+      Unary("Atan", "atan"),
+      Unary("Sinh", "sinh"),
+      Unary("Cosh", "cosh"),
+      Unary("Tanh", "tanh"),
+      Unary("Asinh", "asinh"),
+      Unary("Acosh", "acosh"),
+      Unary("Atanh", "atanh"),
+      Unary("Sigmoid", "sigmoid"),
+      Unary("HardSwish", "hard-swish"),
+      Unary("Softplus", "softplus"),
+      Unary("Mish", "mish"),
+      Combining("Add Sum", "add"),
+      Combining("Sub", "sub"),
+      Combining("Mul", "mul"),
+      Combining("Div", "div"),
+      Combining("Max", "max"),
+      Combining("Min", "min"),
+      Combining("And BitwiseAnd", "bit-and"),
+      Combining("Or BitwiseOr", "bit-or"),
+      Combining("Xor BitwiseXor", "bit-xor"),
       Combining("PRelu", "parametric-relu"),
-      Combining("Equal", "equal", kAsGiven), Combining("Less", "less", kAsGiven), Combining("LessOrEqual", "less-equal", kAsGiven),
+      Combining("Equal", "equal", kAsGiven),
+      Combining("Less", "less", kAsGiven),
+      Combining("LessOrEqual", "less-equal", kAsGiven),
       {"Greater", [](const Node& n) { return n.Input(1) < n.x(); }, kAsGiven},
       {"GreaterOrEqual", [](const Node& n) { return n.Input(1) <= n.x(); }, kAsGiven},
-      {"Mean", [](const Node& n) { return Combine("add", n.AllInputs()) / static_cast<double>(n.inputs.size()); }},
+      {"Mean",
+       [](const Node& n) {
+         return Combine("add", n.AllInputs()) / static_cast<double>(n.inputs.size());
+       }},
       {"Pow", [](const Node& n) { return Pow(n.x(), n.Input(1)); }},
-      {"Mod", [](const Node& n) { return Binary(n.Flag("fmod") ? "fmod" : "remainder", n.x(), n.Input(1)); }},
-      {"BitShift", [](const Node& n) { return Binary(n.Text("direction", "") == "LEFT" ? "shift-left" : "shift-right", n.x(), n.Input(1)); }},
+      {"Mod",
+       [](const Node& n) {
+         return Binary(n.Flag("fmod") ? "fmod" : "remainder", n.x(), n.Input(1));
+       }},
+      {"BitShift",
+       [](const Node& n) {
+         return Binary(n.Text("direction", "") == "LEFT" ? "shift-left" : "shift-right", n.x(),
+                       n.Input(1));
+       }},
       {"Where", [](const Node& n) { return Where(n.x(), n.Input(1), n.Input(2)); }, kAsGiven},
       {"IsInf", FindInfinities, kAsGiven},
       {"Clip", Clip},
       {"HardSigmoid", HardSigmoid},
-      {"LeakyRelu", [](const Node& n) { return Function("leaky-relu", n.x(), {{"alpha", static_cast<float>(n.Real("alpha", 0.01))}}); }},
-      {"Elu", [](const Node& n) { return Elu(n.x(), n.Real("alpha", 1), 1, 1); }},
-      {"Celu", [](const Node& n) { return Elu(n.x(), n.Real("alpha", 1), 1, 1 / n.Real("alpha", 1)); }},
-      {"Selu", [](const Node& n) { return Elu(n.x(), n.Real("alpha", kSeluAlpha), n.Real("gamma", kSeluGain), 1); }},
-      {"Gelu", [](const Node& n) { return Function(n.Text("approximate", "") == "tanh" ? "gelu-tanh" : "gelu", n.x()); }},
-      {"Swish", [](const Node& n) { return n.x() * Function("sigmoid", n.x() * n.Real("alpha", 1)); }},
-      {"ThresholdedRelu", [](const Node& n) { return Where(Scalar(n.builder, n.Real("alpha", 1)) < n.x(), n.x(), Whole(n.builder, 0)); }},
-      {"Shrink", [](const Node& n) {
-         const Value shrunk = n.x() - Sign(n.x()) * n.Real("bias", 0);
-         return Where(Scalar(n.builder, n.Real("lambd", 0.5)) < Abs(n.x()), shrunk, Whole(n.builder, 0));
+      {"LeakyRelu",
+       [](const Node& n) {
+         return Function("leaky-relu", n.x(),
+                         {{"alpha", static_cast<float>(n.Real("alpha", 0.01))}});
        }},
-      {"Cast", [](const Node& n) { return Cast(n.x(), ElementTypeOf(n.Int("to")).held_as); }, kAsGiven},
+      {"Elu", [](const Node& n) { return Elu(n.x(), n.Real("alpha", 1), 1, 1); }},
+      {"Celu",
+       [](const Node& n) { return Elu(n.x(), n.Real("alpha", 1), 1, 1 / n.Real("alpha", 1)); }},
+      {"Selu",
+       [](const Node& n) {
+         return Elu(n.x(), n.Real("alpha", kSeluAlpha), n.Real("gamma", kSeluGain), 1);
+       }},
+      {"Gelu",
+       [](const Node& n) {
+         return Function(n.Text("approximate", "") == "tanh" ? "gelu-tanh" : "gelu", n.x());
+       }},
+      {"Swish",
+       [](const Node& n) { return n.x() * Function("sigmoid", n.x() * n.Real("alpha", 1)); }},
+      {"ThresholdedRelu",
+       [](const Node& n) {
+         return Where(Scalar(n.builder, n.Real("alpha", 1)) < n.x(), n.x(), Whole(n.builder, 0));
+       }},
+      {"Shrink",
+       [](const Node& n) {
+         const Value shrunk = n.x() - Sign(n.x()) * n.Real("bias", 0);
+         return Where(Scalar(n.builder, n.Real("lambd", 0.5)) < Abs(n.x()), shrunk,
+                      Whole(n.builder, 0));
+       }},
+      {"Cast", [](const Node& n) { return Cast(n.x(), ElementTypeOf(n.Int("to")).held_as); },
+       kAsGiven},
       {"CastLike", [](const Node& n) { return Cast(n.x(), n.Input(1).type()); }, kAsGiven},
       {"QuantizeLinear", Quantize, kAsGiven},
       {"DequantizeLinear", Dequantize, kAsGiven},

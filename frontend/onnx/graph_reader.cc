@@ -28,18 +28,23 @@ const AttributeProto* FindAttribute(const NodeProto& node, const std::string& na
 
 // PyTorch's exporter calls a node "/layer1/conv/Conv".
 Origin OriginOfNode(const NodeProto& node) {
-  const std::string name = ValidUtf8(!node.name().empty() || node.output().empty() ? node.name() : node.output(0));
+  const std::string name =
+      ValidUtf8(!node.name().empty() || node.output().empty() ? node.name() : node.output(0));
   return {name.empty() ? "model" : name, {{kModuleAttr, name}}};
 }
 
 }  // namespace
 
 TensorType RecordedType(const ::onnx::ValueInfoProto& info) {
-  if (!info.type().has_tensor_type()) throw Error("'{}' is not a tensor; sequences, maps and optionals are not supported", info.name());
+  if (!info.type().has_tensor_type())
+    throw Error("'{}' is not a tensor; sequences, maps and optionals are not supported",
+                info.name());
   const auto& type = info.type().tensor_type();
-  TensorType recorded = {type.has_shape() ? Shape() : Shape{-1}, ElementTypeOf(type.elem_type()).held_as};
+  TensorType recorded = {type.has_shape() ? Shape() : Shape{-1},
+                         ElementTypeOf(type.elem_type()).held_as};
   for (const auto& dim : type.shape().dim())
-    recorded.shape.push_back(dim.has_dim_value() && dim.dim_value() >= 0 ? CheckedCount(dim.dim_value()) : -1);
+    recorded.shape.push_back(
+        dim.has_dim_value() && dim.dim_value() >= 0 ? CheckedCount(dim.dim_value()) : -1);
   return recorded;
 }
 
@@ -50,12 +55,16 @@ GraphReader::GraphReader(const ::onnx::ModelProto& model, const std::string& pat
   }
   if (model.opset_import().empty()) throw Error("it names no opset, so it is damaged or cut short");
   if (opset_ < kFirstOpset)
-    throw Error("it uses opset {}, and {} is the oldest that is read; upgrade it with onnx.version_converter", opset_, kFirstOpset);
+    throw Error(
+        "it uses opset {}, and {} is the oldest that is read; upgrade it with "
+        "onnx.version_converter",
+        opset_, kFirstOpset);
 }
 
 Value GraphReader::Tensor(const std::string& name) const {
   const auto found = tensors_.find(name);
-  if (found == tensors_.end()) throw Error("'{}' is read before it is defined, or is a result that is not supported", name);
+  if (found == tensors_.end())
+    throw Error("'{}' is read before it is defined, or is a result that is not supported", name);
   return found->second;
 }
 
@@ -75,14 +84,16 @@ void GraphReader::Read(const ::onnx::GraphProto& graph) {
 }
 
 void GraphReader::ReadNodes(const Nodes& nodes) {
-  if (++depth_ > kMaxDepth) throw Error("its branches and functions are nested more than {} deep", kMaxDepth);
+  if (++depth_ > kMaxDepth)
+    throw Error("its branches and functions are nested more than {} deep", kMaxDepth);
   for (const NodeProto& proto : nodes) {
     if (++nodes_ > kMaxNodes) throw Error("it is past the limit of {} operators", kMaxNodes);
     const Origin origin = OriginOfNode(proto);
     builder_.set_origin(origin);
     ImportStep(fmt::format("{} '{}'", proto.op_type(), origin.stem), [&] {
       const Values results = ReadNode(proto);
-      for (int i = 0; i < std::min<int64_t>(proto.output_size(), std::ssize(results)); ++i) Define(proto.output(i), results[i]);
+      for (int i = 0; i < std::min<int64_t>(proto.output_size(), std::ssize(results)); ++i)
+        Define(proto.output(i), results[i]);
     });
   }
   --depth_;
@@ -94,7 +105,8 @@ Values GraphReader::ReadNode(const NodeProto& proto) {
   const std::string type = ValidUtf8((standard ? "onnx" : proto.domain()) + "::" + op_type);
   if (IsClaimed(type)) return ReadCustomNode(proto, Describe(proto), type);
   for (const auto& function : model_.functions()) {
-    if (function.name() == op_type && function.domain() == proto.domain()) return ReadFunction(proto, function);
+    if (function.name() == op_type && function.domain() == proto.domain())
+      return ReadFunction(proto, function);
   }
   if (!standard) return ReadCustomNode(proto, Describe(proto), type);
   if (op_type == "If") return ReadBranch(proto);
@@ -118,7 +130,8 @@ Values GraphReader::ReadNode(const NodeProto& proto) {
 Values GraphReader::ReadBranch(const NodeProto& proto) {
   const std::optional<double> condition = AsNumber(Describe(proto).x());
   if (!condition) ThrowControlFlow();
-  const AttributeProto* branch = FindAttribute(proto, *condition != 0 ? "then_branch" : "else_branch");
+  const AttributeProto* branch =
+      FindAttribute(proto, *condition != 0 ? "then_branch" : "else_branch");
   if (branch == nullptr) throw Error("a branch is missing");
   Read(branch->g());
   Values results;
@@ -140,8 +153,11 @@ Values GraphReader::ReadFunction(const NodeProto& proto, const ::onnx::FunctionP
     for (AttributeProto& attribute : *node.mutable_attribute()) {
       if (!attribute.has_ref_attr_name()) continue;
       const AttributeProto* given = FindAttribute(proto, attribute.ref_attr_name());
-      if (given == nullptr && std::ranges::count(function.attribute(), attribute.ref_attr_name()) == 0)
-        throw Error("it relies on the default of attribute '{}'; inline its functions with onnx.inliner", attribute.ref_attr_name());
+      if (given == nullptr &&
+          std::ranges::count(function.attribute(), attribute.ref_attr_name()) == 0)
+        throw Error(
+            "it relies on the default of attribute '{}'; inline its functions with onnx.inliner",
+            attribute.ref_attr_name());
       const std::string name = attribute.name();
       attribute = given != nullptr ? *given : AttributeProto();
       attribute.set_name(name);
@@ -170,8 +186,10 @@ std::optional<Values> GraphReader::ReadSequenceNode(const NodeProto& proto) {
     const Node n = Describe(proto);
     const int64_t axis = n.Int("axis", 0);
     const Ints sizes = n.IntList("split", 1);
-    if (sizes.empty()) return define(n.Flag("keepdims", true) ? SplitEvery(n.x(), axis, 1) : Unbind(n.x(), axis));
-    return define(n.Input(1).rank() == 0 ? SplitEvery(n.x(), axis, sizes[0]) : Split(n.x(), axis, sizes));
+    if (sizes.empty())
+      return define(n.Flag("keepdims", true) ? SplitEvery(n.x(), axis, 1) : Unbind(n.x(), axis));
+    return define(n.Input(1).rank() == 0 ? SplitEvery(n.x(), axis, sizes[0])
+                                         : Split(n.x(), axis, sizes));
   }
   if (proto.input().empty() || !sequences_.contains(proto.input(0))) return std::nullopt;
   Values items = sequences_[proto.input(0)];
@@ -182,25 +200,31 @@ std::optional<Values> GraphReader::ReadSequenceNode(const NodeProto& proto) {
   };
   if (type == "SequenceLength") return Values{Whole(builder_, std::ssize(items))};
   if (type == "SequenceAt") return Values{items.at(position(0, 0))};
-  if (type == "ConcatFromSequence") return Values{(n.Flag("new_axis") ? Stack : Concat)(items, n.Int("axis"))};
+  if (type == "ConcatFromSequence")
+    return Values{(n.Flag("new_axis") ? Stack : Concat)(items, n.Int("axis"))};
   if (type != "SequenceInsert") throw Error("this use of a sequence is not supported");
-  items.insert(items.begin() + std::clamp<int64_t>(position(1, std::ssize(items)), 0, std::ssize(items)), n.x());
+  items.insert(
+      items.begin() + std::clamp<int64_t>(position(1, std::ssize(items)), 0, std::ssize(items)),
+      n.x());
   return define(items);
 }
 
-Values GraphReader::ReadCustomNode(const NodeProto& proto, const Node& node, const std::string& type) {
+Values GraphReader::ReadCustomNode(const NodeProto& proto, const Node& node,
+                                   const std::string& type) {
   CustomCall call = {.type = type, .attrs = node.attrs};
   Values inputs;
   for (const OptionalValue& input : node.inputs) {
     const bool given = input && !input->empty();
-    call.arguments.push_back({fmt::format("input{}", call.arguments.size()), given ? "tensor" : "value"});
+    call.arguments.push_back(
+        {fmt::format("input{}", call.arguments.size()), given ? "tensor" : "value"});
     if (given) inputs.push_back(*input);
   }
   for (const auto& entry : node.attrs.values()) call.arguments.push_back({entry.first, "value"});
   if (!node.tensors.empty()) throw Error("a custom operator cannot have a tensor as an attribute");
   for (size_t i = 0; i < node.output_count; ++i) {
     const auto found = recorded_.find(proto.output(static_cast<int>(i)));
-    const bool typed = found != recorded_.end() && found->second->type().tensor_type().elem_type() != 0;
+    const bool typed =
+        found != recorded_.end() && found->second->type().tensor_type().elem_type() != 0;
     call.results.push_back(typed ? RecordedType(*found->second) : TensorType{{-1}, xir::kFloat32});
   }
   return CallCustom(builder_, call, inputs);
@@ -208,18 +232,24 @@ Values GraphReader::ReadCustomNode(const NodeProto& proto, const Node& node, con
 
 Node GraphReader::Describe(const NodeProto& proto, int first_input) const {
   Node node = {builder_, opset_, {}, static_cast<size_t>(proto.output_size())};
-  while (node.output_count > 0 && proto.output(static_cast<int>(node.output_count) - 1).empty()) --node.output_count;
+  while (node.output_count > 0 && proto.output(static_cast<int>(node.output_count) - 1).empty())
+    --node.output_count;
   for (int i = first_input; i < proto.input_size(); ++i)
-    node.inputs.push_back(proto.input(i).empty() ? std::nullopt : OptionalValue(Tensor(proto.input(i))));
+    node.inputs.push_back(proto.input(i).empty() ? std::nullopt
+                                                 : OptionalValue(Tensor(proto.input(i))));
   for (const AttributeProto& a : proto.attribute()) {
     const std::string name = ValidUtf8(a.name());
     if (a.type() == AttributeProto::INT) node.attrs.Set(name, int64_t{a.i()});
     if (a.type() == AttributeProto::FLOAT) node.attrs.Set(name, double{a.f()});
     if (a.type() == AttributeProto::STRING) node.attrs.Set(name, ValidUtf8(a.s()));
-    if (a.type() == AttributeProto::INTS) node.attrs.Set(name, Wholes(a.ints().begin(), a.ints().end()));
-    if (a.type() == AttributeProto::FLOATS) node.attrs.Set(name, std::vector<double>(a.floats().begin(), a.floats().end()));
-    if (a.type() == AttributeProto::STRINGS) node.attrs.Set(name, xir::Strings(a.strings().begin(), a.strings().end()));
-    if (a.type() == AttributeProto::TENSOR) node.tensors.emplace(name, Constant(builder_, ReadTensor(a.t(), path_)));
+    if (a.type() == AttributeProto::INTS)
+      node.attrs.Set(name, Wholes(a.ints().begin(), a.ints().end()));
+    if (a.type() == AttributeProto::FLOATS)
+      node.attrs.Set(name, std::vector<double>(a.floats().begin(), a.floats().end()));
+    if (a.type() == AttributeProto::STRINGS)
+      node.attrs.Set(name, xir::Strings(a.strings().begin(), a.strings().end()));
+    if (a.type() == AttributeProto::TENSOR)
+      node.tensors.emplace(name, Constant(builder_, ReadTensor(a.t(), path_)));
   }
   return node;
 }

@@ -19,7 +19,9 @@ class GraphReader {
   // The arguments must outlive it.
   GraphReader(const ::onnx::ModelProto& model, const std::string& path, Builder& builder);
 
-  void Define(const std::string& name, const Value& value) { tensors_.insert_or_assign(name, value); }
+  void Define(const std::string& name, const Value& value) {
+    tensors_.insert_or_assign(name, value);
+  }
   [[nodiscard]] Value Tensor(const std::string& name) const;
 
   // Its inputs must be defined, and afterwards its outputs are.

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <unordered_set>
 
-
 #include "base/text.h"
 #include "frontend/algebra/ports.h"
 #include "frontend/import.h"
@@ -13,13 +12,15 @@ namespace dpuforge::frontend {
 namespace {
 
 std::string NumpyType(const ::onnx::ValueInfoProto& info) {
-  const std::string_view type = onnx::ElementTypeOf(info.type().tensor_type().elem_type()).numpy_name;
+  const std::string_view type =
+      onnx::ElementTypeOf(info.type().tensor_type().elem_type()).numpy_name;
   return std::string(type == "bfloat16" ? "float32" : type);  // NumPy lacks it.
 }
 
 bool NamesBatch(const std::string& name) {
   const std::string lower = ToLower(name);
-  return lower.size() <= 1 || lower.find("batch") != std::string::npos || lower.starts_with("unk") || lower == "none";
+  return lower.size() <= 1 || lower.find("batch") != std::string::npos ||
+         lower.starts_with("unk") || lower == "none";
 }
 
 // An open batch size becomes 1. Any other open extent must be given.
@@ -32,7 +33,10 @@ Shape FixedShape(const ::onnx::ValueInfoProto& input, const Shape* given) {
     if (shape[axis] > 0) continue;
     const bool batch = axis == 0 && !dims.empty() && (!usable || NamesBatch(dims[0].dim_param()));
     if (!batch && !usable) {
-      throw Error("input '{}' has no fixed size on axis {}; give example inputs, or --input_shape such as 1x3x224x224", input.name(), axis);
+      throw Error(
+          "input '{}' has no fixed size on axis {}; give example inputs, or --input_shape such as "
+          "1x3x224x224",
+          input.name(), axis);
     }
     shape[axis] = batch ? 1 : (*given)[axis];
   }
@@ -41,7 +45,8 @@ Shape FixedShape(const ::onnx::ValueInfoProto& input, const Shape* given) {
 
 }  // namespace
 
-xir::Graph ImportOnnx(const std::string& bytes, const std::string& path, const std::string& name, const ImportOptions& options) {
+xir::Graph ImportOnnx(const std::string& bytes, const std::string& path, const std::string& name,
+                      const ImportOptions& options) {
   ::onnx::ModelProto model;
   if (!model.ParseFromString(bytes) || !model.has_graph())
     throw Error("it is not an ONNX model, or it is damaged or cut short");
@@ -54,16 +59,19 @@ xir::Graph ImportOnnx(const std::string& bytes, const std::string& path, const s
   size_t inputs = 0;
   for (const auto& input : model.graph().input()) {
     if (stored.contains(input.name())) continue;
-    const Shape shape = FixedShape(input, inputs < options.input_shapes.size() ? &options.input_shapes[inputs] : nullptr);
+    const Shape shape = FixedShape(
+        input, inputs < options.input_shapes.size() ? &options.input_shapes[inputs] : nullptr);
     const Port port = {.name = ValidUtf8(input.name()), .shape = shape, .dtype = NumpyType(input)};
-    reader.Define(input.name(), AddInput(builder, static_cast<int>(inputs++), port, onnx::RecordedType(input).type));
+    reader.Define(input.name(), AddInput(builder, static_cast<int>(inputs++), port,
+                                         onnx::RecordedType(input).type));
   }
   reader.Read(model.graph());
   graph.attrs.Set(kSourceDigestAttr, reader.digest());
   for (int index = 0; const auto& output : model.graph().output()) {
     const Value value = reader.Tensor(output.name());
     const bool typed = value.is_float() && output.type().tensor_type().elem_type() != 0;
-    AddResult(value, index++, ValidUtf8(output.name()), typed ? NumpyType(output) : NumpyName(value.type()));
+    AddResult(value, index++, ValidUtf8(output.name()),
+              typed ? NumpyType(output) : NumpyName(value.type()));
   }
   passes::Optimize(graph);
   return graph;

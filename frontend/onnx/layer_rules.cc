@@ -13,8 +13,11 @@ namespace {
 WindowSpec WindowOf(const Node& n, const Ints& kernel) {
   const int axes = static_cast<int>(kernel.size());
   const Ints pads = PerAxis(n.IntList("pads"), 2 * axes, 0);
-  WindowSpec window = {kernel, PerAxis(n.IntList("strides"), axes, 1), PerAxis(n.IntList("dilations"), axes, 1),
-                       {pads.begin(), pads.begin() + axes}, {pads.begin() + axes, pads.end()}};
+  WindowSpec window = {kernel,
+                       PerAxis(n.IntList("strides"), axes, 1),
+                       PerAxis(n.IntList("dilations"), axes, 1),
+                       {pads.begin(), pads.begin() + axes},
+                       {pads.begin() + axes, pads.end()}};
   window.Check();
   return window;
 }
@@ -24,7 +27,9 @@ bool KeepsSize(const Node& n) { return n.Text("auto_pad", "").starts_with("SAME"
 void SharePadding(const Node& n, int64_t total, int i, WindowSpec& window) {
   const int pads = static_cast<int>(std::clamp<int64_t>(total, -INT32_MAX, INT32_MAX));
   // A negative total is output padding, which belongs at the end.
-  window.pad_before[i] = pads < 0 ? 0 : n.Text("auto_pad", "") == "SAME_UPPER" ? pads / 2 : pads - pads / 2;
+  window.pad_before[i] = pads < 0                                 ? 0
+                         : n.Text("auto_pad", "") == "SAME_UPPER" ? pads / 2
+                                                                  : pads - pads / 2;
   window.pad_after[i] = pads - window.pad_before[i];
 }
 
@@ -32,14 +37,17 @@ WindowSpec SlidingWindow(const Node& n, const Ints& kernel) {
   WindowSpec window = WindowOf(n, kernel);
   for (int i = 0; KeepsSize(n) && i < window.axes(); ++i) {
     const int64_t extent = n.x().size(i + 2);
-    const int64_t reach = (CeilDiv<int64_t>(extent, window.stride[i]) - 1) * window.stride[i] + window.span(i);
+    const int64_t reach =
+        (CeilDiv<int64_t>(extent, window.stride[i]) - 1) * window.stride[i] + window.span(i);
     SharePadding(n, std::max<int64_t>(reach - extent, 0), i, window);
   }
   return window;
 }
 
 WindowSpec PoolWindow(const Node& n) { return SlidingWindow(n, n.IntList("kernel_shape")); }
-bool RoundsUp(const Node& n) { return n.Flag("ceil_mode") && n.Text("auto_pad", "NOTSET") == "NOTSET"; }
+bool RoundsUp(const Node& n) {
+  return n.Flag("ceil_mode") && n.Text("auto_pad", "NOTSET") == "NOTSET";
+}
 
 Ints KernelOf(const Value& weights) {
   if (weights.rank() < 3) throw Error("its weights have no kernel");
@@ -47,7 +55,8 @@ Ints KernelOf(const Value& weights) {
 }
 
 Results Convolution(const Node& n) {
-  return Convolve(n.x(), n.Input(1), n.OptionalInput(2), SlidingWindow(n, KernelOf(n.Input(1))), CheckedCount(n.Int("group", 1)), false);
+  return Convolve(n.x(), n.Input(1), n.OptionalInput(2), SlidingWindow(n, KernelOf(n.Input(1))),
+                  CheckedCount(n.Int("group", 1)), false);
 }
 
 Results TransposedConvolution(const Node& n) {
@@ -58,10 +67,14 @@ Results TransposedConvolution(const Node& n) {
     const int64_t extent = n.x().size(i + 2);
     const int64_t full = (extent - 1) * window.stride[i] + window.span(i) + CheckedCount(extra[i]);
     if (!sizes.empty() || KeepsSize(n))
-      SharePadding(n, full - (sizes.empty() ? extent * window.stride[i] : sizes.at(sizes.size() - window.axes() + i)), i, window);
+      SharePadding(n,
+                   full - (sizes.empty() ? extent * window.stride[i]
+                                         : sizes.at(sizes.size() - window.axes() + i)),
+                   i, window);
     window.pad_after[i] -= extra[i];
   }
-  return Convolve(n.x(), n.Input(1), n.OptionalInput(2), window, CheckedCount(n.Int("group", 1)), true);
+  return Convolve(n.x(), n.Input(1), n.OptionalInput(2), window, CheckedCount(n.Int("group", 1)),
+                  true);
 }
 
 // ONNX counts the indices through the whole tensor.
@@ -73,12 +86,14 @@ Results MaxPooling(const Node& n) {
   Shape maps(x.rank(), 1);
   std::copy_n(x.shape().begin(), 2, maps.begin());
   const int count = x.size(0) * x.size(1);
-  return {pooled[0], pooled[1] + Reshape(Arange(n.builder, count), maps) * Whole(n.builder, x.elements() / count)};
+  return {pooled[0], pooled[1] + Reshape(Arange(n.builder, count), maps) *
+                                     Whole(n.builder, x.elements() / count)};
 }
 
 Results LpPooling(const Node& n) {
   const auto p = static_cast<double>(n.Int("p", 2));
-  const Value sums = AveragePool(Pow(Abs(n.x()), Scalar(n.builder, p)), PoolWindow(n), RoundsUp(n), true, 1);
+  const Value sums =
+      AveragePool(Pow(Abs(n.x()), Scalar(n.builder, p)), PoolWindow(n), RoundsUp(n), true, 1);
   return Pow(sums, Scalar(n.builder, 1 / p));
 }
 
@@ -104,13 +119,19 @@ double RoundToNearest(const std::string& mode, double position) {
 
 Taps AxisTaps(const Node& n, int inputs, int outputs, double scale) {
   using enum Filter::Kind;
-  const xir::Map<Filter::Kind> kinds = {{"nearest", kNearest}, {"linear", kLinear}, {"bilinear", kLinear}, {"cubic", kCubic}};
-  if (inputs == outputs && scale == 1) return FilterTaps(inputs, outputs, {}, [](int j) { return j; });
-  const Filter filter = {kinds.at(n.Text("mode", "nearest")), n.Real("cubic_coeff_a", kUsualCubicSlope),
+  const xir::Map<Filter::Kind> kinds = {
+      {"nearest", kNearest}, {"linear", kLinear}, {"bilinear", kLinear}, {"cubic", kCubic}};
+  if (inputs == outputs && scale == 1)
+    return FilterTaps(inputs, outputs, {}, [](int j) { return j; });
+  const Filter filter = {kinds.at(n.Text("mode", "nearest")),
+                         n.Real("cubic_coeff_a", kUsualCubicSlope),
                          n.Flag("antialias") ? 1 / scale : 1, n.Flag("exclude_outside")};
   const bool early = n.opset < 11;
-  const std::string mode = n.Text("coordinate_transformation_mode", early ? "asymmetric" : "half_pixel");
-  const std::string rounding = n.Text("nearest_mode", !early ? "round_prefer_floor" : scale < 1 ? "ceil" : "floor");
+  const std::string mode =
+      n.Text("coordinate_transformation_mode", early ? "asymmetric" : "half_pixel");
+  const std::string rounding = n.Text("nearest_mode", !early      ? "round_prefer_floor"
+                                                      : scale < 1 ? "ceil"
+                                                                  : "floor");
   return FilterTaps(inputs, outputs, filter, [&](int j) {
     const double position = SourcePosition(mode, j, inputs, outputs, scale);
     return filter.kind == kNearest ? RoundToNearest(rounding, position) : position;
@@ -122,26 +143,36 @@ Results Resizing(const Node& n) {
   const Ints axes = n.Has("axes") ? n.IntList("axes") : IdentityOrder(x.rank());
   const Ints sizes = n.IntList("sizes", 3);
   std::vector<double> scales;
-  for (size_t i = 0; i < sizes.size(); ++i) scales.push_back(static_cast<double>(sizes[i]) / x.size(axes.at(i)));
-  if (sizes.empty()) scales = n.Has("scales") ? n.attrs.Get<std::vector<double>>("scales") : NumbersOf(n.Input(n.opset < 11 ? 1 : 2));
-  const std::string policy = sizes.empty() ? "stretch" : n.Text("keep_aspect_ratio_policy", "stretch");
-  if (policy != "stretch") std::ranges::fill(scales, policy == "not_larger" ? std::ranges::min(scales) : std::ranges::max(scales));
+  for (size_t i = 0; i < sizes.size(); ++i)
+    scales.push_back(static_cast<double>(sizes[i]) / x.size(axes.at(i)));
+  if (sizes.empty())
+    scales = n.Has("scales") ? n.attrs.Get<std::vector<double>>("scales")
+                             : NumbersOf(n.Input(n.opset < 11 ? 1 : 2));
+  const std::string policy =
+      sizes.empty() ? "stretch" : n.Text("keep_aspect_ratio_policy", "stretch");
+  if (policy != "stretch")
+    std::ranges::fill(scales,
+                      policy == "not_larger" ? std::ranges::min(scales) : std::ranges::max(scales));
 
   std::vector<Taps> taps;
   for (const int extent : x.shape()) taps.push_back(AxisTaps(n, extent, extent, 1));
   for (size_t i = 0; i < axes.size(); ++i) {
     const int inputs = x.size(axes[i]);
     // A scale is a float32, whose product with the size may fall just short.
-    const double outputs = sizes.empty() ? static_cast<float>(inputs * scales.at(i)) : std::round(inputs * scales.at(i));
-    taps.at(x.Axis(axes[i])) = AxisTaps(n, inputs, static_cast<int>(std::min(1e9, std::max(0.0, outputs))), scales[i]);
+    const double outputs = sizes.empty() ? static_cast<float>(inputs * scales.at(i))
+                                         : std::round(inputs * scales.at(i));
+    taps.at(x.Axis(axes[i])) =
+        AxisTaps(n, inputs, static_cast<int>(std::min(1e9, std::max(0.0, outputs))), scales[i]);
   }
   return Resize(x, taps);
 }
 
 Results Sample(const Node& n) {
-  const xir::Map<int> modes = {{"linear", 0}, {"bilinear", 0}, {"nearest", 1}, {"cubic", 2}, {"bicubic", 2}};
+  const xir::Map<int> modes = {
+      {"linear", 0}, {"bilinear", 0}, {"nearest", 1}, {"cubic", 2}, {"bicubic", 2}};
   const xir::Map<int> borders = {{"zeros", 0}, {"border", 1}, {"reflection", 2}};
-  return GridSample(n.x(), n.Input(1), modes.at(n.Text("mode", "linear")), borders.at(n.Text("padding_mode", "zeros")), n.Flag("align_corners"));
+  return GridSample(n.x(), n.Input(1), modes.at(n.Text("mode", "linear")),
+                    borders.at(n.Text("padding_mode", "zeros")), n.Flag("align_corners"));
 }
 
 }  // namespace
@@ -151,12 +182,23 @@ std::vector<Rule> LayerRules() {
       {"Conv", Convolution},
       {"ConvTranspose", TransposedConvolution},
       {"MaxPool", MaxPooling},
-      {"AveragePool", [](const Node& n) { return AveragePool(n.x(), PoolWindow(n), RoundsUp(n), n.Flag("count_include_pad"), std::nullopt); }},
+      {"AveragePool",
+       [](const Node& n) {
+         return AveragePool(n.x(), PoolWindow(n), RoundsUp(n), n.Flag("count_include_pad"),
+                            std::nullopt);
+       }},
       {"LpPool", LpPooling},
-      {"Col2Im", [](const Node& n) { return FoldWindows(n.x(), WindowOf(n, n.IntList("block_shape", 2)), n.IntList("image_shape", 1)); }},
+      {"Col2Im",
+       [](const Node& n) {
+         return FoldWindows(n.x(), WindowOf(n, n.IntList("block_shape", 2)),
+                            n.IntList("image_shape", 1));
+       }},
       {"Resize Upsample", Resizing},
       {"GridSample", Sample},
-      {"AffineGrid", [](const Node& n) { return AffineGrid(n.x(), n.IntList("size", 1), n.Flag("align_corners")); }},
+      {"AffineGrid",
+       [](const Node& n) {
+         return AffineGrid(n.x(), n.IntList("size", 1), n.Flag("align_corners"));
+       }},
   };
 }
 

@@ -7,13 +7,17 @@ namespace dpuforge::frontend::onnx {
 
 ElementType ElementTypeOf(int64_t code) {
   static const std::map<int64_t, ElementType> types = {
-      {1, {"float32", xir::kFloat32}}, {2, {"uint8", xir::kUint8}},  {3, {"int8", xir::kInt8}},
-      {5, {"int16", xir::kInt16}},     {6, {"int32", xir::kInt32}},  {7, {"int64", xir::kInt64}},
-      {9, {"bool", xir::kBool}},       {10, {"float16", xir::kFloat32}}, {11, {"float64", xir::kFloat32}},
-      {16, {"bfloat16", xir::kFloat32}}};
+      {1, {"float32", xir::kFloat32}},  {2, {"uint8", xir::kUint8}},
+      {3, {"int8", xir::kInt8}},        {5, {"int16", xir::kInt16}},
+      {6, {"int32", xir::kInt32}},      {7, {"int64", xir::kInt64}},
+      {9, {"bool", xir::kBool}},        {10, {"float16", xir::kFloat32}},
+      {11, {"float64", xir::kFloat32}}, {16, {"bfloat16", xir::kFloat32}}};
   const auto found = types.find(code);
   if (found != types.end()) return found->second;
-  throw Error("string, complex, wide unsigned and sub-16-bit float tensors are not supported (element type {})", code);
+  throw Error(
+      "string, complex, wide unsigned and sub-16-bit float tensors are not supported (element type "
+      "{})",
+      code);
 }
 
 Value Node::Input(size_t index) const {
@@ -21,7 +25,9 @@ Value Node::Input(size_t index) const {
   throw Error("its input {} is missing", index);
 }
 
-OptionalValue Node::OptionalInput(size_t index) const { return index < inputs.size() ? inputs[index] : std::nullopt; }
+OptionalValue Node::OptionalInput(size_t index) const {
+  return index < inputs.size() ? inputs[index] : std::nullopt;
+}
 
 Values Node::AllInputs() const {
   Values values = {x()};
@@ -40,7 +46,8 @@ Wholes Node::WholeList(std::string_view name, size_t input) const {
 
 Ints Node::IntList(std::string_view name, size_t input) const {
   Ints values;
-  for (const int64_t value : WholeList(name, input)) values.push_back(static_cast<int>(std::clamp<int64_t>(value, -INT32_MAX, INT32_MAX)));
+  for (const int64_t value : WholeList(name, input))
+    values.push_back(static_cast<int>(std::clamp<int64_t>(value, -INT32_MAX, INT32_MAX)));
   return values;
 }
 

@@ -33,10 +33,17 @@ struct Node {
 
   [[nodiscard]] bool Has(std::string_view name) const { return attrs.Has(name); }
   // Without a fallback, each throws Error if the attribute is absent.
-  [[nodiscard]] int64_t Int(std::string_view name, std::optional<int64_t> fallback = std::nullopt) const;
-  [[nodiscard]] bool Flag(std::string_view name, bool fallback = false) const { return Int(name, fallback ? 1 : 0) != 0; }
-  [[nodiscard]] double Real(std::string_view name, double fallback) const { return attrs.Get(name, fallback); }
-  [[nodiscard]] std::string Text(std::string_view name, const std::string& fallback) const { return attrs.Get(name, fallback); }
+  [[nodiscard]] int64_t Int(std::string_view name,
+                            std::optional<int64_t> fallback = std::nullopt) const;
+  [[nodiscard]] bool Flag(std::string_view name, bool fallback = false) const {
+    return Int(name, fallback ? 1 : 0) != 0;
+  }
+  [[nodiscard]] double Real(std::string_view name, double fallback) const {
+    return attrs.Get(name, fallback);
+  }
+  [[nodiscard]] std::string Text(std::string_view name, const std::string& fallback) const {
+    return attrs.Get(name, fallback);
+  }
 
   // The attribute, or else the constant input that took its place in a later opset. Empty if there
   // is neither.

@@ -11,7 +11,9 @@ namespace {
 
 constexpr Typing kAsGiven = Typing::kAsGiven;
 
-Value List(const Node& n, const Wholes& values) { return Integers(n.builder, {static_cast<int>(values.size())}, values); }
+Value List(const Node& n, const Wholes& values) {
+  return Integers(n.builder, {static_cast<int>(values.size())}, values);
+}
 
 Results Literal(const Node& n) {
   if (n.Has("value_int")) return Whole(n.builder, n.Int("value_int"));
@@ -27,7 +29,8 @@ Results Range(const Node& n) {
   const auto number = [&](size_t index) { return NumbersOf(n.Input(index)).at(0); };
   const double count = std::ceil((number(1) - number(0)) / number(2));
   if (!(count < 1e18)) throw Error("its step does not lead to its end");
-  return Arange(n.builder, static_cast<int64_t>(std::max(count, 0.0))) * Reshape(n.Input(2), {}) + Reshape(n.x(), {});
+  return Arange(n.builder, static_cast<int64_t>(std::max(count, 0.0))) * Reshape(n.Input(2), {}) +
+         Reshape(n.x(), {});
 }
 
 Results Reshaping(const Node& n) {
@@ -69,7 +72,8 @@ Results Slicing(const Node& n) {
   for (size_t i = 0; i < starts.size(); ++i) {
     const int64_t axis = axes.empty() ? static_cast<int64_t>(i) : axes.at(i);
     // Unlike Python's, a backward slice that starts before the first element starts at it.
-    x = Slice(x, axis, std::max<int64_t>(starts[i], -x.size(axis)), ends.at(i), steps.empty() ? 1 : steps.at(i));
+    x = Slice(x, axis, std::max<int64_t>(starts[i], -x.size(axis)), ends.at(i),
+              steps.empty() ? 1 : steps.at(i));
   }
   return x;
 }
@@ -79,19 +83,26 @@ Results Splitting(const Node& n) {
   Ints sizes = n.IntList("split", 1);
   if (!sizes.empty()) return Split(n.x(), axis, sizes);
   const int count = std::max(static_cast<int>(n.output_count), 1);
-  for (int left = n.x().size(axis), size = CeilDiv(left, count); std::ssize(sizes) < count; left -= sizes.back()) sizes.push_back(std::min(size, left));
+  for (int left = n.x().size(axis), size = CeilDiv(left, count); std::ssize(sizes) < count;
+       left -= sizes.back())
+    sizes.push_back(std::min(size, left));
   return Split(n.x(), axis, sizes);
 }
 
 Results Padding(const Node& n) {
-  const xir::Map<PadMode> modes = {{"constant", PadMode::kConstant}, {"reflect", PadMode::kReflect}, {"edge", PadMode::kReplicate}, {"wrap", PadMode::kCircular}};
+  const xir::Map<PadMode> modes = {{"constant", PadMode::kConstant},
+                                   {"reflect", PadMode::kReflect},
+                                   {"edge", PadMode::kReplicate},
+                                   {"wrap", PadMode::kCircular}};
   const Value x = n.x();
   const Ints listed = n.IntList("pads", 1);
   const Ints axes = n.OptionalInput(3) ? n.IntList("axes", 3) : IdentityOrder(x.rank());
   Ints pads(size_t{2} * x.rank());
-  for (size_t i = 0; i < 2 * axes.size(); ++i) pads.at(2 * x.Axis(axes[i % axes.size()]) + i / axes.size()) = listed.at(i);
+  for (size_t i = 0; i < 2 * axes.size(); ++i)
+    pads.at(2 * x.Axis(axes[i % axes.size()]) + i / axes.size()) = listed.at(i);
   const Value fill = n.OptionalInput(2).value_or(Scalar(n.builder, n.Real("value", 0)));
-  return Pad(x, pads, modes.at(n.Text("mode", "constant")), fill.empty() ? Whole(n.builder, 0) : fill);
+  return Pad(x, pads, modes.at(n.Text("mode", "constant")),
+             fill.empty() ? Whole(n.builder, 0) : fill);
 }
 
 Results CropOrPad(const Node& n) {
@@ -107,7 +118,8 @@ Results CropOrPad(const Node& n) {
   return Pad(x, pads, PadMode::kConstant, Whole(n.builder, 0));
 }
 
-// The last axis of the indices holds coordinates; the first `batch_dims` axes pair up with the data's.
+// The last axis of the indices holds coordinates; the first `batch_dims` axes pair up with the
+// data's.
 Subscripts Coordinates(const Node& n) {
   const Values lists = Unbind(n.Input(1), -1);
   Subscripts subscripts;
@@ -120,14 +132,18 @@ Subscripts Coordinates(const Node& n) {
 Results OneHot(const Node& n) {
   const Value indices = Cast(n.x(), xir::kInt64);
   const int64_t depth = WholesOf(n.Input(1)).at(0);
-  const Value wrapped = Unsqueeze(Where(indices < Whole(n.builder, 0), indices + Whole(n.builder, depth), indices), n.Int("axis", -1));
+  const Value wrapped =
+      Unsqueeze(Where(indices < Whole(n.builder, 0), indices + Whole(n.builder, depth), indices),
+                n.Int("axis", -1));
   const Value hot = Equal(wrapped, Along(Arange(n.builder, depth), wrapped, n.Int("axis", -1)));
   return Where(hot, Select(n.Input(2), 0, 1), Select(n.Input(2), 0, 0));
 }
 
 Results Eye(const Node& n) {
-  const Value rows = Unsqueeze(Arange(n.builder, n.x().size(0)), 1) + Whole(n.builder, n.Int("k", 0));
-  return Cast(Equal(rows, Arange(n.builder, n.x().size(1))), n.Has("dtype") ? ElementTypeOf(n.Int("dtype")).held_as : n.x().type());
+  const Value rows =
+      Unsqueeze(Arange(n.builder, n.x().size(0)), 1) + Whole(n.builder, n.Int("k", 0));
+  return Cast(Equal(rows, Arange(n.builder, n.x().size(1))),
+              n.Has("dtype") ? ElementTypeOf(n.Int("dtype")).held_as : n.x().type());
 }
 
 Results ReverseSequence(const Node& n) {
@@ -135,12 +151,17 @@ Results ReverseSequence(const Node& n) {
   const int64_t time = n.Int("time_axis", 0);
   const Value steps = Along(Arange(n.builder, x.size(time)), x, time);
   const Value lengths = Along(n.Input(1), x, n.Int("batch_axis", 1));
-  return Gather(x, time, Expand(Where(steps < lengths, lengths - steps - Whole(n.builder, 1), steps), x.shape()));
+  return Gather(
+      x, time,
+      Expand(Where(steps < lengths, lengths - steps - Whole(n.builder, 1), steps), x.shape()));
 }
 
 Results Dropout(const Node& n) {
-  const auto is_zero = [&](size_t index, bool if_absent) { return n.OptionalInput(index) ? AsNumber(n.Input(index)) == 0 : if_absent; };
-  if (!is_zero(2, true) && !is_zero(1, false)) throw Error("it was exported in training mode; call eval() on the model first");
+  const auto is_zero = [&](size_t index, bool if_absent) {
+    return n.OptionalInput(index) ? AsNumber(n.Input(index)) == 0 : if_absent;
+  };
+  if (!is_zero(2, true) && !is_zero(1, false))
+    throw Error("it was exported in training mode; call eval() on the model first");
   if (n.output_count == 1) return n.x();
   return {n.x(), Expand(Cast(Whole(n.builder, 1), xir::kBool), n.x().shape())};
 }
@@ -152,19 +173,27 @@ std::vector<Rule> ShapeRules() {
       {"Identity", [](const Node& n) { return n.x(); }},
       {"Dropout", Dropout},
       {"Constant", Literal, kAsGiven},
-      {"ConstantOfShape", [](const Node& n) {
-         return Expand(n.tensors.contains("value") ? Reshape(n.tensors.at("value"), {}) : Scalar(n.builder, 0), n.IntList("shape", 0));
-       }, kAsGiven},
+      {"ConstantOfShape",
+       [](const Node& n) {
+         return Expand(n.tensors.contains("value") ? Reshape(n.tensors.at("value"), {})
+                                                   : Scalar(n.builder, 0),
+                       n.IntList("shape", 0));
+       },
+       kAsGiven},
       {"Range", Range},
       {"EyeLike", Eye, kAsGiven},
-      {"Shape", [](const Node& n) {
+      {"Shape",
+       [](const Node& n) {
          const Shape shape = n.x().shape();
-         return Slice(List(n, {shape.begin(), shape.end()}), 0, n.Int("start", 0), n.Int("end", INT32_MAX));
-       }, kAsGiven},
+         return Slice(List(n, {shape.begin(), shape.end()}), 0, n.Int("start", 0),
+                      n.Int("end", INT32_MAX));
+       },
+       kAsGiven},
       {"Size", [](const Node& n) { return Whole(n.builder, n.x().elements()); }, kAsGiven},
       {"Reshape", Reshaping},
       {"Flatten", ToMatrix},
-      {"Squeeze", [](const Node& n) {
+      {"Squeeze",
+       [](const Node& n) {
          const bool listed = n.Has("axes") || n.OptionalInput(1);
          return Squeeze(n.x(), listed ? n.IntList("axes", 1) : IdentityOrder(n.x().rank()));
        }},
@@ -177,17 +206,38 @@ std::vector<Rule> ShapeRules() {
       {"Split", Splitting},
       {"Pad", Padding},
       {"CenterCropPad", CropOrPad},
-      {"DepthToSpace", [](const Node& n) { return DepthToSpace(n.x(), CheckedCount(n.Int("blocksize")), n.Text("mode", "DCR") == "CRD"); }},
-      {"SpaceToDepth", [](const Node& n) { return SpaceToDepth(n.x(), CheckedCount(n.Int("blocksize")), n.Text("mode", "DCR") == "CRD"); }},
-      {"Trilu", [](const Node& n) { return Triangle(n.x(), n.Flag("upper", true), Reshape(n.OptionalInput(1).value_or(Whole(n.builder, 0)), {})); }},
+      {"DepthToSpace",
+       [](const Node& n) {
+         return DepthToSpace(n.x(), CheckedCount(n.Int("blocksize")),
+                             n.Text("mode", "DCR") == "CRD");
+       }},
+      {"SpaceToDepth",
+       [](const Node& n) {
+         return SpaceToDepth(n.x(), CheckedCount(n.Int("blocksize")),
+                             n.Text("mode", "DCR") == "CRD");
+       }},
+      {"Trilu",
+       [](const Node& n) {
+         return Triangle(n.x(), n.Flag("upper", true),
+                         Reshape(n.OptionalInput(1).value_or(Whole(n.builder, 0)), {}));
+       }},
       {"Gather", [](const Node& n) { return Take(n.x(), n.Int("axis", 0), n.Input(1)); }},
       {"GatherElements", [](const Node& n) { return Gather(n.x(), n.Int("axis", 0), n.Input(1)); }},
       {"GatherND", [](const Node& n) { return Index(n.x(), Coordinates(n)); }},
-      {"Scatter ScatterElements", [](const Node& n) { return Scatter(n.x(), n.Int("axis", 0), n.Input(1), n.Input(2), n.Text("reduction", "none")); }},
-      {"ScatterND", [](const Node& n) { return IndexPut(n.x(), Coordinates(n), n.Input(2), n.Text("reduction", "none")); }},
+      {"Scatter ScatterElements",
+       [](const Node& n) {
+         return Scatter(n.x(), n.Int("axis", 0), n.Input(1), n.Input(2),
+                        n.Text("reduction", "none"));
+       }},
+      {"ScatterND",
+       [](const Node& n) {
+         return IndexPut(n.x(), Coordinates(n), n.Input(2), n.Text("reduction", "none"));
+       }},
       {"NonZero", [](const Node& n) { return SwapAxes(NonZero(n.x()), 0, 1); }, kAsGiven},
-      {"Compress", [](const Node& n) {
-         return Take(n.Has("axis") ? n.x() : Reshape(n.x(), {-1}), n.Int("axis", 0), Reshape(NonZero(n.Input(1)), {-1}));
+      {"Compress",
+       [](const Node& n) {
+         return Take(n.Has("axis") ? n.x() : Reshape(n.x(), {-1}), n.Int("axis", 0),
+                     Reshape(NonZero(n.Input(1)), {-1}));
        }},
       {"OneHot", OneHot, kAsGiven},
       {"ReverseSequence", ReverseSequence},

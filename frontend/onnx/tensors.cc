@@ -18,7 +18,8 @@ fs::path ExternalPath(const std::string& location, const std::string& model_path
   std::error_code failure;
   const fs::path folder = fs::absolute(model_path, failure).parent_path();
   const fs::path path = fs::weakly_canonical(folder / location, failure);
-  for (const fs::path& allowed : {fs::weakly_canonical(folder, failure), fs::weakly_canonical(model_path, failure).parent_path()}) {
+  for (const fs::path& allowed : {fs::weakly_canonical(folder, failure),
+                                  fs::weakly_canonical(model_path, failure).parent_path()}) {
     if (std::ranges::mismatch(allowed, path).in1 != allowed.end() || allowed.empty()) continue;
     if (fs::is_regular_file(path, failure)) return path;
     throw Error("its data file '{}' is missing; keep it beside the model", location);
@@ -26,13 +27,16 @@ fs::path ExternalPath(const std::string& location, const std::string& model_path
   throw Error("its data file '{}' lies outside the model's folder, and is not read", location);
 }
 
-std::string ReadExternal(const ::onnx::TensorProto& tensor, int64_t bytes, const std::string& model_path) {
+std::string ReadExternal(const ::onnx::TensorProto& tensor, int64_t bytes,
+                         const std::string& model_path) {
   xir::Map<std::string> entries;
   for (const auto& entry : tensor.external_data()) entries[entry.key()] = entry.value();
   const fs::path path = ExternalPath(entries["location"], model_path);
-  const int64_t offset = entries.contains("offset") ? ParseNumber<int64_t>(entries["offset"]).value_or(-1) : 0;
+  const int64_t offset =
+      entries.contains("offset") ? ParseNumber<int64_t>(entries["offset"]).value_or(-1) : 0;
   std::error_code failure;
-  const bool inside = offset >= 0 && offset <= static_cast<int64_t>(fs::file_size(path, failure)) - bytes;
+  const bool inside =
+      offset >= 0 && offset <= static_cast<int64_t>(fs::file_size(path, failure)) - bytes;
   std::string data(inside ? bytes : 0, '\0');
   if (!inside || !std::ifstream(path, std::ios::binary).seekg(offset).read(data.data(), bytes))
     throw Error("its data file '{}' is cut short or unreadable", entries["location"]);
@@ -43,7 +47,9 @@ std::string ReadExternal(const ::onnx::TensorProto& tensor, int64_t bytes, const
 template <class Field>
 std::string FieldBytes(const Field& field, int element_bytes) {
   std::string bytes;
-  for (const auto& value : field) bytes.append(reinterpret_cast<const char*>(&value), std::min<size_t>(element_bytes, sizeof(value)));
+  for (const auto& value : field)
+    bytes.append(reinterpret_cast<const char*>(&value),
+                 std::min<size_t>(element_bytes, sizeof(value)));
   return bytes;
 }
 
@@ -56,11 +62,17 @@ Array ReadTensor(const ::onnx::TensorProto& tensor, const std::string& model_pat
   for (const int64_t extent : tensor.dims()) array.shape.push_back(CheckedCount(extent));
   const int64_t count = xir::ElementCount(array.shape);
   if (count > 0 && !array.shape.empty()) xir::CheckShape(array.shape, array.type);
-  const int size = type.numpy_name == "float64" ? 8 : type.numpy_name.ends_with("float16") ? 2 : array.type.bytes();
-  std::string bytes = tensor.data_location() == ::onnx::TensorProto::EXTERNAL ? ReadExternal(tensor, count * size, model_path) : tensor.raw_data();
-  bytes += FieldBytes(tensor.float_data(), size) + FieldBytes(tensor.int32_data(), size) + FieldBytes(tensor.int64_data(), size) + FieldBytes(tensor.double_data(), size);
+  const int size = type.numpy_name == "float64"           ? 8
+                   : type.numpy_name.ends_with("float16") ? 2
+                                                          : array.type.bytes();
+  std::string bytes = tensor.data_location() == ::onnx::TensorProto::EXTERNAL
+                          ? ReadExternal(tensor, count * size, model_path)
+                          : tensor.raw_data();
+  bytes += FieldBytes(tensor.float_data(), size) + FieldBytes(tensor.int32_data(), size) +
+           FieldBytes(tensor.int64_data(), size) + FieldBytes(tensor.double_data(), size);
   if (std::ssize(bytes) != count * size)
-    throw Error("it holds {} bytes, but shape {} needs {}", bytes.size(), ListText(array.shape), count * size);
+    throw Error("it holds {} bytes, but shape {} needs {}", bytes.size(), ListText(array.shape),
+                count * size);
   array.data = FloatsAsFloat32(std::move(bytes), type.numpy_name);
   return array;
 }

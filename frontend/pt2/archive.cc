@@ -7,16 +7,14 @@
 #include <utility>
 
 #include "base/file.h"
-#include "op_registry/strides.h"
 #include "frontend/float_formats.h"
+#include "op_registry/strides.h"
 
 namespace dpuforge::frontend::pt2 {
 namespace {
 
 constexpr int kSchemaMajor = 8;
 constexpr int kMaxJsonDepth = 200;
-
-
 
 template <class T>
 std::vector<T> StaticInts(const Json& list) {
@@ -112,8 +110,7 @@ Json ParseJson(const std::string& text) {
     if (c == '"') in_string = !in_string;
     if (in_string) continue;
     if (c == ']' || c == '}') --depth;
-    if ((c == '[' || c == '{') && ++depth > kMaxJsonDepth)
-      throw Error("it is nested too deeply");
+    if ((c == '[' || c == '{') && ++depth > kMaxJsonDepth) throw Error("it is nested too deeply");
   }
   return Json::parse(text);
 }

@@ -1,12 +1,12 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "frontend/algebra/ports.h"
 #include "frontend/import.h"
 #include "frontend/pt2/nodes.h"
 #include "frontend/pt2/trees.h"
 #include "op_registry/signature.h"
 #include "passes/passes.h"
-#include "frontend/algebra/ports.h"
 
 namespace dpuforge::frontend {
 namespace {
@@ -90,7 +90,8 @@ class ProgramImporter {
     std::vector<Json> leaves;
     std::vector<std::string> tensors;
     for (const Json& spec : module_["signature"].at("output_specs")) {
-      if (spec.contains("buffer_mutation") || spec.contains("parameter_mutation")) pt2::ThrowChangesState();
+      if (spec.contains("buffer_mutation") || spec.contains("parameter_mutation"))
+        pt2::ThrowChangesState();
       if (!spec.contains("user_output")) continue;
       const Json& argument = spec["user_output"].at("arg");
       leaves.push_back(argument.contains("as_tensor") ? Json{{"tensor", tensors.size()}}

@@ -28,7 +28,8 @@ std::vector<std::pair<int64_t, int64_t>> Runs(const Json& meta) {
   std::vector<std::pair<int64_t, int64_t>> runs = {{1, ExampleValue(meta.at("storage_offset"))}};
   for (size_t axis = 0; axis < meta.at("sizes").size(); ++axis) {
     const int64_t extent = std::clamp<int64_t>(ExampleValue(meta["sizes"][axis]), 0, INT32_MAX);
-    const int64_t stride = std::clamp<int64_t>(ExampleValue(meta.at("strides").at(axis)), 0, INT32_MAX);
+    const int64_t stride =
+        std::clamp<int64_t>(ExampleValue(meta.at("strides").at(axis)), 0, INT32_MAX);
     if (extent == 1) continue;
     if (runs.size() > 1 && runs.back().second == extent * stride) {
       runs.back() = {std::min<int64_t>(runs.back().first * extent, INT32_MAX), stride};
@@ -42,7 +43,9 @@ std::vector<std::pair<int64_t, int64_t>> Runs(const Json& meta) {
 }  // namespace
 
 void ThrowChangesState() {
-  throw Error("it changes its own state when it runs; call eval() on the model first, or pass the state in and out");
+  throw Error(
+      "it changes its own state when it runs; call eval() on the model first, or pass the state in "
+      "and out");
 }
 
 TensorType Scope::RecordedType(const std::string& name) const {
@@ -83,9 +86,12 @@ Scope::Binding& Scope::Bind(const std::string& name, Binding binding) {
 
 void Scope::Define(const std::string& name, OptionalValue value) { Bind(name, {std::move(value)}); }
 
-void Scope::DefineState(const std::string& name, const Value& value) { Bind(name, {value}).memory->is_state = true; }
+void Scope::DefineState(const std::string& name, const Value& value) {
+  Bind(name, {value}).memory->is_state = true;
+}
 
-void Scope::DefineView(const std::string& name, const Value& value, const std::string& base, View view) {
+void Scope::DefineView(const std::string& name, const Value& value, const std::string& base,
+                       View view) {
   Binding& shared = Find(base);
   Bind(name, {value, shared.memory, shared.memory->writes, &shared, std::move(view)});
 }
@@ -146,7 +152,8 @@ void Scope::ReadItem(const Json& item, bool names_tensor, aten::Argument& argume
     argument.tensors.emplace_back(Tensor(item.front()));
   } else if (kind == "as_name") {
     const auto number = numbers_.find(item.front());
-    if (number == numbers_.end() || (argument.is_list && !number->second.is_constant())) ThrowShapeDependsOnData();
+    if (number == numbers_.end() || (argument.is_list && !number->second.is_constant()))
+      ThrowShapeDependsOnData();
     if (!number->second.is_constant()) return argument.tensors.push_back(number->second);
     argument.numbers.push_back(aten::AsNumbers(number->second).at(0));
   } else {
@@ -161,7 +168,8 @@ aten::Argument Scope::ReadArgument(const std::string& name, const Json& argument
   const Json& content = argument.front();
   result.kind = kind;
   if (kind == "as_tensor") result.placement = RecordedPlacement(content.at("name"));
-  if (kind == "as_none" || kind == "as_device" || kind == "as_layout" || kind == "as_memory_format") return result;
+  if (kind == "as_none" || kind == "as_device" || kind == "as_layout" || kind == "as_memory_format")
+    return result;
   if (kind == "as_string") {
     result.text = content.get<std::string>();
     return result;

@@ -6,9 +6,9 @@
 #include <string>
 #include <unordered_map>
 
+#include <deque>
 #include "frontend/aten/node.h"
 #include "frontend/pt2/archive.h"
-#include <deque>
 
 namespace dpuforge::frontend::pt2 {
 
@@ -42,7 +42,9 @@ class Scope {
   [[nodiscard]] Value Tensor(const std::string& name) const;
 
   // A size, or the result of `item()`, as a tensor of rank 0.
-  void DefineNumber(const std::string& name, const Value& number) { numbers_.insert_or_assign(name, number); }
+  void DefineNumber(const std::string& name, const Value& number) {
+    numbers_.insert_or_assign(name, number);
+  }
 
   // Any argument of a node, with names resolved.
   [[nodiscard]] aten::Argument ReadArgument(const std::string& name, const Json& argument) const;

@@ -20,18 +20,23 @@ constexpr std::string_view kTypes = "call_result_types";
 constexpr std::string_view kResult = "call_result_index";
 
 std::string StoredName(const std::string& name) {
-  constexpr std::array<std::string_view, 4> kTaken = {"shape", "data_type", kSourceAttr, kModuleAttr};
-  const bool taken = std::ranges::count(kTaken, name) > 0 || name.starts_with(kPrefix) || name.starts_with("user_") ||
-                     name.starts_with("model_") || name.starts_with("__");
+  constexpr std::array<std::string_view, 4> kTaken = {"shape", "data_type", kSourceAttr,
+                                                      kModuleAttr};
+  const bool taken = std::ranges::count(kTaken, name) > 0 || name.starts_with(kPrefix) ||
+                     name.starts_with("user_") || name.starts_with("model_") ||
+                     name.starts_with("__");
   return taken ? fmt::format("{}_{}", kPrefix, name) : name;
 }
 
-void CopyAttr(const xir::Attrs& from, const std::string& name, xir::Attrs& to, const std::string& new_name) {
+void CopyAttr(const xir::Attrs& from, const std::string& name, xir::Attrs& to,
+              const std::string& new_name) {
   const auto found = from.values().find(name);
   if (found == from.values().end()) return;
-  std::visit([&]<class T>(const T& value) {
-    if constexpr (!std::is_same_v<T, std::monostate>) to.Set(new_name, value);
-  }, found->second);
+  std::visit(
+      [&]<class T>(const T& value) {
+        if constexpr (!std::is_same_v<T, std::monostate>) to.Set(new_name, value);
+      },
+      found->second);
 }
 
 TensorType AsStored(TensorType type) {
@@ -46,9 +51,12 @@ concept Number = std::is_arithmetic_v<T>;
 
 bool IsCustom(const xir::Op& op) { return FindOpDef(op.type()) == nullptr; }
 
-std::vector<xir::Op*> AddCustomCall(Builder& builder, const CustomCall& call, const std::vector<xir::Op*>& inputs) {
-  if (FindOpDef(call.type) != nullptr) throw Error("'{}' is the type of a built-in operator; choose another name", call.type);
-  xir::Attrs attrs = {{kIdentity, static_cast<int64_t>(builder.graph().size())}, {kOverload, call.overload}};
+std::vector<xir::Op*> AddCustomCall(Builder& builder, const CustomCall& call,
+                                    const std::vector<xir::Op*>& inputs) {
+  if (FindOpDef(call.type) != nullptr)
+    throw Error("'{}' is the type of a built-in operator; choose another name", call.type);
+  xir::Attrs attrs = {{kIdentity, static_cast<int64_t>(builder.graph().size())},
+                      {kOverload, call.overload}};
   xir::Strings names;
   xir::Strings kinds;
   for (const CustomArgument& argument : call.arguments) {
@@ -105,11 +113,14 @@ CustomCall ReadCustomCall(const xir::Op& op) {
   for (const std::string& type : op.attr<xir::Strings>(kTypes)) {
     const auto shape = shapes.find(std::to_string(call.results.size()));
     if (shape == shapes.end()) throw damaged();
-    const TensorType stored = AsStored(call.results.emplace_back(TensorType{shape->second, xir::ParseDataType(type)}));
+    const TensorType stored =
+        AsStored(call.results.emplace_back(TensorType{shape->second, xir::ParseDataType(type)}));
     xir::CheckShape(stored.shape, stored.type);
   }
   const auto index = static_cast<size_t>(op.attr<int>(kResult));
-  if (index >= call.results.size() || AsStored(call.results[index]) != TensorType{op.shape(), op.data_type()}) throw damaged();
+  if (index >= call.results.size() ||
+      AsStored(call.results[index]) != TensorType{op.shape(), op.data_type()})
+    throw damaged();
   return call;
 }
 
@@ -127,20 +138,24 @@ std::vector<const xir::Op*> ResultOps(const xir::Graph& graph, const xir::Op& op
   } else {
     for (const xir::Op* user : op.producers()[0]->users()) consider(*user);
   }
-  if (ops[op.attr<int>(kResult)] != &op) throw Error("another op claims the same result of its call");
+  if (ops[op.attr<int>(kResult)] != &op)
+    throw Error("another op claims the same result of its call");
   return ops;
 }
 
 std::optional<std::vector<double>> AttrReals(const xir::AttrValue& value) {
-  return std::visit([]<class T>(const T& held) -> std::optional<std::vector<double>> {
-    if constexpr (Number<T>) {
-      return std::vector{static_cast<double>(held)};
-    } else if constexpr (!std::is_same_v<T, std::string> && requires { requires Number<typename T::value_type>; }) {
-      return std::vector<double>(held.begin(), held.end());
-    } else {
-      return std::nullopt;
-    }
-  }, value);
+  return std::visit(
+      []<class T>(const T& held) -> std::optional<std::vector<double>> {
+        if constexpr (Number<T>) {
+          return std::vector{static_cast<double>(held)};
+        } else if constexpr (!std::is_same_v<T, std::string> &&
+                             requires { requires Number<typename T::value_type>; }) {
+          return std::vector<double>(held.begin(), held.end());
+        } else {
+          return std::nullopt;
+        }
+      },
+      value);
 }
 
 }  // namespace dpuforge

@@ -31,7 +31,8 @@ struct CustomCall {
 [[nodiscard]] bool IsCustom(const xir::Op& op);
 
 // Adds an op for each result.
-std::vector<xir::Op*> AddCustomCall(Builder& builder, const CustomCall& call, const std::vector<xir::Op*>& inputs);
+std::vector<xir::Op*> AddCustomCall(Builder& builder, const CustomCall& call,
+                                    const std::vector<xir::Op*>& inputs);
 
 // Throws Error if the op's record of its call is damaged.
 [[nodiscard]] CustomCall ReadCustomCall(const xir::Op& op);

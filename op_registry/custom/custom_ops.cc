@@ -28,7 +28,8 @@ std::pair<CustomOp, CustomOpHost> Lookup(const std::string& type) {
 
 void Check(const CustomOp& op) {
   if (op.type.empty() || !op.prepare) throw Error("a custom operator needs a type and a kernel");
-  if (FindOpDef(op.type) != nullptr) throw Error("'{}' is the type of a built-in operator; choose another name", op.type);
+  if (FindOpDef(op.type) != nullptr)
+    throw Error("'{}' is the type of a built-in operator; choose another name", op.type);
 }
 
 }  // namespace
@@ -37,7 +38,8 @@ void RegisterCustomOp(CustomOp op) {
   Check(op);
   const std::scoped_lock lock(Global().mutex);
   const std::string type = op.type;
-  if (!Global().ops.emplace(type, std::move(op)).second) throw Error("the custom operator '{}' is registered already", type);
+  if (!Global().ops.emplace(type, std::move(op)).second)
+    throw Error("the custom operator '{}' is registered already", type);
 }
 
 void LoadPlugin(const std::string& path) {
@@ -75,7 +77,8 @@ std::vector<TensorType> InferCustomResults(const CustomCall& call) {
 
 std::string MissingKernelMessage(const xir::Op& op) {
   return fmt::format(
-      "{} has no C++ kernel, so only Python can run the model, with the operator's PyTorch definition imported; "
+      "{} has no C++ kernel, so only Python can run the model, with the operator's PyTorch "
+      "definition imported; "
       "write a plugin with `dpuforge new-op MODEL {}`, and name it with --plugin",
       Where(op), op.type());
 }

@@ -13,7 +13,8 @@
 namespace dpuforge {
 
 // Gets a dense buffer for each of the call's inputs and results.
-using CustomKernel = std::function<void(std::span<const void* const> inputs, std::span<void* const> results)>;
+using CustomKernel =
+    std::function<void(std::span<const void* const> inputs, std::span<void* const> results)>;
 
 struct CustomOp {
   // An `aten::` type replaces dpuforge's own import of that operator.

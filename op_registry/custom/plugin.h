@@ -77,7 +77,8 @@ typedef struct dpuforge_plugin {
 __attribute__((visibility("default"))) const dpuforge_plugin* dpuforge_plugin_entry(void);
 
 /* Null if the call has no such attribute. */
-static inline const dpuforge_attribute* dpuforge_find_attribute(const dpuforge_call* call, const char* name) {
+static inline const dpuforge_attribute* dpuforge_find_attribute(const dpuforge_call* call,
+                                                                const char* name) {
   for (int32_t i = 0; i < call->attribute_count; ++i) {
     if (__builtin_strcmp(call->attributes[i].name, name) == 0) return &call->attributes[i];
   }

@@ -15,7 +15,8 @@ namespace dpuforge {
 namespace {
 
 static_assert(DPUFORGE_MAX_RANK == xir::kMaxRank);
-constexpr std::array kTypes = {xir::kFloat32, xir::kInt64, xir::kInt32, xir::kInt16, xir::kInt8, xir::kUint8, xir::kBool};
+constexpr std::array kTypes = {xir::kFloat32, xir::kInt64, xir::kInt32, xir::kInt16,
+                               xir::kInt8,    xir::kUint8, xir::kBool};
 
 dpuforge_tensor Describe(const TensorType& type) {
   dpuforge_tensor tensor = {};
@@ -32,7 +33,8 @@ std::vector<int64_t> AttrIntegers(const xir::AttrValue& value, const std::vector
   if (const auto* list = std::get_if<std::vector<int64_t>>(&value)) return *list;
   std::vector<int64_t> integers;
   integers.reserve(reals.size());
-  for (const double x : reals) integers.push_back(std::isnan(x) ? 0 : static_cast<int64_t>(std::clamp(x, -9e18, 9e18)));
+  for (const double x : reals)
+    integers.push_back(std::isnan(x) ? 0 : static_cast<int64_t>(std::clamp(x, -9e18, 9e18)));
   return integers;
 }
 
@@ -44,8 +46,10 @@ class PluginCall {
     std::ranges::transform(call_.results, std::back_inserter(outputs_), Describe);
     for (const auto& [name, value] : call_.attrs.values()) {
       const auto* text = std::get_if<std::string>(&value);
-      const std::vector<double>& reals = reals_.emplace_back(AttrReals(value).value_or(std::vector<double>()));
-      attributes_.push_back({name.c_str(), Count(reals), reals.data(), integers_.emplace_back(AttrIntegers(value, reals)).data(),
+      const std::vector<double>& reals =
+          reals_.emplace_back(AttrReals(value).value_or(std::vector<double>()));
+      attributes_.push_back({name.c_str(), Count(reals), reals.data(),
+                             integers_.emplace_back(AttrIntegers(value, reals)).data(),
                              text != nullptr ? text->c_str() : nullptr});
     }
   }
@@ -70,7 +74,8 @@ class PluginCall {
     Invoke(op_.infer);
     std::vector<TensorType> results;
     for (const dpuforge_tensor& output : outputs_) {
-      if (output.rank < 0 || output.rank > xir::kMaxRank || output.type < 0 || output.type >= std::ssize(kTypes))
+      if (output.rank < 0 || output.rank > xir::kMaxRank || output.type < 0 ||
+          output.type >= std::ssize(kTypes))
         throw Error("the plugin's shape rule gave an impossible rank or type");
       results.push_back({{output.shape, output.shape + output.rank}, kTypes[output.type]});
     }
@@ -79,11 +84,15 @@ class PluginCall {
 
  private:
   template <class List>
-  static int32_t Count(const List& list) { return static_cast<int32_t>(list.size()); }
+  static int32_t Count(const List& list) {
+    return static_cast<int32_t>(list.size());
+  }
 
   template <class Function, class... Extra>
   void Invoke(Function function, Extra... extra) {
-    const dpuforge_call call = {op_.type, Count(inputs_), Count(outputs_), Count(attributes_), inputs_.data(), outputs_.data(), attributes_.data()};
+    const dpuforge_call call = {op_.type,           Count(inputs_), Count(outputs_),
+                                Count(attributes_), inputs_.data(), outputs_.data(),
+                                attributes_.data()};
     const char* fault = nullptr;
     try {
       fault = function(&call, extra...);
@@ -107,13 +116,17 @@ class PluginCall {
 };
 
 CustomOp Adapt(const dpuforge_op& op) {
-  if (op.type == nullptr || op.run == nullptr) throw Error("one of its operators has no type or no `run` function");
+  if (op.type == nullptr || op.run == nullptr)
+    throw Error("one of its operators has no type or no `run` function");
   CustomOp adapted = {op.type, [&op](const CustomCall& call) -> CustomKernel {
-    const auto prepared = std::make_shared<PluginCall>(op, call);
-    prepared->Create();
-    return [prepared](auto inputs, auto outputs) { prepared->Run(inputs, outputs); };
-  }};
-  if (op.infer != nullptr) adapted.infer = [&op](const CustomCall& call) { return PluginCall(op, call).Infer(); };
+                        const auto prepared = std::make_shared<PluginCall>(op, call);
+                        prepared->Create();
+                        return [prepared](auto inputs, auto outputs) {
+                          prepared->Run(inputs, outputs);
+                        };
+                      }};
+  if (op.infer != nullptr)
+    adapted.infer = [&op](const CustomCall& call) { return PluginCall(op, call).Infer(); };
   return adapted;
 }
 
@@ -122,13 +135,21 @@ CustomOp Adapt(const dpuforge_op& op) {
 std::vector<CustomOp> OpenPlugin(const std::string& path) {
   // A bare file name would make dlopen search the system's folders.
   void* library = dlopen((std::filesystem::current_path() / path).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) throw Error("it cannot be loaded ({}); name a shared library that was built for this machine", dlerror());
-  const auto entry = reinterpret_cast<decltype(&dpuforge_plugin_entry)>(dlsym(library, "dpuforge_plugin_entry"));
+  if (library == nullptr)
+    throw Error("it cannot be loaded ({}); name a shared library that was built for this machine",
+                dlerror());
+  const auto entry =
+      reinterpret_cast<decltype(&dpuforge_plugin_entry)>(dlsym(library, "dpuforge_plugin_entry"));
   const dpuforge_plugin* plugin = entry != nullptr ? entry() : nullptr;
-  if (plugin == nullptr) throw Error("it is not a dpuforge plugin, as it has no dpuforge_plugin_entry; `dpuforge new-op` writes one");
+  if (plugin == nullptr)
+    throw Error(
+        "it is not a dpuforge plugin, as it has no dpuforge_plugin_entry; `dpuforge new-op` writes "
+        "one");
   if (plugin->version != DPUFORGE_PLUGIN_VERSION) {
-    throw Error("it has interface version {}, and this release loads version {}; rebuild it with this release's <dpuforge/plugin.h>",
-                plugin->version, DPUFORGE_PLUGIN_VERSION);
+    throw Error(
+        "it has interface version {}, and this release loads version {}; rebuild it with this "
+        "release's <dpuforge/plugin.h>",
+        plugin->version, DPUFORGE_PLUGIN_VERSION);
   }
   if (plugin->op_count < 1 || plugin->ops == nullptr) throw Error("it lists no operators");
   std::vector<CustomOp> ops;

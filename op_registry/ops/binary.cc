@@ -37,7 +37,8 @@ OpDef Define(const char* type, const char* doc, bool in_xir, const xir::DataType
           .infer =
               [=](const xir::Op& op) {
                 operands != nullptr ? RequireType(op, *operands) : RequireNumbers(op);
-                return TensorType{BroadcastInputs(op), result != nullptr ? *result : op.input().data_type()};
+                return TensorType{BroadcastInputs(op),
+                                  result != nullptr ? *result : op.input().data_type()};
               },
           .prepare = std::move(prepare)};
 }
@@ -45,9 +46,10 @@ OpDef Define(const char* type, const char* doc, bool in_xir, const xir::DataType
 template <class Function>
 OpDef OnNumbers(const char* type, const char* doc, bool in_xir, Function function) {
   constexpr bool kCompares = std::is_same_v<std::invoke_result_t<Function, float, float>, bool>;
-  return Define(type, doc, in_xir, nullptr, kCompares ? &xir::kBool : nullptr, [=](const xir::Op& op) {
-    return DispatchNumber(op, [&]<class T>(T) { return Pairwise<T>(op, function); });
-  });
+  return Define(type, doc, in_xir, nullptr, kCompares ? &xir::kBool : nullptr,
+                [=](const xir::Op& op) {
+                  return DispatchNumber(op, [&]<class T>(T) { return Pairwise<T>(op, function); });
+                });
 }
 
 OpDef OnFloats(const char* type, const char* doc, float (*function)(float, float)) {
@@ -70,7 +72,9 @@ struct Quotient {
 
 struct Remainder {
   float operator()(float a, float b) const { return std::fmod(a, b); }
-  int64_t operator()(int64_t a, int64_t b) const { return Minus()(a, Times()(Quotient()(a, b), b)); }
+  int64_t operator()(int64_t a, int64_t b) const {
+    return Minus()(a, Times()(Quotient()(a, b), b));
+  }
 };
 
 template <class T>

@@ -3,10 +3,10 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "op_registry/array.h"
 #include "op_registry/fixed_point.h"
 #include "op_registry/ops/families.h"
 #include "op_registry/quantize_values.h"
-#include "op_registry/array.h"
 
 namespace dpuforge::ops {
 namespace {
@@ -86,23 +86,32 @@ To Convert(From x) {
 
 template <class From, class To>
 Kernel Converting(int64_t count, To (*convert)(From)) {
-  return [=](const Call& call) { std::transform(call.In<From>(), call.In<From>() + count, call.Out<To>(), convert); };
+  return [=](const Call& call) {
+    std::transform(call.In<From>(), call.In<From>() + count, call.Out<To>(), convert);
+  };
 }
 
 OpDef Cast() {
-  return {.type = "cast",
-          .doc = "Each element as `data_type`. Floats are rounded towards 0, and all but 0 is true.",
-          .layout = Layout::kAny,
-          .infer = [](const xir::Op& op) {
+  return {
+      .type = "cast",
+      .doc = "Each element as `data_type`. Floats are rounded towards 0, and all but 0 is true.",
+      .layout = Layout::kAny,
+      .infer =
+          [](const xir::Op& op) {
             const xir::DataType type = xir::ParseDataType(op.attr<std::string>("data_type"));
             if (type == xir::kFixed8) throw Error("it cannot quantize");
             return TensorType{op.input().shape(), type};
           },
-          .prepare = [](const xir::Op& op) {
+      .prepare =
+          [](const xir::Op& op) {
             const int64_t count = op.output().elements();
             return DispatchType(op.input().data_type(), [&]<class From>(From) {
-              if (op.data_type() == xir::kBool) return Converting<From, uint8_t>(count, [](From x) -> uint8_t { return x != 0 ? 1 : 0; });
-              return DispatchType(op.data_type(), [&]<class To>(To) { return Converting(count, Convert<To, From>); });
+              if (op.data_type() == xir::kBool)
+                return Converting<From, uint8_t>(count,
+                                                 [](From x) -> uint8_t { return x != 0 ? 1 : 0; });
+              return DispatchType(op.data_type(), [&]<class To>(To) {
+                return Converting(count, Convert<To, From>);
+              });
             });
           }};
 }
@@ -110,7 +119,8 @@ OpDef Cast() {
 }  // namespace
 
 std::vector<OpDef> Conversions() {
-  return {Cast(), Conversion("fix", "Rounds to the int8 grid at `fix_point`, and stays float.",
+  return {Cast(),
+          Conversion("fix", "Rounds to the int8 grid at `fix_point`, and stays float.",
                      xir::kFloat32, xir::kFloat32, Fix),
           Conversion("float2fix", "Quantizes to int8 at `fix_point`.", xir::kFloat32, xir::kFixed8,
                      FloatToFix),

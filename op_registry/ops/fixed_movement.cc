@@ -1,13 +1,13 @@
 // Operators that move blocks of elements, and the int8 ones that select an element.
 #include <algorithm>
 
+#include <bit>
 #include "base/error.h"
+#include "op_registry/array.h"
 #include "op_registry/fixed_point.h"
 #include "op_registry/moves.h"
 #include "op_registry/ops/families.h"
 #include "op_registry/strides.h"
-#include "op_registry/array.h"
-#include <bit>
 
 namespace dpuforge::ops {
 namespace {
@@ -17,7 +17,8 @@ TensorType InferMove(const xir::Op& op) {
   if (op.type() == "pad") RequireType(op, xir::kFloat32);
   xir::Shape shape;
   for (int axis = 0; const int extent : MovesOf(op).shape) {
-    if (!op.type().starts_with("strided_slice") || (op.attr("shrink_axis_mask", 0) >> axis++ & 1) == 0)
+    if (!op.type().starts_with("strided_slice") ||
+        (op.attr("shrink_axis_mask", 0) >> axis++ & 1) == 0)
       shape.push_back(extent);
   }
   return {shape.empty() ? xir::Shape{1} : shape, op.input().data_type()};
@@ -25,8 +26,11 @@ TensorType InferMove(const xir::Op& op) {
 
 float FloatFill(const xir::Op& op) {
   const auto values = op.attr("constant_values", std::vector<float>());
-  const auto differs = [](float a, float b) { return std::bit_cast<int32_t>(a) != std::bit_cast<int32_t>(b); };
-  if (std::ranges::adjacent_find(values, differs) != values.end()) throw Error("its constant_values must all be the same");
+  const auto differs = [](float a, float b) {
+    return std::bit_cast<int32_t>(a) != std::bit_cast<int32_t>(b);
+  };
+  if (std::ranges::adjacent_find(values, differs) != values.end())
+    throw Error("its constant_values must all be the same");
   return values.empty() ? 0 : values[0];
 }
 
@@ -64,7 +68,7 @@ Kernel Moving(const xir::Op& op) {
       const Walk::Offsets steps = block.walk.run_steps();
       block.walk.ForEachRun([&](int64_t /*position*/, const Walk::Offsets& at) {
         const T* in = call.In<T>() + block.from + at[0];
-T* out = call.Out<T>() + block.to + at[1];
+        T* out = call.Out<T>() + block.to + at[1];
         if (shift == 0 && steps[0] == 1 && steps[1] == 1) {
           std::copy_n(in, length, out);
           return;
@@ -133,9 +137,11 @@ OpDef SelectionOp(const char* type, const char* doc) {
 }  // namespace
 
 std::vector<OpDef> FixedMovement() {
-  return {AxisMoveOp("strided_slice", "A slice by `begin`, `end` and `strides`, as in Python.", {"begin", "end", "strides"}),
+  return {AxisMoveOp("strided_slice", "A slice by `begin`, `end` and `strides`, as in Python.",
+                     {"begin", "end", "strides"}),
           AxisMoveOp("pad", "Pads each axis by its pair in `paddings`, in a `mode`.", {"paddings"}),
-          MoveOp("pixel-shuffle", "Depth to space by `scale` in PyTorch's order, or without `upscale` the reverse."),
+          MoveOp("pixel-shuffle",
+                 "Depth to space by `scale` in PyTorch's order, or without `upscale` the reverse."),
           MoveOp("strided_slice-fix", "An int8 slice by `begin`, `end` and `strides`.", false),
           MoveOp("pad-fix", "Pads by `paddings`: CONSTANT, SYMMETRIC or REFLECT."),
           MoveOp("tile-fix", "Space to depth by `stride`, or with `reverse` depth to space."),

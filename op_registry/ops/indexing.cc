@@ -18,7 +18,8 @@ class IndexRange {
 
   int64_t operator()(int64_t index) const {
     if (index < -extent_ || index >= extent_) {
-      throw Error("{}: index {} is outside an axis of {} elements; check the input data", where_, index, extent_);
+      throw Error("{}: index {} is outside an axis of {} elements; check the input data", where_,
+                  index, extent_);
     }
     return index < 0 ? index + extent_ : index;
   }
@@ -38,8 +39,10 @@ OpDef CheckIndex() {
                 return SameAsInput(op);
               },
           .prepare = [](const xir::Op& op) -> Kernel {
-            return [range = IndexRange(op, op.attr<int>("extent")), count = op.output().elements()](const Call& call) {
-              std::transform(call.In<int64_t>(), call.In<int64_t>() + count, call.Out<int64_t>(), std::cref(range));
+            return [range = IndexRange(op, op.attr<int>("extent")),
+                    count = op.output().elements()](const Call& call) {
+              std::transform(call.In<int64_t>(), call.In<int64_t>() + count, call.Out<int64_t>(),
+                             std::cref(range));
             };
           }};
 }
@@ -57,12 +60,14 @@ OpDef Take() {
               },
           .prepare = [](const xir::Op& op) -> Kernel {
             const AxisSplit split(op.input().shape(), AxisOf(op));
-            return [split, range = IndexRange(op, split.extent), count = op.input(1).output().elements(),
+            return [split, range = IndexRange(op, split.extent),
+                    count = op.input(1).output().elements(),
                     bytes = split.inner * op.data_type().bytes()](const Call& call) {
               char* out = call.Out<char>();
               for (int64_t block = 0; block < split.outer; ++block) {
                 for (const int64_t index : std::span(call.In<int64_t>(1), count))
-                  out = std::copy_n(call.In<char>() + (block * split.extent + range(index)) * bytes, bytes, out);
+                  out = std::copy_n(call.In<char>() + (block * split.extent + range(index)) * bytes,
+                                    bytes, out);
               }
             };
           }};
@@ -79,10 +84,13 @@ class IndexedWalk {
 
   static void Check(const xir::Op& op, const xir::Shape& visited) {
     RequireInputType(op, 1, xir::kInt64);
-    bool fits = std::ssize(visited) == op.input().rank() && BroadcastShape(visited, op.input(1).shape()) == visited;
+    bool fits = std::ssize(visited) == op.input().rank() &&
+                BroadcastShape(visited, op.input(1).shape()) == visited;
     for (int axis = 0; fits && axis < op.input().rank(); ++axis)
       fits = axis == AxisOf(op) || visited[axis] <= op.input().shape()[axis];
-    if (!fits) throw Error("shape {} cannot index shape {}", ListText(visited), ListText(op.input().shape()));
+    if (!fits)
+      throw Error("shape {} cannot index shape {}", ListText(visited),
+                  ListText(op.input().shape()));
   }
 
   template <class Visit>
@@ -90,7 +98,8 @@ class IndexedWalk {
     walk_.ForEachRun([&](int64_t position, const Walk::Offsets& at) {
       const Walk::Offsets steps = walk_.run_steps();
       for (int64_t i = 0; i < walk_.run_length(); ++i)
-        visit(position + i, at[0] + i * steps[0] + range_(call.In<int64_t>(1)[at[1] + i * steps[1]]) * axis_step_);
+        visit(position + i, at[0] + i * steps[0] +
+                                range_(call.In<int64_t>(1)[at[1] + i * steps[1]]) * axis_step_);
     });
   }
 
@@ -116,13 +125,16 @@ OpDef Gather() {
                 IndexedWalk::Check(op, op.input(1).shape());
                 return TensorType{op.input(1).shape(), op.input().data_type()};
               },
-          .prepare = [](const xir::Op& op) {
-            return DispatchType(op.data_type(), [&]<class T>(T) -> Kernel {
-              return [walk = IndexedWalk(op, op.shape())](const Call& call) {
-                walk.ForEach(call, [&](int64_t i, int64_t place) { call.Out<T>()[i] = call.In<T>()[place]; });
-              };
-            });
-          }};
+          .prepare =
+              [](const xir::Op& op) {
+                return DispatchType(op.data_type(), [&]<class T>(T) -> Kernel {
+                  return [walk = IndexedWalk(op, op.shape())](const Call& call) {
+                    walk.ForEach(call, [&](int64_t i, int64_t place) {
+                      call.Out<T>()[i] = call.In<T>()[place];
+                    });
+                  };
+                });
+              }};
 }
 
 template <class T>
@@ -137,7 +149,9 @@ auto Combiner(const std::string& name) -> T (*)(T, T) {
 
 OpDef Scatter() {
   return {.type = "scatter-elements",
-          .doc = "a, with the elements of c written where b indexes along `axis`, or combined by `reduce`.",
+          .doc =
+              "a, with the elements of c written where b indexes along `axis`, or combined by "
+              "`reduce`.",
           .args = {{.min = 3, .max = 3}},
           .infer =
               [](const xir::Op& op) {
@@ -145,16 +159,20 @@ OpDef Scatter() {
                 RequireInputType(op, 2, op.input().data_type());
                 return SameAsInput(op);
               },
-          .prepare = [](const xir::Op& op) {
-            return DispatchType(op.data_type(), [&]<class T>(T) -> Kernel {
-              return [walk = IndexedWalk(op, op.input(2).shape()), count = op.output().elements(),
-                      combine = Combiner<T>(op.attr<std::string>("reduce"))](const Call& call) {
-                T* out = call.Out<T>();
-                std::copy_n(call.In<T>(), count, out);
-                walk.ForEach(call, [&](int64_t i, int64_t place) { out[place] = combine(out[place], call.In<T>(2)[i]); });
-              };
-            });
-          }};
+          .prepare =
+              [](const xir::Op& op) {
+                return DispatchType(op.data_type(), [&]<class T>(T) -> Kernel {
+                  return
+                      [walk = IndexedWalk(op, op.input(2).shape()), count = op.output().elements(),
+                       combine = Combiner<T>(op.attr<std::string>("reduce"))](const Call& call) {
+                        T* out = call.Out<T>();
+                        std::copy_n(call.In<T>(), count, out);
+                        walk.ForEach(call, [&](int64_t i, int64_t place) {
+                          out[place] = combine(out[place], call.In<T>(2)[i]);
+                        });
+                      };
+                });
+              }};
 }
 
 }  // namespace

@@ -56,7 +56,8 @@ Blocks BlocksOf(const xir::Op& op) {
   const int channels = shape.back();
   const int groups = op.attr("num_groups", 1);
   if (groups < 1 || channels % groups != 0) {
-    throw Error("{} channels cannot form {} equal groups; num_groups must divide the channel count", channels, groups);
+    throw Error("{} channels cannot form {} equal groups; num_groups must divide the channel count",
+                channels, groups);
   }
   if (op.input(1).shape() != xir::Shape{channels} || op.input(2).shape() != xir::Shape{channels})
     throw Error("it needs a gain and an offset for each of {} channels", channels);
@@ -88,13 +89,15 @@ void NormalizeBlock(const Blocks& blocks, const Call& call, int64_t block) {
   for (const float* pixel = in; pixel != in + size; pixel += channels) {
     for (int c = 0; c < channels; ++c) spreads[c] += (pixel[c] - means[c]) * (pixel[c] - means[c]);
   }
-  average_groups(spreads, [&](double variance) { return 1 / std::sqrt(variance + blocks.epsilon); });
+  average_groups(spreads,
+                 [&](double variance) { return 1 / std::sqrt(variance + blocks.epsilon); });
   const float* gains = call.In<float>(1);
   const float* offsets = call.In<float>(2);
   float* out = call.Out<float>() + block * size;
   for (int64_t at = 0; at < size; at += channels) {
     for (int c = 0; c < channels; ++c)
-      out[at + c] = static_cast<float>((in[at + c] - means[c]) * spreads[c]) * gains[c] + offsets[c];
+      out[at + c] =
+          static_cast<float>((in[at + c] - means[c]) * spreads[c]) * gains[c] + offsets[c];
   }
 }
 
@@ -121,7 +124,9 @@ OpDef Norm(const char* type, const char* doc) {
 std::vector<OpDef> Normalizations() {
   return {Softmax("softmax", "exp(x), scaled to sum to 1 along `axis`.", false),
           Softmax("log-softmax", "The logarithm of `softmax`.", true),
-          Norm("group_norm", "Normalises each sample of a channels-last tensor in `num_groups` groups, then applies a gain and an offset."),
+          Norm("group_norm",
+               "Normalises each sample of a channels-last tensor in `num_groups` groups, then "
+               "applies a gain and an offset."),
           Norm("layer_norm", "Normalises along the last axis, then applies a gain and an offset.")};
 }
 

@@ -23,23 +23,33 @@ using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
 
 struct Plus {
   template <class T>
-  T operator()(T a, T b) const { return static_cast<T>(Wrapping<T>(a) + Wrapping<T>(b)); }
+  T operator()(T a, T b) const {
+    return static_cast<T>(Wrapping<T>(a) + Wrapping<T>(b));
+  }
 };
 struct Minus {
   template <class T>
-  T operator()(T a, T b) const { return static_cast<T>(Wrapping<T>(a) - Wrapping<T>(b)); }
+  T operator()(T a, T b) const {
+    return static_cast<T>(Wrapping<T>(a) - Wrapping<T>(b));
+  }
 };
 struct Times {
   template <class T>
-  T operator()(T a, T b) const { return static_cast<T>(Wrapping<T>(a) * Wrapping<T>(b)); }
+  T operator()(T a, T b) const {
+    return static_cast<T>(Wrapping<T>(a) * Wrapping<T>(b));
+  }
 };
 struct Larger {
   template <class T>
-  T operator()(T a, T b) const { return b > a || std::isnan(b) ? b : a; }
+  T operator()(T a, T b) const {
+    return b > a || std::isnan(b) ? b : a;
+  }
 };
 struct Smaller {
   template <class T>
-  T operator()(T a, T b) const { return b < a || std::isnan(b) ? b : a; }
+  T operator()(T a, T b) const {
+    return b < a || std::isnan(b) ? b : a;
+  }
 };
 
 }  // namespace dpuforge::ops

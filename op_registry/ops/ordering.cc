@@ -18,7 +18,8 @@ bool Below(T a, T b) {
 xir::Shape WithExtent(const xir::Op& op, int extent) {
   RequireNumbers(op);
   xir::Shape shape = op.input().shape();
-  if (extent > shape[AxisOf(op)]) throw Error("it cannot take {} of {} elements", extent, shape[AxisOf(op)]);
+  if (extent > shape[AxisOf(op)])
+    throw Error("it cannot take {} of {} elements", extent, shape[AxisOf(op)]);
   shape[AxisOf(op)] = extent;
   return shape;
 }
@@ -37,7 +38,8 @@ Kernel Sorting(const xir::Op& op) {
         const T second = in[(descending ? i : j) * from.inner];
         return Below(first, second) || (!Below(second, first) && i < j);
       });
-      for (int64_t i = 0; i < to.extent; ++i) call.Out<int64_t>()[to.First(line) + i * to.inner] = order[i];
+      for (int64_t i = 0; i < to.extent; ++i)
+        call.Out<int64_t>()[to.First(line) + i * to.inner] = order[i];
     }
   };
 }
@@ -65,17 +67,19 @@ OpDef Extreme(const char* type, const char* doc, bool largest) {
           .layout = Layout::kAxes,
           .infer =
               [](const xir::Op& op) {
-                const bool as_float = op.attrs().Has("data_type")
-                    ? op.attr<std::string>("data_type") == xir::kFloat32.name()
-                    : op.rank() > 0 && op.data_type() == xir::kFloat32;
+                const bool as_float =
+                    op.attrs().Has("data_type")
+                        ? op.attr<std::string>("data_type") == xir::kFloat32.name()
+                        : op.rank() > 0 && op.data_type() == xir::kFloat32;
                 return TensorType{WithExtent(op, 1), as_float ? xir::kFloat32 : xir::kInt64};
               },
-          .prepare = [largest](const xir::Op& op) {
-            return DispatchNumber(op, [&]<class T>(T) {
-              return op.data_type() == xir::kFloat32 ? FindingExtreme<T, float>(op, largest)
-                                                     : FindingExtreme<T, int64_t>(op, largest);
-            });
-          }};
+          .prepare =
+              [largest](const xir::Op& op) {
+                return DispatchNumber(op, [&]<class T>(T) {
+                  return op.data_type() == xir::kFloat32 ? FindingExtreme<T, float>(op, largest)
+                                                         : FindingExtreme<T, int64_t>(op, largest);
+                });
+              }};
 }
 
 }  // namespace
@@ -84,12 +88,17 @@ std::vector<OpDef> Ordering() {
   return {Extreme("argmax", "The index of the first maximum along `axis`.", true),
           Extreme("argmin", "The index of the first minimum along `axis`; a NaN wins.", false),
           {.type = "sort-indices",
-           .doc = "The indices of the first `count` elements along `axis` in sorted order, which may be `descending`.",
+           .doc = "The indices of the first `count` elements along `axis` in sorted order, which "
+                  "may be `descending`.",
            .layout = Layout::kAxes,
-           .infer = [](const xir::Op& op) { return TensorType{WithExtent(op, op.attr<int>("count")), xir::kInt64}; },
-           .prepare = [](const xir::Op& op) {
-             return DispatchNumber(op, [&]<class T>(T) { return Sorting<T>(op); });
-           }}};
+           .infer =
+               [](const xir::Op& op) {
+                 return TensorType{WithExtent(op, op.attr<int>("count")), xir::kInt64};
+               },
+           .prepare =
+               [](const xir::Op& op) {
+                 return DispatchNumber(op, [&]<class T>(T) { return Sorting<T>(op); });
+               }}};
 }
 
 }  // namespace dpuforge::ops

@@ -25,14 +25,18 @@ class Recurrence {
     steps_ = gates[0];
     batch_ = gates[1];
     gates_ = gates[2];
-    const int count = cell_ == Cell::kLstm ? 4 : cell_ == Cell::kGru || cell_ == Cell::kGruResetFirst ? 3 : 1;
+    const int count = cell_ == Cell::kLstm                                   ? 4
+                      : cell_ == Cell::kGru || cell_ == Cell::kGruResetFirst ? 3
+                                                                             : 1;
     hidden_ = gates_ / count;
     projects_ = op.inputs().size() == 5;
     width_ = projects_ ? op.input(4).shape()[0] : hidden_;
     state_ = width_ + (cell_ == Cell::kLstm ? hidden_ : 0);
     if (gates_ % count != 0 || op.input(1).shape() != xir::Shape{gates_, width_} ||
-        op.input(2).shape() != xir::Shape{gates_} || op.input(3).shape() != xir::Shape{batch_, state_} ||
-        (projects_ && (cell_ != Cell::kLstm || op.input(4).shape() != xir::Shape{width_, hidden_}))) {
+        op.input(2).shape() != xir::Shape{gates_} ||
+        op.input(3).shape() != xir::Shape{batch_, state_} ||
+        (projects_ &&
+         (cell_ != Cell::kLstm || op.input(4).shape() != xir::Shape{width_, hidden_}))) {
       throw Error("its weights or state do not fit gates of shape {}", ListText(gates));
     }
   }
@@ -44,7 +48,8 @@ class Recurrence {
     scratch.resize(int64_t{gates_} + hidden_);
     for (int64_t row = 0; row < int64_t{steps_} * batch_; ++row) {
       float* next = call.Out<float>() + row * state_;
-      const float* last = row < batch_ ? call.In<float>(3) + row * state_ : next - int64_t{batch_} * state_;
+      const float* last =
+          row < batch_ ? call.In<float>(3) + row * state_ : next - int64_t{batch_} * state_;
       Step(call, call.In<float>() + row * gates_, last, next, scratch.data());
     }
   }
@@ -62,7 +67,8 @@ class Recurrence {
   // The state's share of the gates from `first` on.
   void Recur(const Call& call, const float* state, int first, float* shares) const {
     const int count = gates_ - first;
-    Gemm(1, count, width_, {state, width_}, {call.In<float>(1) + int64_t{first} * width_, width_, true}, shares + first, count);
+    Gemm(1, count, width_, {state, width_},
+         {call.In<float>(1) + int64_t{first} * width_, width_, true}, shares + first, count);
     for (int i = first; i < gates_; ++i) shares[i] += call.In<float>(2)[i];
   }
 
@@ -73,7 +79,8 @@ class Recurrence {
     Recur(call, last, 0, shares);
     if (cell_ == Cell::kLstm) {
       for (int i = 0; i < h; ++i) {
-        next[width_ + i] = Sigmoid(gate(1, i)) * last[width_ + i] + Sigmoid(gate(0, i)) * std::tanh(gate(2, i));
+        next[width_ + i] =
+            Sigmoid(gate(1, i)) * last[width_ + i] + Sigmoid(gate(0, i)) * std::tanh(gate(2, i));
         (projects_ ? spare : next)[i] = Sigmoid(gate(3, i)) * std::tanh(next[width_ + i]);
       }
       if (projects_) Gemm(1, width_, h, {spare, h}, {call.In<float>(4), h, true}, next, width_);
@@ -84,9 +91,11 @@ class Recurrence {
         shares[2 * h + i] *= reset;
       }
       if (cell_ == Cell::kGruResetFirst) Recur(call, spare, 2 * h, shares);
-      for (int i = 0; i < h; ++i) next[i] = std::lerp(std::tanh(gate(2, i)), last[i], Sigmoid(gate(1, i)));
+      for (int i = 0; i < h; ++i)
+        next[i] = std::lerp(std::tanh(gate(2, i)), last[i], Sigmoid(gate(1, i)));
     } else {
-      for (int i = 0; i < h; ++i) next[i] = cell_ == Cell::kTanh ? std::tanh(gate(0, i)) : std::max(gate(0, i), 0.0F);
+      for (int i = 0; i < h; ++i)
+        next[i] = cell_ == Cell::kTanh ? std::tanh(gate(0, i)) : std::max(gate(0, i), 0.0F);
     }
   }
 
@@ -103,11 +112,12 @@ class Recurrence {
 }  // namespace
 
 std::vector<OpDef> Recurrent() {
-  return {{.type = "recurrence",
-           .doc = "The state of an LSTM, GRU or plain recurrent `cell` after each step.",
-           .args = {{.min = 4, .max = 5}},
-           .infer = [](const xir::Op& op) { return TensorType{Recurrence(op).shape(), xir::kFloat32}; },
-           .prepare = [](const xir::Op& op) -> Kernel { return Recurrence(op); }}};
+  return {
+      {.type = "recurrence",
+       .doc = "The state of an LSTM, GRU or plain recurrent `cell` after each step.",
+       .args = {{.min = 4, .max = 5}},
+       .infer = [](const xir::Op& op) { return TensorType{Recurrence(op).shape(), xir::kFloat32}; },
+       .prepare = [](const xir::Op& op) -> Kernel { return Recurrence(op); }}};
 }
 
 }  // namespace dpuforge::ops

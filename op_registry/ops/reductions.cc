@@ -41,7 +41,8 @@ Kernel Reducing(const xir::Op& op, Total<T> start) {
   const xir::Shape& input = op.input().shape();
   const Walk walk(input, {BroadcastStrides(MarkReduced(op, 1), input)});
   const int64_t count = op.output().elements();
-  const int64_t divisor = op.type() == "reduction_mean" ? op.input().output().elements() / count : 1;
+  const int64_t divisor =
+      op.type() == "reduction_mean" ? op.input().output().elements() / count : 1;
   return [=](const Call& call) {
     thread_local std::vector<Total<T>> totals;
     totals.assign(count, start);
@@ -66,7 +67,8 @@ OpDef Reduction(const char* type, const char* what, double start, bool in_xir = 
           .in_xir = in_xir,
           .infer = InferReduction,
           .prepare = [start](const xir::Op& op) {
-            return DispatchNumber(op, [&]<class T>(T) { return Reducing<T, Combine>(op, Start<T>(start)); });
+            return DispatchNumber(
+                op, [&]<class T>(T) { return Reducing<T, Combine>(op, Start<T>(start)); });
           }};
 }
 
@@ -81,19 +83,21 @@ OpDef Scan(const char* type, const char* what, double start) {
                 AxisOf(op);
                 return SameAsInput(op);
               },
-          .prepare = [start](const xir::Op& op) {
-            return DispatchNumber(op, [&]<class T>(T) -> Kernel {
-              return [start, split = AxisSplit(op.shape(), AxisOf(op))](const Call& call) {
-                for (int64_t line = 0; line < split.lines(); ++line) {
-                  Total<T> total = Start<T>(start);
-                  for (int64_t i = 0, at = split.First(line); i < split.extent; ++i, at += split.inner) {
-                    total = Combine()(total, Total<T>{call.In<T>()[at]});
-                    call.Out<T>()[at] = static_cast<T>(total);
-                  }
-                }
-              };
-            });
-          }};
+          .prepare =
+              [start](const xir::Op& op) {
+                return DispatchNumber(op, [&]<class T>(T) -> Kernel {
+                  return [start, split = AxisSplit(op.shape(), AxisOf(op))](const Call& call) {
+                    for (int64_t line = 0; line < split.lines(); ++line) {
+                      Total<T> total = Start<T>(start);
+                      for (int64_t i = 0, at = split.First(line); i < split.extent;
+                           ++i, at += split.inner) {
+                        total = Combine()(total, Total<T>{call.In<T>()[at]});
+                        call.Out<T>()[at] = static_cast<T>(total);
+                      }
+                    }
+                  };
+                });
+              }};
 }
 
 }  // namespace

@@ -28,8 +28,9 @@ TensorType InferResample(const xir::Op& op) {
 }
 
 Kernel Resample(const xir::Op& op) {
-  return [split = AxisSplit(op.input().shape(), AxisOf(op)), sources = op.attr<xir::Ints>("sources"),
-          counts = op.attr<xir::Ints>("counts"), weights = op.attr("weights", std::vector<float>()),
+  return [split = AxisSplit(op.input().shape(), AxisOf(op)),
+          sources = op.attr<xir::Ints>("sources"), counts = op.attr<xir::Ints>("counts"),
+          weights = op.attr("weights", std::vector<float>()),
           largest = !op.attrs().Has("weights")](const Call& call) {
     float* out = call.Out<float>();
     for (int64_t block = 0; block < split.outer; ++block) {
@@ -41,7 +42,8 @@ Kernel Resample(const xir::Op& op) {
           if (largest) {
             std::transform(out, out + split.inner, in, out, Larger());
           } else {
-            std::transform(out, out + split.inner, in, out, [w = weights[tap]](float sum, float x) { return sum + w * x; });
+            std::transform(out, out + split.inner, in, out,
+                           [w = weights[tap]](float sum, float x) { return sum + w * x; });
           }
         }
         out += split.inner;
@@ -57,12 +59,17 @@ enum class Border : uint8_t { kZeros, kEdge, kReflection };
 class GridSampler {
  public:
   explicit GridSampler(const xir::Op& op)
-      : input_(op.input().shape()), strides_(DenseStrides(input_)),
-        axes_(op.input().rank() - 2), mode_(Choice<Mode>(op, "mode")),
-        border_(Choice<Border>(op, "border")), corners_(op.attr<bool>("align_corners")) {
+      : input_(op.input().shape()),
+        strides_(DenseStrides(input_)),
+        axes_(op.input().rank() - 2),
+        mode_(Choice<Mode>(op, "mode")),
+        border_(Choice<Border>(op, "border")),
+        corners_(op.attr<bool>("align_corners")) {
     const xir::Shape& grid = op.input(1).shape();
-    if (axes_ < 1 || axes_ > kMaxAxes || grid.size() != input_.size() || grid[0] != input_[0] || grid.back() != axes_)
-      throw Error("a grid of shape {} does not fit an input of shape {}", ListText(grid), ListText(input_));
+    if (axes_ < 1 || axes_ > kMaxAxes || grid.size() != input_.size() || grid[0] != input_[0] ||
+        grid.back() != axes_)
+      throw Error("a grid of shape {} does not fit an input of shape {}", ListText(grid),
+                  ListText(input_));
     points_ = op.input(1).output().elements() / axes_ / grid[0];
   }
 
@@ -75,7 +82,8 @@ class GridSampler {
         taps[axis] = TapsAt(call.In<float>(1)[(point + 1) * axes_ - 1 - axis], input_[axis + 1]);
       float* out = call.Out<float>() + point * channels;
       std::fill_n(out, channels, 0.0F);
-      Accumulate(std::span(taps).first(axes_), call.In<float>() + point / points_ * strides_[0], 1, out);
+      Accumulate(std::span(taps).first(axes_), call.In<float>() + point / points_ * strides_[0], 1,
+                 out);
     }
   }
 
@@ -110,7 +118,9 @@ class GridSampler {
     if (mode_ != Mode::kCubic) x = Confine(x, extent);
     Taps taps;
     const auto add = [&](float index, double weight) {
-      if (index >= 0 && index < size) taps.entries[taps.count++] = {std::min(static_cast<int>(index), extent - 1), static_cast<float>(weight)};
+      if (index >= 0 && index < size)
+        taps.entries[taps.count++] = {std::min(static_cast<int>(index), extent - 1),
+                                      static_cast<float>(weight)};
     };
     const float low = std::floor(x);
     if (mode_ == Mode::kNearest) {
@@ -126,7 +136,7 @@ class GridSampler {
   }
 
   void Accumulate(std::span<const Taps> taps, const float* in, float weight, float* out) const {
-if (taps.empty()) {
+    if (taps.empty()) {
       for (int c = 0, channels = input_.back(); c < channels; ++c) out[c] += weight * in[c];
       return;
     }
@@ -148,12 +158,14 @@ if (taps.empty()) {
 
 std::vector<OpDef> Sampling() {
   return {{.type = "resample",
-           .doc = "Output j along `axis` is the weighted sum of its `counts`[j] `sources`, or without `weights` their maximum.",
+           .doc = "Output j along `axis` is the weighted sum of its `counts`[j] `sources`, or "
+                  "without `weights` their maximum.",
            .layout = Layout::kAxes,
            .infer = InferResample,
            .prepare = Resample},
           {.type = "grid-sample",
-           .doc = "Reads the channels-last tensor a at the points of the grid b, as PyTorch's `grid_sample` does.",
+           .doc = "Reads the channels-last tensor a at the points of the grid b, as PyTorch's "
+                  "`grid_sample` does.",
            .args = {{.min = 2, .max = 2}},
            .layout = Layout::kFixed,
            .infer =

@@ -58,7 +58,9 @@ std::vector<OpDef> Activations() {
       Inlined("hard-swish", "x * hard-sigmoid(x).", kInXir,
               [](float x) { return x * HardSigmoid(x); }),
       Called("sigmoid", "1 / (1 + exp(-x)).", Sigmoid, kInXir),
-      Called("swish", "x * sigmoid(x), also called SiLU.", [](float x) { return x * Sigmoid(x); }, kInXir),
+      Called(
+          "swish", "x * sigmoid(x), also called SiLU.", [](float x) { return x * Sigmoid(x); },
+          kInXir),
       Called("tanh", "The hyperbolic tangent.", tanhf, kInXir),
       Called("gelu", "x times the normal distribution function of x.", Gelu, kInXir),
       Called("gelu-tanh", "The approximation of `gelu` through tanh.", GeluByTanh),
@@ -66,7 +68,9 @@ std::vector<OpDef> Activations() {
       Called("mish", "x * tanh(softplus(x)).", [](float x) { return x * std::tanh(Softplus(x)); }),
       Configured("elu", "x, or `alpha` * (exp(x) - 1) below 0.", kInXir,
                  [](const xir::Op& op) {
-                   return [gain = op.attr("alpha", 1.0F)](float x) { return x > 0 ? x : gain * std::expm1(x); };
+                   return [gain = op.attr("alpha", 1.0F)](float x) {
+                     return x > 0 ? x : gain * std::expm1(x);
+                   };
                  }),
       Configured("leaky-relu", "x, or `alpha` * x below 0.", kInXir,
                  [](const xir::Op& op) {
@@ -86,7 +90,8 @@ std::vector<OpDef> Activations() {
 std::vector<OpDef> Unary() {
   std::vector<OpDef> defs = {
       Called("abs", "The magnitude.", fabsf),
-      Called("neg", "-x.", [](float x) { return -x; }, kInXir),
+      Called(
+          "neg", "-x.", [](float x) { return -x; }, kInXir),
       Called("floor", "Rounds down.", floorf),
       Called("ceil", "Rounds up.", ceilf),
       Called("trunc", "Rounds towards 0.", truncf),

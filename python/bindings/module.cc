@@ -50,7 +50,9 @@ void BindGraph(nb::module_& module) {
         return types;
       });
   module.def("load_model", [](const nb::bytes& path) { return LoadModel(Path(path)); });
-  module.def("import_file", [](const nb::bytes& path, const std::vector<xir::Shape>& shapes) { return frontend::ImportFile(Path(path), {shapes}); });
+  module.def("import_file", [](const nb::bytes& path, const std::vector<xir::Shape>& shapes) {
+    return frontend::ImportFile(Path(path), {shapes});
+  });
   module.def("import_pt2", [](const nb::bytes& archive, const std::string& name) {
     return frontend::ImportPt2({archive.c_str(), archive.size()}, name);
   });

@@ -47,7 +47,8 @@ class Board : public std::enable_shared_from_this<Board> {
   // Runs `code` on the first of `cores` to be free, with that core's entry of `regions`.
   //
   // Throws Error if the job fails. A core that hangs cannot be stopped and may write at any later
-  // time. Its buffers are then never freed, and this board takes no more jobs; `Open` starts afresh.
+  // time. Its buffers are then never freed, and this board takes no more jobs; `Open` starts
+  // afresh.
   JobReport Run(const CheckedCode& code, std::span<const RegionBuffers> regions, Slots::Mask cores,
                 std::chrono::milliseconds timeout);
 

@@ -24,8 +24,9 @@ std::vector<std::string> Differences(const dpu::Target& model, const dpu::Target
   const auto has = [](bool Target::* feature) {
     return [feature](const Target& t) { return std::string_view(t.*feature ? "yes" : "no"); };
   };
-  compare("size",
-          [](const Target& t) { return fmt::format("B{}", 2 * t.group_banks * t.lanes * t.lanes); });
+  compare("size", [](const Target& t) {
+    return fmt::format("B{}", 2 * t.group_banks * t.lanes * t.lanes);
+  });
   compare("ALU parallelism", [](const Target& t) { return t.alu_rows; });
   compare("feature bank groups", [](const Target& t) { return t.feature_groups; });
   compare("channel augmentation", has(&Target::channel_augmentation));
@@ -57,8 +58,9 @@ Slots::Mask CoresFor(const dpu::Target& wanted, const DeviceInfo& device,
   }
   if (cores != 0) return cores;
   const CoreInfo& first = device.cores[0];
-  const dpu::Target present = WithContext("cannot use " + first.name + "; load another design",
-                                          [&] { return dpu::DecodeFingerprint(first.fingerprint); });
+  const dpu::Target present =
+      WithContext("cannot use " + first.name + "; load another design",
+                  [&] { return dpu::DecodeFingerprint(first.fingerprint); });
   const std::string output =
       std::filesystem::path(model_path).replace_extension().string() + "_board.xmodel";
   throw Error(

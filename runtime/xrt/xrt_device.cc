@@ -208,7 +208,8 @@ xrt::device OpenFirstDevice() {
 
 // XRT trusts the sizes in the file.
 xrt::xclbin ReadXclbin(const std::string& path) {
-  const std::string bytes = WithContext("the xclbin (see --xclbin)", [&] { return ReadFile(path); });
+  const std::string bytes =
+      WithContext("the xclbin (see --xclbin)", [&] { return ReadFile(path); });
   axlf top = {};
   std::memcpy(&top, bytes.data(), std::min(sizeof(top), bytes.size()));
   const uint64_t length = top.m_header.m_length;
@@ -259,8 +260,8 @@ class XrtDevice final : public Device {
     for (CoreInfo& info : info_.cores) {
       Attempt("open " + info.name, "stop the program that has it for itself",
               [&] { cores_.emplace_back(device_, design, info.name); });
-      Attempt("read the registers of " + info.name,
-              "put rw_shared=true under [Runtime] in xrt.ini", [&, &core = cores_.back()] {
+      Attempt("read the registers of " + info.name, "put rw_shared=true under [Runtime] in xrt.ini",
+              [&, &core = cores_.back()] {
                 info.fingerprint = core.ReadWide(kFingerprint);
                 info.clock_mhz = static_cast<int>(core.Read(kClocks) & 0xFFF);
                 info.ip_version = static_cast<int>(core.Read(kVersion) >> 24);
