@@ -10,7 +10,7 @@ INSTALL = python -m pip install --quiet --no-build-isolation --no-deps . -Cbuild
 WITH_TESTS = -Ccmake.define.DPUFORGE_TESTS=ON -Ccmake.define.DPUFORGE_WERROR=ON
 CXX_FILES = $(shell git ls-files '*.cc' '*.h')
 
-.PHONY: demo test lint format benchmark benchmark-pipeline deb deb-arm64
+.PHONY: demo test lint format docs benchmark benchmark-pipeline deb deb-arm64
 
 demo:
 	scripts/setup demo "$(VENV)"
@@ -38,6 +38,11 @@ format:
 	scripts/setup lint "$(VENV)"
 	ruff format
 	clang-format-22 -i $(CXX_FILES)
+
+docs:
+	scripts/setup build "$(VENV)"
+	$(INSTALL)
+	dpuforge ops --markdown >docs/operators.md
 
 benchmark:
 	scripts/setup demo "$(VENV)"

@@ -23,6 +23,17 @@ xir::Graph ImportXmodel(const std::string& path) {
 
 }  // namespace
 
+std::vector<std::string> ImportNotes(const xir::Graph& graph) {
+  const Signature signature = SignatureOf(graph);
+  for (const std::vector<Port>& ports : {signature.inputs, signature.outputs}) {
+    for (const Port& port : ports) {
+      if (port.dtype == "float64")
+        return {fmt::format("'{}' is float64, but the model is computed in float32", port.name)};
+    }
+  }
+  return {};
+}
+
 xir::Graph ImportFile(const std::string& path, const ImportOptions& options) {
   const std::string extension = Extension(path);
   if (extension == ".xmodel") return ImportXmodel(path);

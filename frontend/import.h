@@ -18,6 +18,9 @@ struct ImportOptions {
 // file. Errors name it too.
 [[nodiscard]] xir::Graph ImportFile(const std::string& path, const ImportOptions& options = {});
 
+// Where an imported graph computes otherwise than its source, which the user should be told.
+[[nodiscard]] std::vector<std::string> ImportNotes(const xir::Graph& graph);
+
 // The contents of the file at `path`, beside which any external data lies.
 [[nodiscard]] xir::Graph ImportOnnx(const std::string& bytes, const std::string& path,
                                     const std::string& name, const ImportOptions& options);

@@ -38,3 +38,4 @@ dpuforge_library(op_registry HOT
     window.cc
   USES xir dpu
   PRIVATE openblas ${CMAKE_DL_LIBS})
+target_include_directories(dpuforge_op_registry PUBLIC ${PROJECT_SOURCE_DIR}/include)

@@ -322,15 +322,17 @@ Value Pad(const Value& x, const Ints& pads, PadMode mode, const Value& fill) {
     return Apply("pad", {x}, attrs);
   }
   Value result = x;
-  // A reflection or a replicated edge sees what the other side crops; the other modes do not.
+  // A reflection or a replicated edge sees what the other side crops. A circular border does not,
+  // and a crop may reach into a constant one.
   if (std::ranges::min(pads) < 0 && (mode == PadMode::kConstant || mode == PadMode::kCircular)) {
     Ints growth = pads;
     for (int& pad : growth) pad = std::max(pad, 0);
+    if (mode == PadMode::kConstant) result = Pad(result, growth, mode, fill);
     for (int axis = 0; axis < x.rank(); ++axis) {
       result = Slice(result, axis, int64_t{growth[2 * axis]} - pads[2 * axis],
-                     std::max(x.size(axis) + std::min(pads[2 * axis + 1], 0), 0));
+                     std::max(result.size(axis) + std::min(pads[2 * axis + 1], 0), 0));
     }
-    return Pad(result, growth, mode, fill);
+    return mode == PadMode::kConstant ? result : Pad(result, growth, mode, fill);
   }
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (pads[2 * axis] != 0 || pads[2 * axis + 1] != 0)

@@ -87,7 +87,7 @@ Results QuantizeDynamically(const Node& n) {
   };
   const Value low = Clamp(end("reduction_min"), -INFINITY, 0);
   const Value range = Clamp(end("reduction_max"), 0, INFINITY) - low;
-  const Value step = Where(range, range, Scalar(n.builder, 1)) / 255;
+  const Value step = Where(range, range / 255, Scalar(n.builder, 1));
   const Value zero = Saturate(Function("round", -low / step), xir::kUint8);
   return {Saturate(Function("round", n.x() / step) + zero, xir::kUint8), step, zero};
 }

@@ -101,7 +101,7 @@ Results LpPooling(const Node& n) {
 double SourcePosition(const std::string& mode, double j, int inputs, int outputs, double scale) {
   const double length = scale * inputs;
   if (mode == "asymmetric") return j / scale;
-  if (mode == "align_corners") return length > 1 ? j * (inputs - 1) / (length - 1) : 0;
+  if (mode == "align_corners") return outputs > 1 ? j * (inputs - 1) / (outputs - 1) : 0;
   if (mode == "tf_half_pixel_for_nn") return (j + 0.5) / scale;
   const double centred = (j + 0.5) / scale - 0.5;
   if (mode == "half_pixel") return centred;

@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "op_registry/custom/plugin.h"
+
 
 namespace dpuforge {
 namespace {
@@ -115,9 +115,11 @@ class PluginCall {
   bool created_ = false;
 };
 
-CustomOp Adapt(const dpuforge_op& op) {
+}  // namespace
+
+CustomOp AdaptPluginOp(const dpuforge_op& op) {
   if (op.type == nullptr || op.run == nullptr)
-    throw Error("one of its operators has no type or no `run` function");
+    throw Error("an operator has no type or no `run` function");
   CustomOp adapted = {op.type, [&op](const CustomCall& call) -> CustomKernel {
                         const auto prepared = std::make_shared<PluginCall>(op, call);
                         prepared->Create();
@@ -129,8 +131,6 @@ CustomOp Adapt(const dpuforge_op& op) {
     adapted.infer = [&op](const CustomCall& call) { return PluginCall(op, call).Infer(); };
   return adapted;
 }
-
-}  // namespace
 
 std::vector<CustomOp> OpenPlugin(const std::string& path) {
   // A bare file name would make dlopen search the system's folders.
@@ -153,7 +153,7 @@ std::vector<CustomOp> OpenPlugin(const std::string& path) {
   }
   if (plugin->op_count < 1 || plugin->ops == nullptr) throw Error("it lists no operators");
   std::vector<CustomOp> ops;
-  std::transform(plugin->ops, plugin->ops + plugin->op_count, std::back_inserter(ops), Adapt);
+  std::transform(plugin->ops, plugin->ops + plugin->op_count, std::back_inserter(ops), AdaptPluginOp);
   return ops;
 }
 

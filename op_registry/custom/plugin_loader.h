@@ -1,5 +1,7 @@
-// Our side of the C interface in plugin.h.
+// Our side of the C interface in <dpuforge/plugin.h>.
 #pragma once
+
+#include <dpuforge/plugin.h>
 
 #include <string>
 #include <vector>
@@ -7,6 +9,9 @@
 #include "op_registry/custom/custom_ops.h"
 
 namespace dpuforge {
+
+// `op` must outlive the result.
+[[nodiscard]] CustomOp AdaptPluginOp(const dpuforge_op& op);
 
 // The library stays loaded, since kernels may outlive any owner.
 [[nodiscard]] std::vector<CustomOp> OpenPlugin(const std::string& path);

@@ -44,7 +44,7 @@ void BindGraph(nb::module_& module) {
   nb::class_<xir::Graph>(module, "Graph")
       .def("save", [](const xir::Graph& graph,
                       const nb::bytes& path) { xir::SaveXmodel(graph, Path(path)); })
-      .def_prop_ro("op_types", [](const xir::Graph& graph) {
+      .def_prop_ro("notes", frontend::ImportNotes).def_prop_ro("op_types", [](const xir::Graph& graph) {
         std::vector<std::string> types;
         for (const xir::Op& op : graph) types.push_back(op.type());
         return types;

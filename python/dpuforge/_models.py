@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -23,6 +24,13 @@ def as_arguments(inputs: Any) -> tuple[Any, ...]:
 
 
 def load_float_graph(model: Model, inputs: Any, kwargs: Mapping[str, Any] | None) -> _core.Graph:
+    graph = _import(model, inputs, kwargs)
+    for note in graph.notes:
+        warnings.warn(note, stacklevel=3)
+    return graph
+
+
+def _import(model: Model, inputs: Any, kwargs: Mapping[str, Any] | None) -> _core.Graph:
     if isinstance(model, str | os.PathLike):
         shapes = [list(getattr(x, "shape", ())) for x in as_arguments(inputs)]
         return _core.import_file(os.fsencode(model), shapes)

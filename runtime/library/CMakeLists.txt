@@ -1,5 +1,5 @@
 # libdpuforge.so, which `find_package(dpuforge)` offers as dpuforge::runtime.
-add_library(dpuforge_library SHARED runner.cc)
+add_library(dpuforge_library SHARED custom_ops.cc runner.cc)
 target_link_libraries(dpuforge_library PRIVATE dpuforge_runtime)
 target_include_directories(dpuforge_library PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)

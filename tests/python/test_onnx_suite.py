@@ -55,7 +55,7 @@ def run_case(case, folder):
         if onnx.TensorProto.BFLOAT16 in types
         else 4e-3
         if onnx.TensorProto.FLOAT16 in types
-        else 1e-4
+        else case.rtol
     )
 
     def for_numpy(value):

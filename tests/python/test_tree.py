@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, run
 
 USES = {
     "base": [],
@@ -39,3 +39,8 @@ def test_nothing_aborts():
     for folder in [*USES, "cli", "python/bindings"]:
         for path in (ROOT / folder).rglob("*.cc"):
             assert not re.search(r"\b(CHECK\w*|assert|abort|exit)\(|FATAL", path.read_text()), path
+
+
+def test_the_operator_page_is_what_the_program_prints():
+    page = (ROOT / "docs/operators.md").read_text()
+    assert page == run("dpuforge", "ops", "--markdown").stdout, "run `make docs`"
