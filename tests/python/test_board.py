@@ -138,7 +138,7 @@ def test_the_command_that_a_fingerprint_mismatch_gives_mends_it(here):
     assert "size (model B4096, DPU B3136), argmax (model yes, DPU no)" in printed
     command = shlex.split(printed.splitlines()[-1])
     assert command[2] == "it's.xmodel"
-    run(*command[:2], "net_int.xmodel", *command[3:])
+    run(*command)
     run("dpuforge-run", "it's_board.xmodel", "x.npy", "--output_dir=out", env=environment)
     assert files_in("out") == files_in("host")
 

@@ -2,17 +2,20 @@
 
 import functools
 import json
+import os
 
 import numpy as np
 import pytest
 import torch
 import torchvision
-from board import MOCK, files_in, needs_mock, with_dpu, without_dpu
-from helpers import run, settled
+from board import BUILD, MOCK, files_in, needs_mock, with_dpu, without_dpu
+from cases import CASES, inputs_like
+from helpers import assert_matches, run, settled
 
 import dpuforge
 
 SAMPLES = 4
+ARM_TOLERANCE = 1e-6  # Of an output's largest value. The C libraries round exp and the like apart.
 
 
 def build(name):
@@ -21,7 +24,8 @@ def build(name):
     if name == "resnet18":
         pictures = torch.randn(SAMPLES, 3, 224, 224)
         return settled(torchvision.models.resnet18(), pictures), pictures, []
-    raise KeyError(name)
+    model, example = CASES[name]()
+    return model, torch.cat([inputs_like(example, draw)[0] for draw in range(SAMPLES)]), []
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +47,7 @@ def network(tmp_path_factory):
     return prepare
 
 
-NETWORKS = ["resnet18"]
+NETWORKS = ["resnet18", "rotated_fcos"]
 
 
 @needs_mock
@@ -86,3 +90,23 @@ def test_amds_runtime_runs_our_xmodels_and_gives_our_bytes(network, name, tmp_pa
     assert run(MOCK / "vart_oracle", model, tmp_path, env=environment).stdout.splitlines() == names
     assert {path.name: path.read_bytes() for path in tmp_path.glob("*.out.*")} == expected
     assert len(set(b"".join(expected.values()))) > 20
+
+
+def test_the_arm64_package_gives_x86s_results_on_a_cortex_a53(network, tmp_path):
+    packages = list((BUILD / "arm64-test").glob("*_arm64.deb"))
+    if not packages or "DPUFORGE_SYSROOT" not in os.environ:
+        pytest.skip("the arm64 package is not built; run `make test`")
+    run("dpkg-deb", "--extract", max(packages, key=os.path.getmtime), tmp_path)
+    folder, (model, inputs) = network("rotated_fcos")
+    np.save(tmp_path / "x.npy", np.load(inputs)[:1])
+    run(
+        *("qemu-aarch64", "-cpu", "cortex-a53", "-L", os.environ["DPUFORGE_SYSROOT"]),
+        *("usr/bin/dpuforge-run", model, "x.npy", "--output_dir=outputs", "--dump_dir=int8"),
+        cwd=tmp_path,
+        env=without_dpu(),
+    )
+    for kind, tolerance in (("int8", 0), ("outputs", ARM_TOLERANCE)):
+        expected = {path.name: np.load(path)[:1] for path in (folder / kind).iterdir()}
+        assert expected
+        actual = {name: np.load(tmp_path / kind / name) for name in expected}
+        assert_matches(actual, expected, tolerance)
