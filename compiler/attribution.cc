@@ -109,21 +109,24 @@ class Tracer {
                : kUnknown;
   }
 
-  // The nearest reader of `source` that does such work.
-  [[nodiscard]] int FindReader(const xir::Op& source, const dpu::Operation& operation) const {
+  // The readers of `source` that do such work, nearest first.
+  [[nodiscard]] std::vector<int> FindReaders(const xir::Op& source,
+                                             const dpu::Operation& operation) const {
+    std::vector<int> readers;
     std::vector<const xir::Op*> reached = {&source};
     for (size_t next = 0; next < reached.size(); ++next) {
       for (const xir::Op* user : reached[next]->users()) {
         if (!indices_.contains(user)) continue;
-        if (Computes(*user, operation)) return indices_.at(user);
+        if (Computes(*user, operation)) readers.push_back(indices_.at(user));
         if (PassesOn(*user) && std::ranges::count(reached, user) == 0) reached.push_back(user);
       }
     }
-    return kUnknown;
+    return readers;
   }
 
   int Identify(const dpu::Operation& operation, const dpu::Footprint& footprint) {
     int fallback = kUnknown;
+    std::vector<int> candidates;  // They read every operand so far.
     for (const dpu::BankSpan& span : std::views::reverse(footprint.reads)) {
       const int source = First(span).op;
       if (source == kUnknown || span.start.bank == subgraph_.target.bias_bank()) continue;
@@ -134,10 +137,13 @@ class Tracer {
       }
       if (IsConstant(op) && !op.users().empty() && indices_.contains(op.users()[0]))
         return indices_.at(op.users()[0]);
-      if (const int reader = FindReader(op, operation); reader != kUnknown) return reader;
+      const std::vector<int> readers = FindReaders(op, operation);
+      std::vector<int> common = candidates;
+      std::erase_if(common, [&](int other) { return std::ranges::count(readers, other) == 0; });
+      if (candidates.empty() || !common.empty()) candidates = candidates.empty() ? readers : common;
       fallback = source;
     }
-    return fallback;
+    return candidates.empty() ? fallback : candidates[0];
   }
 
   const DpuSubgraph& subgraph_;

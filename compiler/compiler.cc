@@ -10,7 +10,7 @@
 #include "op_registry/builder.h"
 #include "op_registry/compiled_model.h"
 #include "op_registry/fixed_point.h"
-#include "op_registry/integer_forms.h"
+#include "op_registry/integer_lowering.h"
 #include "op_registry/registry.h"
 #include "op_registry/signature.h"
 

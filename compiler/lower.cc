@@ -151,6 +151,10 @@ void LowerOp(Lowering& lowering) {
   if (type == "concat-fix") LowerConcat(lowering);
   if (type == "upsample-fix" || type == "downsample-fix") LowerResize(lowering);
   if (type == "argmax-fix" || type == "reduction_max-fix") LowerSelection(lowering);
+  if (type == "gather-channels-fix") {
+    lowering.Select(lowering.input(), lowering.output(), op.attr<xir::Ints>("channels"),
+                    RescaleShift(op.input(), op));
+  }
   if (type == "hard-sigmoid-fix") {
     lowering.HardSigmoid(lowering.input(), lowering.output(), PositionOf(op.input()),
                          dpu::kSixthShift + RescaleShift(op.input(), op));

@@ -68,7 +68,8 @@ class SegmentSearch {
     for (int chunks = 2, last = words; last > 1; chunks += std::max(1, chunks / 4)) {
       if (CeilDiv(words, chunks) == last) continue;
       last = CeilDiv(words, chunks);
-      TryStrips(*segment, order, fusion, {.chunk_channels = last * target_.lanes});
+      if (!segment->has_prefix)
+        TryStrips(*segment, order, fusion, {.chunk_channels = last * target_.lanes});
       if (convolves)
         TryStrips(*segment, order, fusion,
                   {.chunk_channels = last * target_.lanes, .keep_input = true});

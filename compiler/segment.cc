@@ -33,6 +33,7 @@ class SegmentBuilder {
 
   std::optional<Segment> Build() {
     for (int index = layers_.begin; index < layers_.end; ++index) NoteReads(index);
+    if (fusion_.chunked) FindPrefix();
     if (fusion_.chunked && !CanChunk()) return std::nullopt;
     if (!fusion_.chunked) ChoosePixelBytes();
     for (int index = layers_.begin; index < layers_.end; ++index) PlanGathers(index);
@@ -109,17 +110,31 @@ class SegmentBuilder {
     }
   }
 
-  // Every layer must need only its own channels of what the others compute.
+  [[nodiscard]] bool IsChunked(int layer) const {
+    return fusion_.chunked && layer >= first_chunked_;
+  }
+
+  void FindPrefix() {
+    first_chunked_ = layers_.begin;
+    for (int index = layers_.begin; index < layers_.end; ++index) {
+      if (LayerAt(index).unit == Unit::kConv && IsOnChip(nodes_[index].inputs[0]))
+        first_chunked_ = index;
+    }
+    segment_.has_prefix = first_chunked_ > layers_.begin;
+  }
+
+  // After the prefix, every layer must need only its own channels of what the others compute.
   [[nodiscard]] bool CanChunk() const {
-    const int channels = LayerAt(layers_.begin).channels();
+    const int channels = LayerAt(first_chunked_).channels();
+    const auto is_chunked = [&](const Piece& piece) { return IsChunked(piece.writer); };
     return !segment_.reads_back &&
            std::ranges::all_of(
-               nodes_.subspan(layers_.begin, layers_.size()), [&](const Node& node) {
+               nodes_.subspan(first_chunked_, layers_.end - first_chunked_), [&](const Node& node) {
                  return node.layer.output.channels == channels &&
                         node.layer.save_mode == dpu::Save::Mode::kCopy &&
                         std::ranges::all_of(node.inputs, [&](const Read& read) {
-                          return !IsOnChip(read) ||
-                                 (node.layer.unit != Unit::kConv && read.pieces.size() == 1);
+                          return !IsOnChip(read) || node.layer.unit == Unit::kConv ||
+                                 (read.pieces.size() == 1 && is_chunked(read.pieces[0]));
                         });
                });
   }
@@ -256,7 +271,7 @@ class SegmentBuilder {
     const RealBytes real_bytes = Augment(stage, view);
     const int packing = PackingToRead(*stage.layer, stage.rows, target_);
     return Load(stage.op, view, packing, OriginToRead(stage, view.height, packing, target_),
-                fusion_.chunked && stage.layer->unit != Unit::kConv, real_bytes);
+                reads_chunks_, real_bytes);
   }
 
   Operand Written(const Piece& piece) {
@@ -311,10 +326,10 @@ class SegmentBuilder {
     if ((packing == 0 || packing == store.packing) &&
         (stage.layer->unit != Unit::kConv || spans_pixel))
       return written;
-    if (const Holding* held = Find(view, packing, fusion_.chunked)) return held->operand;
-    Operand copy = AddStore(view, packing, fusion_.chunked);
+    if (const Holding* held = Find(view, packing, reads_chunks_)) return held->operand;
+    Operand copy = AddStore(view, packing, reads_chunks_);
     copy.writers = {AddCopy(stage.op, written, copy)};
-    holdings_.push_back({view, packing, fusion_.chunked, {}, copy});
+    holdings_.push_back({view, packing, reads_chunks_, {}, copy});
     return copy;
   }
 
@@ -354,6 +369,7 @@ class SegmentBuilder {
     const bool heavy =
         layer.unit == Unit::kConv && stage.WeightWords(to.channels, target_) > fusion_.heavy_words;
     if (value.waits) ++phase_;
+    reads_chunks_ = IsChunked(index) && layer.unit != Unit::kConv;
     for (size_t k = 0; k < layer.inputs.size(); ++k)
       stage.inputs.push_back(Resolve(stage, Recut(layer.inputs[k]), node.inputs[k]));
 
@@ -363,7 +379,7 @@ class SegmentBuilder {
     if (!value.home) value.home = Overwritable(index, stage, packing);
     if (!value.home) {
       value.home = AddStore(pixel_bytes_ > 0 ? to : to.Channels(0, layer.channels()), packing,
-                            fusion_.chunked);
+                            IsChunked(index));
     }
     stage.output = *value.home;
     if (heavy) stage.band = stage.height;
@@ -381,6 +397,8 @@ class SegmentBuilder {
   std::vector<Holding> holdings_;
   std::vector<int> last_read_phases_;  // Of each store.
   int pixel_bytes_ = 0;                // 0 if pixels stay as they are.
+  int first_chunked_ = 0;
+  bool reads_chunks_ = false;  // The layer that is being added.
   int phase_ = 0;
   Segment segment_;
 };

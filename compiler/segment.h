@@ -65,7 +65,8 @@ struct Stage {
 struct Segment {
   std::vector<Store> stores;
   std::vector<Stage> stages;  // Writers come first.
-  bool reads_back = false;    // It loads something that it has saved, so it cannot be tiled.
+  bool has_prefix = false;
+  bool reads_back = false;  // It loads something that it has saved, so it cannot be tiled.
 };
 
 // The choices that shape a segment.
@@ -73,7 +74,9 @@ struct Fusion {
   // A CONV with more words of weights than this makes all its rows in one step, as a phase of its
   // own. Its weights then pass through the banks once, but its maps must fit them whole.
   int64_t heavy_words = INT64_MAX;
-  bool chunked = false;  // The segment will be run for some output channels at a time.
+  // The segment will be run for some output channels at a time. The layers before its last CONV
+  // that reads from the banks are its prefix: they run once, and their results stay on chip.
+  bool chunked = false;
   bool augment = true;
 };
 

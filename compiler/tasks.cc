@@ -115,6 +115,9 @@ class SegmentTasks {
 
   void AddStep(const Step& step) {
     const Stage& stage = segment_.stages[step.stage];
+    if (plan_.tiling.keep_input && first_channel_ > 0 &&
+        !segment_.stores[stage.output.store].sliced)
+      return;
     if (stage.layer == nullptr) return AddLoads(step);
     if (stage.layer->unit == Unit::kElew) {
       AddElementwise(step);
