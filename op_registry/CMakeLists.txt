@@ -10,6 +10,7 @@ dpuforge_library(op_registry HOT
     fixed_point.cc
     gemm.cc
     integer_forms.cc
+    integer_lowering.cc
     moves.cc
     ops/binary.cc
     ops/conversions.cc

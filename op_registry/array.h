@@ -44,6 +44,10 @@ struct ArrayView {
   const void* data;
 };
 
+[[nodiscard]] inline std::vector<ArrayView> ViewsOf(const std::vector<Array>& arrays) {
+  return {arrays.begin(), arrays.end()};
+}
+
 // NumPy's name of a type ("float32", "bool"), and back. Fixed-point data is "int8".
 [[nodiscard]] std::string NumpyName(xir::DataType type);
 [[nodiscard]] xir::DataType FromNumpyName(std::string_view name);

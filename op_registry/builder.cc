@@ -10,8 +10,6 @@
 namespace dpuforge {
 namespace {
 
-constexpr std::array kOriginAttrs = {kModuleAttr, kSourceAttr};
-
 std::vector<xir::Arg> DistributeOperands(const OpDef* def, std::span<xir::Op* const> operands) {
   if (def == nullptr) return {{"input", {operands.begin(), operands.end()}}};
   std::vector<xir::Arg> args;

@@ -22,6 +22,7 @@ constexpr int kMaxPieces = 64;  // Along one axis; each costs instructions.
 
 constexpr int kMaxBlocks = 4096;
 constexpr int kMaxGainBits = 6;  // Of a weight that is a power of two.
+constexpr const char* kNotWhole = "its factors are not whole numbers";
 constexpr const char* kFarApart = "its fix positions are too far apart";
 
 bool FitsShiftCut(int shift) { return shift >= 0 && shift <= dpu::kMaxShiftCut; }
@@ -108,30 +109,31 @@ Reason EltwiseObstacle(const xir::Op& op) {
   return std::nullopt;
 }
 
-Reason ResizeObstacle(const xir::Op& op) {
-  const bool enlarges = op.type() == "upsample-fix";
-  const xir::Shape& small = enlarges ? op.input().shape() : op.shape();
-  const xir::Shape& large = enlarges ? op.shape() : op.input().shape();
-  if (enlarges && op.attr("align_corners", false)) return "it aligns the corners";
-  if (large[1] % small[1] != 0 || large[2] % small[2] != 0)
-    return "its factors are not whole numbers";
-  if (!enlarges || op.attr<std::string>("mode") == "NEAREST") return std::nullopt;
+// Of a bilinear enlargement: the product of the largest weight along each axis.
+int LargestWeight(const xir::Op& op) {
   int largest = 1;
-  int shift = RescaleShift(op.input(), op);
   for (const int axis : {1, 2}) {
-    const int factor = large[axis] / small[axis];
-    if (factor > kMaxPhases || !std::has_single_bit<unsigned>(factor))
-      return "it interpolates by another factor than 2, 4 or 8";
-    const BilinearTaps taps = BilinearTapsOf(op, axis);
     int weight = 0;
-    for (const BilinearTaps::Phase& phase : taps.phases)
+    for (const BilinearTaps::Phase& phase : BilinearTapsOf(op, axis).phases)
       weight = std::max({weight, phase.weights[0], phase.weights[1]});
     largest *= weight;
-    shift += taps.shift;
   }
-  if (largest > INT8_MAX) return "its interpolation needs weights of more than 8 bits";
-  if (!FitsShiftCut(shift)) return kFarApart;
-  return std::nullopt;
+  return largest;
+}
+
+Reason ResizeObstacle(const xir::Op& op) {
+  if (op.type() == "downsample-fix") {
+    const xir::Shape& from = op.input().shape();
+    if (from[1] % op.shape()[1] == 0 && from[2] % op.shape()[2] == 0) return std::nullopt;
+    return kNotWhole;
+  }
+  if (Reason reason = EnlargementObstacle(op)) return reason;
+  if (op.attr<std::string>("mode") == "NEAREST" ||
+      FitsShiftCut(RescaleShift(op.input(), op) + BilinearTapsOf(op, 1).shift +
+                   BilinearTapsOf(op, 2).shift)) {
+    return std::nullopt;
+  }
+  return kFarApart;
 }
 
 Reason MoveObstacle(const xir::Op& op) {
@@ -188,11 +190,28 @@ std::optional<std::string> WhyNotOnDpu(const xir::Op& op, const dpu::Target& tar
     if (position < 0 || position > dpu::kMaxShiftBias || !FitsShiftCut(shift)) return kFarApart;
     return std::nullopt;
   }
+  if (type == "gather-channels-fix")
+    return FitsUnitWeights(RescaleShift(op.input(), op)) ? Reason() : kFarApart;
   if (IsMove(op)) return MoveObstacle(op);
   if (type == "argmax-fix" || type == "reduction_max-fix") return SelectionObstacle(op, target);
   if (type == "prelu-fix") return PreluObstacle(op);
   if (type == "concat-fix" || type == "reshape-fix") return std::nullopt;
   return "the DPU has no such operator";
+}
+
+std::optional<std::string> EnlargementObstacle(const xir::Op& op) {
+  const xir::Shape& small = op.input().shape();
+  const xir::Shape& large = op.shape();
+  if (op.attr("align_corners", false)) return "it aligns the corners";
+  if (large[1] % small[1] != 0 || large[2] % small[2] != 0) return kNotWhole;
+  if (op.attr<std::string>("mode") == "NEAREST") return std::nullopt;
+  for (const int axis : {1, 2}) {
+    const int factor = large[axis] / small[axis];
+    if (factor > kMaxPhases || !std::has_single_bit<unsigned>(factor))
+      return "it interpolates by another factor than 2, 4 or 8";
+  }
+  if (LargestWeight(op) > INT8_MAX) return "its interpolation needs weights of more than 8 bits";
+  return std::nullopt;
 }
 
 std::vector<WindowPiece> PiecesOf(const Window& window, const WindowAxis& axis) {

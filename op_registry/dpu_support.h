@@ -16,6 +16,9 @@ namespace dpuforge {
 // has been through `LowerToIntegers`.
 [[nodiscard]] std::optional<std::string> WhyNotOnDpu(const xir::Op& op, const dpu::Target& target);
 
+// The part of that answer that holds for a float `resize` too.
+[[nodiscard]] std::optional<std::string> EnlargementObstacle(const xir::Op& op);
+
 // The instructions know neither dilation nor transposition. Along one axis, either is a few plain
 // windows, each over evenly spaced inputs and outputs.
 struct WindowPiece {

@@ -2,13 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <unordered_map>
 
 #include "dpu/limits.h"
-#include "op_registry/builder.h"
-#include "op_registry/fixed_point.h"
+#include "op_registry/dpu_support.h"
 #include "op_registry/registry.h"
-#include "op_registry/signature.h"
 #include "op_registry/strides.h"
 #include "op_registry/window.h"
 
@@ -126,15 +123,75 @@ xir::Op* LowerPool(Lowering& layer) {
   return layer.Emit("pool-fix", std::move(attrs));
 }
 
-Reason NeedsEqualShapes(const xir::Op& op) {
-  if (op.input(0).shape() == op.input(1).shape()) return std::nullopt;
-  return "its operands have different shapes";
+bool ReducesChannels(const xir::Op& op) {
+  const auto& axes = op.attr<xir::Ints>("axis");
+  return op.input().rank() == 4 && axes.size() == 1 && NormalizeAxis(axes[0], 4) == 3;
+}
+
+Reason MaximumObstacle(const xir::Op& op) {
+  return ReducesChannels(op) ? std::nullopt : PoolObstacle(op);
+}
+
+xir::Op* LowerMaximum(Lowering& layer) {
+  if (!ReducesChannels(layer.op)) return LowerPool(layer);
+  return layer.Emit("reduction_max-fix", {{"axis", xir::Ints{3}}, {"keep_dims", true}});
 }
 
 xir::Op* LowerEltwise(Lowering& layer) {
-  xir::Attrs attrs = {{"type", std::string(layer.op.type() == "mul" ? "MUL" : "ADD")}};
+  const bool multiplies = layer.op.type() == "mul";
+  xir::Attrs attrs = {{"type", std::string(multiplies ? "MUL" : "ADD")}};
   SetActivation(attrs, layer.op.type() == "relu" ? Activation::kRelu : layer.activation);
-  return layer.Emit("eltwise-fix", std::move(attrs));
+  const bool gates = multiplies && layer.op.input(0).shape() != layer.op.input(1).shape();
+  return layer.Emit(gates ? "depthwise-fix" : "eltwise-fix", std::move(attrs));
+}
+
+Reason PreluObstacle(const xir::Op& op) {
+  const xir::Op& slopes = op.input(1);
+  if (!IsParameter(slopes)) return "its slopes are computed at run time";
+  if (slopes.output().elements() != slopes.shape().back() || op.shape() != op.input().shape())
+    return "its slopes vary along another axis than the channels";
+  return std::nullopt;
+}
+
+xir::Op* LowerPrelu(Lowering& layer) { return layer.Emit("prelu-fix", {}); }
+
+Reason LeakyObstacle(const xir::Op& op) {
+  if (std::abs(op.attr<float>("alpha")) <= 1) return std::nullopt;
+  return "its slope is steeper than 1";
+}
+
+xir::Op* LowerLeaky(Lowering& layer) {
+  const Slope slope = RoundSlope(layer.op.attr<float>("alpha"));
+  xir::Op& constant = layer.builder.Constant(
+      {1}, xir::kFixed8, xir::Bytes::Of(std::vector{static_cast<int8_t>(slope.numerator)}));
+  constant.output().attrs = FixAttrs(slope.shift);
+  layer.operands.push_back(&constant);
+  return LowerPrelu(layer);
+}
+
+// The int8 twin takes the same attributes.
+xir::Op* LowerMove(Lowering& layer) {
+  constexpr std::array<std::string_view, 10> kShared = {
+      "begin",    "end",  "strides", "begin_mask", "end_mask",
+      "paddings", "mode", "scale",   "upscale",    "channels"};
+  xir::Attrs attrs;
+  attrs.CopyFrom(layer.op.attrs(), kShared);
+  std::vector<int8_t> fills;
+  for (const float fill : layer.op.attr("constant_values", std::vector<float>()))
+    fills.push_back(dpu::Quantize(fill, std::ldexp(1.0, layer.position)));
+  if (!fills.empty()) attrs.Set("constant_values", xir::Bytes::Of(fills));
+  return layer.Emit(layer.op.type() + "-fix", std::move(attrs));
+}
+
+Reason SliceObstacle(const xir::Op& op) {
+  if (op.attr("shrink_axis_mask", 0) == 0) return std::nullopt;
+  return "it drops an axis";
+}
+
+Reason PadObstacle(const xir::Op& op) {
+  const auto fills = op.attr("constant_values", std::vector<float>());
+  if (fills.empty() || std::isfinite(fills[0])) return std::nullopt;
+  return "it pads with a value that int8 cannot hold";
 }
 
 xir::Op* LowerConcat(Lowering& layer) {
@@ -153,21 +210,29 @@ xir::Op* LowerHardSigmoid(Lowering& layer) {
 }
 
 Reason ResizeObstacle(const xir::Op& op) {
-  const xir::Shape& input = op.input().shape();
-  if (op.attr<std::string>("mode") == "NEAREST" && !op.attr("align_corners", false) &&
-      op.inputs("size").empty() && op.shape()[1] % input[1] == 0 && op.shape()[2] % input[2] == 0) {
-    return std::nullopt;
-  }
-  return "it is not a nearest-neighbour enlargement by whole factors";
+  const bool nearest = op.attr<std::string>("mode") == "NEAREST";
+  const xir::Shape& from = op.input().shape();
+  const xir::Shape& to = op.shape();
+  if (!op.inputs("size").empty()) return "its size is an input";
+  const bool decimates = nearest && !op.attr("align_corners", false) &&
+                         !op.attr("half_pixel_centers", false) && from[1] % to[1] == 0 &&
+                         from[2] % to[2] == 0;
+  return decimates ? std::nullopt : EnlargementObstacle(op);
 }
 
 xir::Op* LowerResize(Lowering& layer) {
+  const xir::Shape& from = layer.op.input().shape();
+  const xir::Shape& to = layer.op.shape();
+  const bool shrinks = to[1] < from[1] || to[2] < from[2];
   const auto factor = [&](int axis) {
-    return static_cast<float>(layer.op.shape()[axis]) /
-           static_cast<float>(layer.op.input().shape()[axis]);
+    const int whole = shrinks ? from[axis] / to[axis] : to[axis] / from[axis];
+    return static_cast<float>(whole);
   };
-  return layer.Emit("upsample-fix",
-                    {{"mode", "NEAREST"}, {"scale", std::vector{factor(2), factor(1)}}});
+  const auto& mode = layer.op.attr<std::string>("mode");
+  xir::Attrs attrs = {{"mode", mode}, {"scale", std::vector{factor(2), factor(1)}}};
+  if (mode != "NEAREST")
+    attrs.Set("half_pixel_centers", layer.op.attr("half_pixel_centers", false));
+  return layer.Emit(shrinks ? "downsample-fix" : "upsample-fix", std::move(attrs));
 }
 
 const Form* FindForm(std::string_view type) {
@@ -175,16 +240,23 @@ const Form* FindForm(std::string_view type) {
   static const xir::Map<Form> forms = {
       {"conv2d", {NeedsConstantWeights, LowerConvolution, {kRelu, kRelu6, kLeakyRelu}}},
       {"transposed-conv2d", {NeedsConstantWeights, LowerConvolution, {kRelu, kRelu6, kLeakyRelu}}},
-      {"depthwise-conv2d", {NeedsConstantWeights, LowerConvolution, {kRelu, kRelu6}}},
-      {"transposed-depthwise-conv2d", {NeedsConstantWeights, LowerConvolution, {kRelu, kRelu6}}},
+      {"depthwise-conv2d", {NeedsConstantWeights, LowerConvolution, {kRelu, kRelu6, kLeakyRelu}}},
+      {"transposed-depthwise-conv2d",
+       {NeedsConstantWeights, LowerConvolution, {kRelu, kRelu6, kLeakyRelu}}},
       {"matmul", {MatmulObstacle, LowerMatmul, {kRelu, kRelu6, kLeakyRelu}}},
       {"maxpool2d", {PoolObstacle, LowerPool}},
       {"avgpool2d", {PoolObstacle, LowerPool}},
-      {"reduction_max", {PoolObstacle, LowerPool}},
+      {"reduction_max", {MaximumObstacle, LowerMaximum}},
       {"reduction_mean", {PoolObstacle, LowerPool}},
-      {"add", {NeedsEqualShapes, LowerEltwise, {kRelu}}},
-      {"mul", {NeedsEqualShapes, LowerEltwise}},
+      {"add", {NoObstacle, LowerEltwise, {kRelu}}},
+      {"mul", {NoObstacle, LowerEltwise}},
       {"relu", {NoObstacle, LowerEltwise}},
+      {"leaky-relu", {LeakyObstacle, LowerLeaky}},
+      {"parametric-relu", {PreluObstacle, LowerPrelu}},
+      {"strided_slice", {SliceObstacle, LowerMove}},
+      {"pad", {PadObstacle, LowerMove}},
+      {"pixel-shuffle", {NoObstacle, LowerMove}},
+      {"gather-channels", {NoObstacle, LowerMove}},
       {"concat", {NoObstacle, LowerConcat}},
       {"hard-sigmoid", {NoObstacle, LowerHardSigmoid}},
       {"resize", {ResizeObstacle, LowerResize}},
@@ -207,97 +279,6 @@ bool AppliesGain(const xir::Op& op, float gain) {
   return std::abs(ConstantNumbers(op.input(1))[0] - gain) < 1e-6;
 }
 
-bool IsReshape(const xir::Op& op) {
-  return FindOpDef(op.type()) != nullptr && FindOpDef(op.type())->is_view();
-}
-
-class IntegerLowering {
- public:
-  explicit IntegerLowering(xir::Graph& graph) : graph_(graph) {}
-
-  void Run() {
-    for (xir::Op* op : graph_.ops()) {
-      if (op->type() == "fix" && op->input().type() != "const") LowerFix(*op);
-    }
-    RemoveDeadOps(graph_);
-    // The names are free now, and layers keep those of the quantized model.
-    for (const auto& [name, wanted] : names_) {
-      xir::Op* op = graph_.Find(name);
-      if (op == nullptr) continue;
-      NameOp(graph_, *op, wanted.op);
-      if (!wanted.tensor.empty() && graph_.Find(wanted.tensor) == nullptr)
-        op->output().name = wanted.tensor;
-    }
-  }
-
- private:
-  struct Names {
-    std::string op;
-    std::string tensor = {};
-  };
-
-  void LowerFix(xir::Op& fix) {
-    const int position = PositionOf(fix);
-    Builder builder(graph_, fix);
-    xir::Op* fixed = Produce(fix.input(), position, fix);
-    if (fixed == nullptr)
-      fixed = &builder.AddFixed("float2fix", {&fix.input()}, fix.attrs(), position);
-    names_.try_emplace(fixed->name(), Names{fix.name()}).first->second.tensor = fix.name();
-    xir::Graph::ReplaceUses(fix, builder.Add("fix2float", {fixed}, FixAttrs(position)));
-  }
-
-  // An int8 op, placed before `place`, that computes `tail` at `position`; or null.
-  xir::Op* Produce(xir::Op& tail, int position, const xir::Op& place) {
-    if (tail.only_user() == nullptr) return nullptr;
-    xir::Op* result = nullptr;
-    if (IsReshape(tail)) result = Produce(tail.input(), position, place);
-    // The head is the tail itself, or the op before its activation or gain.
-    for (xir::Op* head : {tail.inputs().empty() ? nullptr : &tail.input(), &tail}) {
-      if (result != nullptr || head == nullptr || WhyFloatOnly(*head)) continue;
-      const FusedLayer layer = FuseFrom(*head);
-      if (layer.tail == &tail) result = LowerLayer(layer, position, place);
-    }
-    return result != nullptr ? &Builder(graph_, place).Reshape(*result, tail.shape()) : nullptr;
-  }
-
-  xir::Op* LowerLayer(const FusedLayer& layer, int position, const xir::Op& place) {
-    const xir::Op& head = *layer.head;
-    Lowering lowering = {Builder(graph_, place), head, {}, layer.activation, position};
-    lowering.builder.set_origin(OriginOf(head));
-    for (xir::Op* operand : Operands(head)) {
-      xir::Op* fixed = AsFixed(*operand, lowering.builder);
-      // AMD's quantizer gives a concat's inputs no position of their own.
-      if (fixed == nullptr && head.type() == "concat") fixed = Produce(*operand, position, place);
-      if (fixed == nullptr) return nullptr;
-      lowering.operands.push_back(fixed);
-    }
-    xir::Op* result = FindForm(head.type())->lower(lowering);
-    if (result != nullptr) names_[result->name()] = {head.name()};
-    return result;
-  }
-
-  // The int8 twin of a float tensor whose values lie on a grid; or null.
-  xir::Op* AsFixed(xir::Op& op, Builder& builder) {
-    if (op.type() == "fix2float") return &op.input();
-    if (op.type() == "fix") {  // Of a constant: the others are gone by now.
-      xir::Op& rounded = builder.AddFixed("float2fix", {&op.input()}, op.attrs(), PositionOf(op));
-      xir::Op& constant = builder.Constant(op.shape(), xir::kFixed8, Evaluate(rounded));
-      constant.output().attrs = rounded.output().attrs;
-      names_[constant.name()] = {op.input().name()};
-      return &constant;
-    }
-    if (!IsReshape(op) && op.type() != "transpose") return nullptr;
-    xir::Op* source = AsFixed(op.input(), builder);
-    if (source == nullptr) return nullptr;
-    if (IsReshape(op)) return &builder.Reshape(*source, op.shape());
-    return &builder.AddFixed("float2fix", {&op}, FixAttrs(PositionOf(*source)),
-                             PositionOf(*source));
-  }
-
-  xir::Graph& graph_;
-  std::map<std::string, Names> names_;  // By the present name.
-};
-
 }  // namespace
 
 bool HasIntegerForm(std::string_view type) { return FindForm(type) != nullptr; }
@@ -305,6 +286,7 @@ bool HasIntegerForm(std::string_view type) { return FindForm(type) != nullptr; }
 std::optional<std::string> WhyFloatOnly(const xir::Op& op) {
   const Form* form = FindForm(op.type());
   if (form == nullptr) return "the DPU has no such operator";
+  if (op.attrs().Has(kKeepFloatAttr)) return "it is kept in float on request";
   if (op.data_type() != xir::kFloat32) return "it works on integers, which must stay exact";
   return form->obstacle(op);
 }
@@ -320,20 +302,32 @@ float GainOf(const xir::Op& op) {
                             window->taps());
 }
 
-FusedLayer FuseFrom(xir::Op& head) {
+FusedLayer FuseFrom(xir::Op& head, Fusing fusing) {
   xir::Op* next = head.only_user();
-  if (next == nullptr) return {&head, &head};
+  if (next == nullptr || next->attrs().Has(kKeepFloatAttr)) return {&head, &head};
   if ((IsAverage(head) || head.type() == "hard-sigmoid") && AppliesGain(*next, GainOf(head)))
     return {&head, next};
   const std::optional<Activation> activation = AsActivation(*next);
+  if (activation == Activation::kLeakyRelu && fusing == Fusing::kOnEveryDpu &&
+      IsConvolution(head) && ReadConvShape(head).depthwise) {
+    return {&head, &head};
+  }
   if (activation && std::ranges::count(FindForm(head.type())->activations, *activation) > 0)
     return {&head, next, *activation};
   return {&head, &head};
 }
 
-void LowerToIntegers(xir::Graph& graph) {
-  AdoptSignature(graph);
-  IntegerLowering(graph).Run();
+xir::Op* LowerLayer(const FusedLayer& layer, std::vector<xir::Op*> operands, int position,
+                    const Builder& builder) {
+  Lowering lowering = {builder, *layer.head, std::move(operands), layer.activation, position};
+  return FindForm(layer.head->type())->lower(lowering);
+}
+
+Slope RoundSlope(float slope) {
+  constexpr int kFinest = 14;
+  int shift = kFinest;
+  while (shift > 0 && std::abs(std::ldexp(slope, shift)) > INT8_MAX) --shift;
+  return {dpu::Quantize(slope, std::ldexp(1.0, shift)), shift};
 }
 
 }  // namespace dpuforge

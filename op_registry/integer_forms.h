@@ -1,16 +1,16 @@
-// Which float operators have an int8 form, and how a quantized graph takes it on.
-//
-// A quantized xmodel is a float graph with `fix` ops. The runtime and the compiler both turn it
-// into `-fix` ops here, whatever the target, so they compute the same bytes by construction.
+// Which float operators have an int8 form, and what it is.
 #pragma once
 
 #include <optional>
 #include <string>
 
-#include "dpu/arithmetic.h"
-#include "xir/graph.h"
+#include "op_registry/builder.h"
+#include "op_registry/fixed_point.h"
 
 namespace dpuforge {
+
+// On an op that the user keeps out of the quantization.
+inline constexpr std::string_view kKeepFloatAttr = "keep_float";
 
 // Whether some ops of the type have one.
 [[nodiscard]] bool HasIntegerForm(std::string_view type);
@@ -31,10 +31,15 @@ struct FusedLayer {
   xir::Op* tail;
   dpu::Activation activation = dpu::Activation::kNone;
 };
-[[nodiscard]] FusedLayer FuseFrom(xir::Op& head);
+// Only some DPUs have a leaky ReLU in the depthwise engine.
+enum class Fusing : uint8_t { kOnEveryDpu, kOnAnyDpu };
+[[nodiscard]] FusedLayer FuseFrom(xir::Op& head, Fusing fusing = Fusing::kOnEveryDpu);
 
-// Replaces every layer that lies between `fix` ops by its `-fix` op, and the remaining `fix` ops by
-// `float2fix` and `fix2float`. A layer whose positions no DPU can apply stays float.
-void LowerToIntegers(xir::Graph& graph);
+// The `-fix` op on int8 `operands`, or null if no DPU can apply the positions.
+xir::Op* LowerLayer(const FusedLayer& layer, std::vector<xir::Op*> operands, int position,
+                    const Builder& builder);
+
+// The nearest int8 slope, which is what a leaky ReLU of its own multiplies by.
+[[nodiscard]] Slope RoundSlope(float slope);
 
 }  // namespace dpuforge

@@ -22,4 +22,12 @@ void DequantizeValues(std::span<const int8_t> values, int position, float* out) 
   std::ranges::transform(values, out, [step](int8_t q) { return static_cast<float>(q) * step; });
 }
 
+Rounding RoundingOf(std::string_view mode) {
+  if (mode == "half_even") return nearbyintf;
+  if (mode == "std_round") return roundf;
+  if (mode == "half_up") return [](float x) { return static_cast<float>(std::floor(x + 0.5)); };
+  if (mode == "half_down") return [](float x) { return static_cast<float>(std::ceil(x - 0.5)); };
+  throw Error("round_mode cannot be '{}'", mode);
+}
+
 }  // namespace dpuforge

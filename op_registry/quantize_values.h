@@ -13,4 +13,8 @@ void QuantizeValues(std::span<const float> values, int position, int8_t* out,
 
 void DequantizeValues(std::span<const int8_t> values, int position, float* out);
 
+// Rounding to a whole number, by the name that a configuration gives its treatment of ties.
+using Rounding = float (*)(float);
+[[nodiscard]] Rounding RoundingOf(std::string_view mode);
+
 }  // namespace dpuforge

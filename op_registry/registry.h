@@ -1,6 +1,7 @@
 // Looks operators up, and applies their definitions to ops.
 #pragma once
 
+#include <array>
 #include <span>
 #include <string>
 #include <string_view>
@@ -22,6 +23,9 @@ namespace dpuforge {
 // The attributes that say where in the user's model an op came from.
 inline constexpr std::string_view kSourceAttr = "source";  // "model.py:41"
 inline constexpr std::string_view kModuleAttr = "module";  // "head.norm"
+
+inline constexpr std::string_view kModuleTypesAttr = "module_types";  // {"Head", "GroupNorm"}
+inline constexpr std::array kOriginAttrs = {kSourceAttr, kModuleAttr, kModuleTypesAttr};
 
 // "group_norm 'head.norm' (model.py:41)", for messages.
 [[nodiscard]] std::string Where(const xir::Op& op);

@@ -10,8 +10,7 @@ namespace {
 
 xir::Attrs WithoutOrigin(const xir::Op& op) {
   xir::Attrs attrs = op.attrs();
-  attrs.Erase(kModuleAttr);
-  attrs.Erase(kSourceAttr);
+  for (const std::string_view name : kOriginAttrs) attrs.Erase(name);
   return attrs;
 }
 

@@ -54,7 +54,9 @@ xir::Op* FoldPerChannel(xir::Op& op, Builder& builder) {
     operands[1] = &builder.Apply(type, {operands[1], &builder.Reshape(values, along_outputs)});
   }
   builder.set_origin(OriginOf(layer));
-  return &Rebuild(layer, builder, operands, layer.attrs());
+  xir::Attrs attrs = layer.attrs();
+  attrs.Erase(kGridAttr);
+  return &Rebuild(layer, builder, operands, attrs);
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <optional>
 
 #include "op_registry/registry.h"
 #include "op_registry/signature.h"
@@ -93,6 +94,44 @@ xir::Op* IdleTransposeToReshape(xir::Op& op, Builder& builder) {
   return std::ranges::is_sorted(long_axes) ? &builder.Reshape(op.input(), op.shape()) : nullptr;
 }
 
+// reshape(transpose(x)) becomes transpose(reshape(x)), if the reshape only adds or drops the height
+// of a map. The transposes around one-dimensional layers then meet.
+xir::Op* SinkThroughHeight(xir::Op& op, Builder& builder) {
+  if (op.type() != "reshape" || !IsTranspose(op.input())) return nullptr;
+  xir::Op& source = op.input().input();
+  const xir::Shape& from = source.shape();
+  const xir::Ints to_planes = {0, 3, 1, 2};
+  const xir::Ints to_rows = {0, 2, 1};
+  if (OrderOf(op.input()) == to_planes && from[1] == 1 &&
+      op.shape() == xir::Shape{from[0], from[3], from[2]})
+    return &builder.Transpose(builder.Reshape(source, {from[0], from[2], from[3]}), to_rows);
+  if (OrderOf(op.input()) == to_rows && op.shape() == xir::Shape{from[0], from[2], 1, from[1]})
+    return &builder.Transpose(builder.Reshape(source, {from[0], 1, from[1], from[2]}), to_planes);
+  return nullptr;
+}
+
+// The order in which an input's first layers want it. Only ops that a transpose can cross may lie
+// on the way.
+std::optional<xir::Ints> WantedOrder(const xir::Op& input) {
+  constexpr size_t kMaxVisited = 64;
+  std::vector<const xir::Op*> reached = {&input};
+  for (size_t next = 0; next < std::min(reached.size(), kMaxVisited); ++next) {
+    for (const xir::Op* user : reached[next]->users()) {
+      const OpDef* def = FindOpDef(user->type());
+      if (IsTranspose(*user)) return OrderOf(*user);
+      if (input.rank() == 3 && user->type() == "reshape" && user->rank() == 4 &&
+          user->shape()[2] == 1 && user->only_user() != nullptr &&
+          IsTranspose(*user->only_user())) {
+        return xir::Ints{0, 2, 1};
+      }
+      if (def != nullptr && (def->layout == Layout::kAny || def->layout == Layout::kAxes) &&
+          user->rank() == input.rank())
+        reached.push_back(user);
+    }
+  }
+  return std::nullopt;
+}
+
 // The port's order, which may be empty, followed by `order`.
 xir::Ints Then(const Port& port, const xir::Ints& order) {
   return port.order.empty() ? order : Permuted(port.order, order);
@@ -100,12 +139,12 @@ xir::Ints Then(const Port& port, const xir::Ints& order) {
 
 void AbsorbIntoInput(xir::Graph& graph, const Port& port) {
   xir::Op& input = *graph.Find(port.op->name());
-  const auto user = std::ranges::find(input.users(), "transpose", &xir::Op::type);
-  if (user == input.users().end() || OrderOf(**user)[0] != 0) return;
-  const xir::Ints order = OrderOf(**user);
+  const xir::Ints order = WantedOrder(input).value_or(xir::Ints());
+  if (order.empty() || order[0] != 0) return;
   Builder builder(graph, input);
   xir::Op& moved = builder.Add(
-      "data", {}, {{"shape", (*user)->shape()}, {"data_type", input.data_type().name()}});
+      "data", {},
+      {{"shape", Permuted(input.shape(), order)}, {"data_type", input.data_type().name()}});
   MovePort(input, moved);
   SetPortLayout(moved, port.shape, Then(port, order));
   xir::Graph::ReplaceUses(input, builder.Transpose(moved, InverseOrder(order)));
@@ -125,9 +164,9 @@ void AbsorbIntoOutput(xir::Graph& graph, const Port& port) {
 }  // namespace
 
 void PropagateLayout(xir::Graph& graph) {
-  Sweep(graph, {MergeTransposes, SinkTranspose});
+  Sweep(graph, {MergeTransposes, SinkTranspose, SinkThroughHeight});
   for (const Port& port : SignatureOf(graph).inputs) AbsorbIntoInput(graph, port);
-  Sweep(graph, {MergeTransposes, SinkTranspose});
+  Sweep(graph, {MergeTransposes, SinkTranspose, SinkThroughHeight});
   for (const Port& port : SignatureOf(graph).outputs) AbsorbIntoOutput(graph, port);
   // Last, because a reshape no longer cancels against a transpose.
   Sweep(graph, {IdleTransposeToReshape, FoldTransposeIntoDense});

@@ -7,9 +7,13 @@ namespace dpuforge::passes {
 void Optimize(xir::Graph& graph) {
   AdoptSignature(graph);
   RemoveDeadOps(graph);
+  SliceBorders(graph);
+  RecognizeGates(graph);
+  RecognizeShuffles(graph);
   PropagateLayout(graph);
   ReduceBatchToOne(graph);
   Simplify(graph);
+  FoldPadding(graph);
   FoldIntoWeights(graph);  // Once layers stand directly before their BatchNorms.
   Verify(graph);
   FinishModel(graph);

@@ -22,6 +22,18 @@ void FoldIntoWeights(xir::Graph& graph);
 // Folds constants, removes ops that do nothing, and picks the forms that the DPU has.
 void Simplify(xir::Graph& graph);
 
+// Hard sigmoid, hard swish and SiLU, where they are spelled out in arithmetic.
+void RecognizeGates(xir::Graph& graph);
+
+// Channel shuffles and pixel shuffles, where they are spelled out in reshapes and transposes.
+void RecognizeShuffles(xir::Graph& graph);
+
+// A `take` of a few runs of rows becomes a concat of slices.
+void SliceBorders(xir::Graph& graph);
+
+// A `pad` before a window becomes the window's own padding.
+void FoldPadding(xir::Graph& graph);
+
 // Keeps one of several ops that compute the same.
 void MergeDuplicates(xir::Graph& graph);
 

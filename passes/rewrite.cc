@@ -28,6 +28,9 @@ xir::Op* RewriteOnce(xir::Graph& graph, xir::Op& op, std::initializer_list<Rewri
       throw InternalError("a rewrite changed {} from {} to {}", Where(op), ListText(op.shape()),
                           ListText(replacement->shape()));
     }
+    xir::Op* source = replacement;
+    while (source->type() == "reshape" || source->type() == "transpose") source = &source->input();
+    source->attrs().CopyFrom(op.attrs(), std::array{kGridAttr});
     xir::Graph::ReplaceUses(op, *replacement);
     RemoveIfDead(graph, op);
     return replacement;

@@ -7,6 +7,10 @@
 
 namespace dpuforge::passes {
 
+// The grid that another quantizer gave an op's values: lowest, highest and step. A replacement
+// inherits it.
+inline constexpr std::string_view kGridAttr = "given_grid";
+
 // Returns the op that takes the place of `op`, or null to leave it. `builder` inserts before it.
 using Rewrite = xir::Op* (*)(xir::Op & op, Builder& builder);
 

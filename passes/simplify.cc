@@ -53,10 +53,48 @@ xir::Op* HoistActivation(xir::Op& op, Builder& builder) {
   return &builder.Reshape(Rebuild(op, builder, {&reshape.input()}, op.attrs()), op.shape());
 }
 
+// The same for per-channel arithmetic, where a reshape leaves the channels alone. One-
+// dimensional layers have such reshapes on both sides.
+xir::Op* HoistPerChannel(xir::Op& op, Builder& builder) {
+  const std::string& type = op.type();
+  if (type != "add" && type != "sub" && type != "mul" && type != "div") return nullptr;
+  const int side = IsConstant(op.input(0)) ? 1 : 0;
+  const xir::Op& reshape = op.input(side);
+  xir::Op& constant = op.input(1 - side);
+  const int count = constant.shape().back();
+  if (reshape.type() != "reshape" || reshape.only_user() == nullptr ||
+      reshape.shape() != op.shape() || !IsConstant(constant) ||
+      constant.output().elements() != count ||
+      (count > 1 && count != reshape.input().shape().back())) {
+    return nullptr;
+  }
+  std::vector<xir::Op*> operands(2, &reshape.input());
+  operands[1 - side] = &builder.Reshape(constant, {count});
+  return &builder.Reshape(Rebuild(op, builder, operands, op.attrs()), op.shape());
+}
+
+// The DPU pads a map as it reads it, so the pad of a sequence moves on to the map of height 1.
+xir::Op* SinkPad(xir::Op& op, Builder& builder) {
+  if (op.type() != "reshape" || op.input().type() != "pad" || op.input().rank() != 3)
+    return nullptr;
+  xir::Op& pad = op.input();
+  const auto as_map = [](const xir::Shape& s) { return xir::Shape{s[0], 1, s[1], s[2]}; };
+  if (op.shape() != as_map(pad.shape())) return nullptr;
+  xir::Attrs attrs = pad.attrs();
+  auto pads = pad.attr<xir::Ints>("paddings");
+  pads.insert(pads.begin() + 2, 2, 0);
+  attrs.Set("paddings", pads);
+  if (const auto* fills = attrs.Find<std::vector<float>>("constant_values");
+      fills != nullptr && !fills->empty())
+    attrs.Set("constant_values", std::vector(pads.size(), fills->front()));
+  return &builder.Add("pad", {&builder.Reshape(pad.input(), as_map(pad.input().shape()))}, attrs);
+}
+
 }  // namespace
 
 void Simplify(xir::Graph& graph) {
-  Sweep(graph, {FoldConstant, MergeViews, ClampToRelu, ExpandHardSwish, HoistActivation});
+  Sweep(graph, {FoldConstant, MergeViews, ClampToRelu, ExpandHardSwish, HoistActivation,
+                HoistPerChannel, SinkPad});
 }
 
 }  // namespace dpuforge::passes

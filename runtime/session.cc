@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "op_registry/custom/custom_ops.h"
-#include "op_registry/integer_forms.h"
+#include "op_registry/integer_lowering.h"
 #include "op_registry/registry.h"
 #include "runtime/custom_step.h"
 #include "runtime/device/device_model.h"

@@ -39,12 +39,24 @@ std::string ModulePath(std::string_view stack) {
   return std::string(stack.substr(0, stack.find(',')));
 }
 
+// Without the outermost, which is the whole model.
+xir::Strings ModuleTypes(std::string_view stack) {
+  xir::Strings types;
+  for (const std::string_view entry : dpuforge::Split(stack, ";"))
+    types.emplace_back(entry.substr(entry.find_last_of(".,") + 1));
+  if (!types.empty()) types.erase(types.begin());
+  return types;
+}
+
 Origin OriginOfNode(const Json& node) {
   const Json metadata = node.value("metadata", Json::object());
   const std::string module = ModulePath(metadata.value("nn_module_stack", ""));
   const std::string source = SourceLine(metadata.value("stack_trace", ""));
   Origin origin = {module.empty() ? "model" : module};
-  if (!module.empty()) origin.attrs.Set(kModuleAttr, module);
+  if (!module.empty()) {
+    origin.attrs.Set(kModuleAttr, module);
+    origin.attrs.Set(kModuleTypesAttr, ModuleTypes(metadata.value("nn_module_stack", "")));
+  }
   if (!source.empty()) origin.attrs.Set(kSourceAttr, source);
   return origin;
 }

@@ -26,9 +26,9 @@ class Rounder {
   void operator()(const float* in, int8_t* out) const {
     if (mode_ == "DPU_ROUND") return QuantizeValues({in, count_}, position_, out, tensor_);
     std::vector<float> whole(count_);
-    std::transform(in, in + count_, whole.begin(), [&, away = mode_ == "STD_ROUND"](float x) {
-      return away ? std::round(std::ldexp(x, position_)) : std::nearbyint(std::ldexp(x, position_));
-    });
+    std::transform(in, in + count_, whole.begin(),
+                   [&, round = RoundingOf(mode_ == "STD_ROUND" ? "std_round" : "half_even")](
+                       float x) { return round(std::ldexp(x, position_)); });
     QuantizeValues(whole, 0, out, tensor_);
   }
 

@@ -1,7 +1,7 @@
 // Operators that move blocks of elements, and the int8 ones that select an element.
 #include <algorithm>
-
 #include <bit>
+
 #include "base/error.h"
 #include "op_registry/array.h"
 #include "op_registry/fixed_point.h"
@@ -102,6 +102,38 @@ OpDef AxisMoveOp(const char* type, const char* doc, std::vector<std::string_view
   return def;
 }
 
+template <class T>
+Kernel GatheringChannels(const xir::Op& op) {
+  return [channels = op.attr<xir::Ints>("channels"), width = op.input().shape().back(),
+          shift = std::is_integral_v<T> ? RescaleShift(op.input(), op) : 0,
+          count = op.output().elements()](const Call& call) {
+    const T* in = call.In<T>();
+    for (T *out = call.Out<T>(), *end = out + count; out != end; in += width)
+      out = std::ranges::transform(channels, out, [in](int channel) { return in[channel]; }).out;
+    for (int64_t i = 0; shift != 0 && i < count; ++i)
+      call.Out<T>()[i] = dpu::Requantize(static_cast<int64_t>(call.Out<T>()[i]), shift);
+  };
+}
+
+OpDef GatherChannels(const char* type, const char* doc, xir::DataType data_type,
+                     Kernel (*prepare)(const xir::Op&)) {
+  return {.type = type,
+          .doc = doc,
+          .layout = Layout::kFixed,
+          .infer =
+              [data_type](const xir::Op& op) {
+                RequireType(op, data_type);
+                const auto& channels = op.attr<xir::Ints>("channels");
+                xir::Shape shape = op.input().shape();
+                if (channels.empty() || std::ranges::min(channels) < 0 ||
+                    std::ranges::max(channels) >= shape.back())
+                  throw Error("channels must list some of the input's {}", shape.back());
+                shape.back() = static_cast<int>(channels.size());
+                return TensorType{shape, data_type};
+              },
+          .prepare = prepare};
+}
+
 TensorType InferSelection(const xir::Op& op) {
   RequireType(op, xir::kFixed8);
   const bool index = op.type() == "argmax-fix";
@@ -137,18 +169,23 @@ OpDef SelectionOp(const char* type, const char* doc) {
 }  // namespace
 
 std::vector<OpDef> FixedMovement() {
-  return {AxisMoveOp("strided_slice", "A slice by `begin`, `end` and `strides`, as in Python.",
-                     {"begin", "end", "strides"}),
-          AxisMoveOp("pad", "Pads each axis by its pair in `paddings`, in a `mode`.", {"paddings"}),
-          MoveOp("pixel-shuffle",
-                 "Depth to space by `scale` in PyTorch's order, or without `upscale` the reverse."),
-          MoveOp("strided_slice-fix", "An int8 slice by `begin`, `end` and `strides`.", false),
-          MoveOp("pad-fix", "Pads by `paddings`: CONSTANT, SYMMETRIC or REFLECT."),
-          MoveOp("tile-fix", "Space to depth by `stride`, or with `reverse` depth to space."),
-          MoveOp("reorg-fix", "Space to depth by `scale`, in Darknet's order."),
-          MoveOp("pixel-shuffle-fix", "`pixel-shuffle` in int8."),
-          SelectionOp("argmax-fix", "The first index of the maximum along `axis`, of at most 128."),
-          SelectionOp("reduction_max-fix", "The int8 maximum along the one axis in `axis`.")};
+  return {
+      AxisMoveOp("strided_slice", "A slice by `begin`, `end` and `strides`, as in Python.",
+                 {"begin", "end", "strides"}),
+      AxisMoveOp("pad", "Pads each axis by its pair in `paddings`, in a `mode`.", {"paddings"}),
+      MoveOp("pixel-shuffle",
+             "Depth to space by `scale` in PyTorch's order, or without `upscale` the reverse."),
+      MoveOp("strided_slice-fix", "An int8 slice by `begin`, `end` and `strides`.", false),
+      MoveOp("pad-fix", "Pads by `paddings`: CONSTANT, SYMMETRIC or REFLECT."),
+      MoveOp("tile-fix", "Space to depth by `stride`, or with `reverse` depth to space."),
+      MoveOp("reorg-fix", "Space to depth by `scale`, in Darknet's order."),
+      MoveOp("pixel-shuffle-fix", "`pixel-shuffle` in int8."),
+      GatherChannels("gather-channels", "The listed `channels` of each pixel: a channel shuffle.",
+                     xir::kFloat32, GatheringChannels<float>),
+      GatherChannels("gather-channels-fix", "`gather-channels` in int8.", xir::kFixed8,
+                     GatheringChannels<int8_t>),
+      SelectionOp("argmax-fix", "The first index of the maximum along `axis`, of at most 128."),
+      SelectionOp("reduction_max-fix", "The int8 maximum along the one axis in `axis`.")};
 }
 
 }  // namespace dpuforge::ops

@@ -4,6 +4,7 @@
 
 #include "op_registry/array.h"
 #include "op_registry/ops/families.h"
+#include "op_registry/quantize_values.h"
 #include "op_registry/strides.h"
 
 namespace dpuforge::ops {
@@ -62,10 +63,12 @@ OpDef FakeQuantize() {
             const float low = op.attr<float>("min");
             const float high = op.attr<float>("max");
             // PyTorch multiplies by the reciprocal, which decides some ties.
-            return Threefold<float, float>(op, [=](float x, float step, float zero) {
-              const float level = std::nearbyint(x * (1 / step)) + zero;
-              return (std::min(std::max(level, low), high) - zero) * step;
-            });
+            return Threefold<float, float>(
+                op, [=, round = RoundingOf(op.attr<std::string>("round_mode", "half_even"))](
+                        float x, float step, float zero) {
+                  const float level = round(x * (1 / step)) + zero;
+                  return (std::min(std::max(level, low), high) - zero) * step;
+                });
           }};
 }
 

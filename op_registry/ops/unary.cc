@@ -114,6 +114,21 @@ std::vector<OpDef> Unary() {
       Called("asinh", "The inverse hyperbolic sine.", asinhf),
       Called("acosh", "The inverse hyperbolic cosine.", acoshf),
       Called("atanh", "The inverse hyperbolic tangent.", atanhf),
+      Inlined("stub", "x. A quantized region `opens` here, or ends.", !kInXir,
+              [](float x) { return x; }),
+      Configured(
+          "narrow-float",
+          "x rounded to a float of `digits` significant bits, from 2^`min_exponent` to `max`.",
+          !kInXir,
+          [](const xir::Op& op) {
+            return [digits = std::clamp(op.attr<int>("digits"), 1, 24),
+                    least = std::clamp(op.attr<int>("min_exponent"), -126, 0),
+                    most = op.attr<float>("max")](float x) {
+              if (x == 0 || !std::isfinite(x)) return x;
+              const int step = std::max(std::ilogb(x), least) + 1 - digits;
+              return Clamp(std::ldexp(std::nearbyint(std::ldexp(x, -step)), step), -most, most);
+            };
+          }),
       Called("erf", "The error function.", erff),
       Called("erfc", "1 - erf(x).", erfcf),
   };

@@ -66,7 +66,7 @@ def main() -> None:
     np.save(folder / "pair.npy", pairs[:1].numpy())
     options = [f"--plugin={plugin}", f"--output_dir={folder}"]
     subprocess.run(["dpuforge-run", compiled, folder / "pair.npy", *options], check=True)
-    same = np.mean(np.load(folder / "output_0.npy") == in_python)
+    same = np.mean(np.load(folder / "output.npy") == in_python)
     print(f"dpuforge-run and Python agree on {same:.1%} of the pixels")
 
 

@@ -142,7 +142,10 @@ def test_new_op_builds_as_it_stands_and_the_check_finds_a_wrong_kernel(tmp_path)
 
     path, project = converted(Lambda(lambda x: scale(x, 1.5)), tmp_path), tmp_path / "project"
     run("dpuforge", "new-op", path, name, f"--output={project}")
-    assert "exists already" in run("dpuforge", "new-op", path, name, f"--output={project}", code=1).stderr
+    assert (
+        "exists already"
+        in run("dpuforge", "new-op", path, name, f"--output={project}", code=1).stderr
+    )
     assert "it has odd" in run("dpuforge", "new-op", path, "other", code=1).stderr
     template = (project / "kernel.cc").read_text()
     unwritten = 'return "the kernel is not written yet; edit Run in kernel.cc";'

@@ -39,12 +39,24 @@ def write_to_the_input(x):
 
 def open_bounds(x):
     infinity = float("inf")
-    return x.clamp(None, 0.5), x.clamp(-infinity, infinity), x.sum([]), x.masked_fill(x > 0, -infinity)
+    return (
+        x.clamp(None, 0.5),
+        x.clamp(-infinity, infinity),
+        x.sum([]),
+        x.masked_fill(x > 0, -infinity),
+    )
 
 
 def integers_and_booleans(x):
     whole = (x * 10).long()
-    return whole // 3, whole % -3, whole / 4, (x > 0) & (whole != 2), whole * 2**40 + 1, x.topk(2)[1]
+    return (
+        whole // 3,
+        whole % -3,
+        whole / 4,
+        (x > 0) & (whole != 2),
+        whole * 2**40 + 1,
+        x.topk(2)[1],
+    )
 
 
 def recurrent(lstm, gru, x):
@@ -72,7 +84,9 @@ def test_matches_pytorch_from_a_module_and_from_a_plain_export(name, tmp_path):
     torch.export.save(torch.export.export(model, (x.clone(),)), tmp_path / "net.pt2")
     for source in (model, tmp_path / "net.pt2"):
         dpuforge.convert(source, (x,), output=tmp_path / "net.xmodel")
-        assert all(map(_core.is_built_in, _core.load_model(bytes(tmp_path / "net.xmodel")).op_types))
+        assert all(
+            map(_core.is_built_in, _core.load_model(bytes(tmp_path / "net.xmodel")).op_types)
+        )
         assert_matches(dpuforge.Session(tmp_path / "net.xmodel")(x), model(x.clone()), 1e-5)
 
 
@@ -110,7 +124,8 @@ def test_keyword_inputs_keep_their_names_and_types(tmp_path):
     ],
 )
 def test_a_shape_that_depends_on_data_names_the_line_and_the_way_out(function, tmp_path):
-    with pytest.raises(dpuforge.Error, match=r"test_faithful_import\.py:\d+.*cut the model"):
+    # A traceback has the lambda's line, and an exported node that of the `forward` around it.
+    with pytest.raises(dpuforge.Error, match=r"(faithful_import|helpers)\.py:\d+.*cut the model"):
         dpuforge.convert(Lambda(function), torch.rand(1, 4), output=tmp_path / "net.xmodel")
 
 

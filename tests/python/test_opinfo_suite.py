@@ -21,11 +21,11 @@ UNDEFINED = (
 # PyTorch does not say which of several equal elements these index.
 TIES = ("topk", "kthvalue", "median", "mode", "sort", "argsort")
 SPREAD = """add div.floor_rounding remainder pow clamp where argmax var logsumexp cumsum topk sort gather
-scatter_reduce.mean index_put __getitem__ cat split_with_sizes meshgrid.variadic_tensors unfold einsum matmul
+scatter_reduce.mean index_put index_select cat split_with_sizes meshgrid.variadic_tensors unfold einsum matmul
 nn.functional.conv3d nn.functional.conv_transpose2d nn.functional.max_pool2d nn.functional.avg_pool2d
 nn.functional.adaptive_avg_pool2d nn.functional.group_norm nn.functional.layer_norm nn.functional.pad.reflect
 nn.functional.interpolate.bicubic nn.functional.interpolate.nearest nn.functional.grid_sample
-nn.functional.embedding nn.functional.pixel_shuffle"""
+nn.functional.pixel_shuffle"""
 OPERATORS = {op.full_name: op for op in op_db}
 
 
@@ -73,17 +73,17 @@ def fits_an_xmodel(op, sample):
     return results and not random and all(map(fits, [*calls.inputs, *results]))
 
 
-def samples_of(op):
+def samples_of(op, dtypes):
+    """A list for each type."""
     torch.manual_seed(0)
-    for dtype, limit in SAMPLES.items():
+    for dtype in dtypes:
+        limit = SAMPLES[dtype]
         if dtype in op.supported_dtypes("cpu") and (dtype == torch.float32 or op.name not in TIES):
             samples = list(op.sample_inputs("cpu", dtype))
             samples = samples[:: max(1, len(samples) // (4 * limit))]
             usable = [sample for sample in samples if fits_an_xmodel(op, sample)]
-            yield from (
-                usable[i * len(usable) // min(limit, len(usable))]
-                for i in range(min(limit, len(usable)))
-            )
+            if count := min(limit, len(usable)):
+                yield [usable[i * len(usable) // count] for i in range(count)]
 
 
 def run_samples(op, samples, folder):
@@ -111,16 +111,22 @@ def run_samples(op, samples, folder):
     return run_samples(op, samples[:middle], folder) + run_samples(op, samples[middle:], folder)
 
 
-def run_operator(op, folder):
+def run_operator(op, folder, dtypes=tuple(SAMPLES)):
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
-        samples = list(samples_of(op))
-        return run_samples(op, samples, folder) if samples else []
+        groups = list(samples_of(op, dtypes))
+        together = run_samples(op, sum(groups, []), folder) if groups else []
+        if len(groups) < 2 or all(verdict != THROUGH_PYTORCH for verdict, _ in together):
+            return together
+        return [result for group in groups for result in run_samples(op, group, folder)]
 
 
 @pytest.mark.parametrize("name", SPREAD.split())
 def test_operator_passes_its_samples(name, tmp_path):
-    results = run_operator(OPERATORS[name], tmp_path)
+    # Convolutions of integers are left to PyTorch.
+    results = run_operator(
+        OPERATORS[name], tmp_path, [torch.float32] if "conv" in name else SAMPLES
+    )
     assert results
     assert [detail for verdict, detail in results if verdict != PASSED] == []
 

@@ -80,7 +80,7 @@ def test_run_subgraph_is_the_int8_core_of_a_call(compiled):
 
 def test_a_custom_operator_without_a_kernel_is_named(shared):
     session = dpuforge.Session(shared / "vendor/tf2_custom_op.v3.0.b4096.xmodel")
-    with pytest.raises(dpuforge.Error, match=r"Mylayer.*no kernel"):
+    with pytest.raises(dpuforge.Error, match=r"Mylayer.*no C\+\+ kernel"):
         session(np.zeros((1, 28, 28, 1)))
 
 
