@@ -2,6 +2,7 @@ dpuforge_library(base
   SOURCES
     arena.cc
     file.cc
+    interrupt.cc
     module.cc
     text.cc
     thread_pool.cc

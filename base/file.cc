@@ -44,6 +44,17 @@ std::string ReadFile(const std::string& path, int64_t max_bytes) {
   return content;
 }
 
+std::string ReadText(const std::string& path, int64_t max_bytes) {
+  const std::string bytes = ReadFile(path, max_bytes);
+  if (bytes.find('\0') != std::string::npos || ValidUtf8(bytes) != bytes)
+    throw Error("'{}' is not UTF-8 text; save it as UTF-8", path);
+  std::string text;
+  for (size_t i = bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0; i < bytes.size(); ++i) {
+    if (bytes[i] != '\r' || bytes[i + 1] != '\n') text += bytes[i] == '\r' ? '\n' : bytes[i];
+  }
+  return text;
+}
+
 void WriteFileAtomically(const std::string& path, std::string_view content) {
   std::error_code failure;
   // Through a link, the file that it points to is replaced and the link stays.

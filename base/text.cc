@@ -65,6 +65,12 @@ std::string ValidUtf8(std::string_view text) {
   return Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
+std::string Printable(std::string_view text) {
+  std::string shown = ValidUtf8(text);
+  std::ranges::replace_if(shown, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
+  return shown;
+}
+
 std::string ListText(std::span<const int32_t> values) {
   return fmt::format("[{}]", fmt::join(values, ", "));
 }

@@ -26,6 +26,9 @@ namespace dpuforge {
 // With U+FFFD in place of bytes that are not UTF-8. An xmodel and JSON can hold nothing else.
 [[nodiscard]] std::string ValidUtf8(std::string_view text);
 
+// With a space in place of each control character, so that a name cannot steer a terminal.
+[[nodiscard]] std::string Printable(std::string_view text);
+
 // "[1, 3, 224, 224]".
 [[nodiscard]] std::string ListText(std::span<const int32_t> values);
 

@@ -46,8 +46,4 @@ class Dataset {
   int skipped_files_ = 0;
 };
 
-[[nodiscard]] inline std::vector<ArrayView> ViewsOf(const std::vector<Array>& arrays) {
-  return {arrays.begin(), arrays.end()};
-}
-
 }  // namespace dpuforge::cli

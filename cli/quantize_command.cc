@@ -9,7 +9,8 @@
 #include "cli/commands.h"
 #include "cli/labels.h"
 #include "cli/progress.h"
-#include "quantizer/quantizer.h"
+#include "quantizer/calibrator.h"
+#include "quantizer/quantize.h"
 #include "xir/xmodel.h"
 
 DEFINE_string(
@@ -72,7 +73,7 @@ void RequireData() {
 }
 
 quantizer::QuantInfo Calibrate(const xir::Graph& graph) {
-  quantizer::Calibrator calibrator(graph, FLAGS_threads);
+  quantizer::Calibrator calibrator(graph, {.threads = FLAGS_threads});
   const Signature& signature = calibrator.session().signature();
   const Preprocessing preprocessing = ChoosePreprocessing(signature, "");
   const Selection selection(signature, preprocessing);

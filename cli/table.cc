@@ -9,8 +9,6 @@
 namespace dpuforge::cli {
 namespace {
 
-constexpr int64_t kMaxTextBytes = int64_t{256} << 20;
-
 std::vector<Row> Parse(std::string_view text, char separator) {
   std::vector<Row> rows = {{1, {""}}};
   bool quoted = false;
@@ -42,17 +40,6 @@ std::vector<Row> Parse(std::string_view text, char separator) {
 }
 
 }  // namespace
-
-std::string ReadText(const std::string& path) {
-  const std::string bytes = ReadFile(path, kMaxTextBytes);
-  if (bytes.find('\0') != std::string::npos || ValidUtf8(bytes) != bytes)
-    throw Error("'{}' is not UTF-8 text; save it as UTF-8", path);
-  std::string text;
-  for (size_t i = bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0; i < bytes.size(); ++i) {
-    if (bytes[i] != '\r' || bytes[i + 1] != '\n') text += bytes[i] == '\r' ? '\n' : bytes[i];
-  }
-  return text;
-}
 
 std::vector<Row> ReadTable(const std::string& path) {
   const std::string text = ReadText(path);

@@ -11,9 +11,6 @@ struct Row {
   std::vector<std::string> cells;  // Trimmed, and without their quotes.
 };
 
-// A UTF-8 file, without its byte-order mark and with "\n" line ends.
-[[nodiscard]] std::string ReadText(const std::string& path);
-
 // Cells are separated by commas, semicolons, tabs, bars or spaces, whichever most lines have. Empty
 // rows, and lines that start with '#', are left out.
 [[nodiscard]] std::vector<Row> ReadTable(const std::string& path);

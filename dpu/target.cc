@@ -120,7 +120,7 @@ Target DecodeFingerprint(uint64_t fingerprint) {
 Target FindTarget(const std::string& text) {
   if (Extension(text) != ".json") return FindTargetByName(text);
   const auto arch =
-      nlohmann::json::parse(ReadFile(text, 1 << 20), nullptr, /*allow_exceptions=*/false);
+      nlohmann::json::parse(ReadText(text, 1 << 20), nullptr, /*allow_exceptions=*/false);
   for (const char* key : {"fingerprint", "target"}) {
     if (arch.is_object() && arch.contains(key) && arch[key].is_string()) {
       return WithContext(text, [&] { return FindTargetByName(arch[key].get<std::string>()); });

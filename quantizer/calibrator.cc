@@ -1,111 +1,199 @@
+#include "quantizer/calibrator.h"
+
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
+#include "base/text.h"
 #include "op_registry/registry.h"
-#include "quantizer/quantizer.h"
-#include "quantizer/solver.h"
+#include "quantizer/equalize.h"
+#include "quantizer/finetune.h"
+#include "quantizer/judge.h"
+#include "quantizer/quantize.h"
+#include "quantizer/rounding.h"
+#include "quantizer/tail.h"
 
 namespace dpuforge::quantizer {
 namespace {
 
-int ParameterPosition(const Point& parameter, bool is_bias) {
-  Histogram histogram;
-  if (!histogram.Add(ConstantValues<float>(*parameter.tensor)))
-    throw Error("'{}' holds NaN or infinity; the model is broken", parameter.key);
-  // A saturated bias would shift a whole channel.
-  return is_bias ? histogram.WidestPosition() : histogram.BestPosition();
-}
-
-// A result that only a concat reads can be written straight into it, if the positions are equal.
-void ShareConcatPositions(const Plan& plan, QuantInfo& info) {
-  for (auto layer = plan.layers.rbegin(); layer != plan.layers.rend(); ++layer) {
-    if (layer->ops.head->type() != "concat") continue;
-    for (const size_t input : layer->inputs) {
-      const Point& point = plan.points[input];
-      if (point.tensor->only_user() != nullptr)
-        info.activations[point.key] = info.activations[plan.points[layer->output].key];
-    }
-  }
-}
+constexpr size_t kJudgedSamples = 32;
+constexpr size_t kTuningSamples = 512;
+constexpr size_t kTailSamples = 256;
+constexpr int64_t kKeptBytes = int64_t{64} << 20;
+constexpr int64_t kTuningBytes = int64_t{384} << 20;
+constexpr int kSamplesPerOutlier = 50;
 
 void RequireFinite(std::span<const Port> ports, std::span<const ArrayView> batch) {
   for (size_t i = 0; i < ports.size(); ++i) {
     if (batch[i].type != xir::kFloat32) continue;
     const std::span values(static_cast<const float*>(batch[i].data),
                            xir::ElementCount(batch[i].shape));
-    if (std::ranges::all_of(values, [](float x) { return std::isfinite(x); })) continue;
+    if (std::ranges::count_if(values, [](float x) { return !std::isfinite(x); }) == 0) continue;
     throw Error("input '{}' holds NaN or infinity, which cannot be calibrated; clean the data",
                 ports[i].name);
   }
 }
 
-}  // namespace
-
-Calibrator::Observations::Observations(const Plan& plan) : histograms(plan.points.size()) {
-  for (size_t i = 0; i < plan.layers.size(); ++i) {
-    const xir::Op& head = *plan.layers[i].ops.head;
-    if (HasWeights(head)) moments.try_emplace(i, head.input().shape(), IsConvolution(head));
-  }
+Array CopyOf(const xir::Op& op, const void* data) {
+  Array array(op.shape(), op.data_type());
+  std::memcpy(array.data.data(), data, array.data.size());
+  return array;
 }
 
-Calibrator::Calibrator(xir::Graph float_graph, int threads)
-    : graph_(std::move(float_graph)),
-      plan_(MakePlan(graph_)),
-      session_(graph_, {.threads = threads}),
-      total_(plan_) {
-  session_.CheckRunnable();
-  const auto in_session = [&](size_t point) {
-    return session_.graph().Find(plan_.points[point].tensor->name());
+uint64_t DigestOf(const Sample& sample) {
+  uint64_t digest = 0;
+  for (const Array& array : sample) digest = digest * 31 + std::hash<std::string>()(array.data);
+  return digest;
+}
+
+bool SamePorts(const Signature& a, const Signature& b) {
+  const auto same = [](const Port& x, const Port& y) {
+    return x.order == y.order && x.op->shape() == y.op->shape();
   };
-  for (size_t i = 0; i < plan_.points.size(); ++i) points_[in_session(i)] = i;
-  for (const auto& entry : total_.moments)
-    readers_.emplace(in_session(plan_.layers[entry.first].inputs[0]), entry.first);
+  return std::ranges::equal(a.inputs, b.inputs, same) &&
+         std::ranges::equal(a.outputs, b.outputs, same);
+}
+
+}  // namespace
+
+Calibrator::Calibrator(xir::Graph float_graph, const CalibrationOptions& options)
+    : source_(std::move(float_graph)),
+      options_(options),
+      model_(source_, options.config),
+      session_(model_.graph(), {.threads = options.threads}),
+      total_{{},
+             options.finetune ? Reservoir(kTuningSamples, kTuningBytes)
+                              : Reservoir(kJudgedSamples, kKeptBytes),
+             Reservoir(kTailSamples, kKeptBytes)} {
+  if (options.finetune && !options.config.for_dpu())
+    throw Error("fine-tuning needs \"target_device\": \"DPU\"");
+  session_.CheckRunnable();
+  total_ = Blank();
+  const auto role = [&](const xir::Op* op) -> Role& {
+    return roles_[session_.graph().Find(op->name())];
+  };
+  for (size_t i = 0; const Point& point : model_.plan.points) role(point.tensor).point = i++;
+  for (size_t i = 0; const xir::Op* input : InputsOf(model_.graph())) role(input).input = i++;
+  for (const xir::Op* input : TailInputs(model_)) role(input).tail = tail_inputs_++;
+}
+
+Observations Calibrator::Blank() const {
+  const std::scoped_lock lock(mutex_);
+  Observations blank = {{}, total_.inputs.EmptyLike(), total_.tails.EmptyLike()};
+  for (const Point& point : model_.plan.points) blank.points.emplace_back(point.tensor->shape());
+  return blank;
 }
 
 std::vector<Array> Calibrator::Observe(std::span<const ArrayView> batch) {
-  const int samples = runtime::CountSamples(session_.signature().inputs, batch);
-  RequireFinite(session_.signature().inputs, batch);
-  Observations seen(plan_);
+  const std::vector<Port>& ports = session_.signature().inputs;
+  Observations seen = Blank();
+  seen.samples = runtime::CountSamples(ports, batch);
+  RequireFinite(ports, batch);
+  Sample inputs(ports.size());
+  Sample tail(tail_inputs_);
+  size_t missing = inputs.size() + tail.size();
   std::vector<Array> outputs = session_.Run(batch, [&](const xir::Op& op, const void* data) {
-    if (!points_.contains(&op)) return;
-    const std::span values(static_cast<const float*>(data), op.output().elements());
-    if (!seen.histograms[points_.at(&op)].Add(values)) {
+    const auto found = roles_.find(&op);
+    if (found == roles_.end()) return;
+    const Role& role = found->second;
+    if (role.point && !seen.points[*role.point].Add(static_cast<const float*>(data))) {
       throw Error(
           "{} gives NaN or infinity on this data, which cannot be calibrated; check the weights "
           "and the data's scale",
           Where(op));
     }
-    for (auto [reader, end] = readers_.equal_range(&op); reader != end; ++reader)
-      seen.moments.at(reader->second).Add(values.data());
+    if (role.input) inputs[*role.input] = CopyOf(op, data);
+    if (role.tail) tail[*role.tail] = CopyOf(op, data);
+    missing -= (role.input ? 1 : 0) + (role.tail ? 1 : 0);
+    if (missing > 0) return;
+    const uint64_t digest = DigestOf(inputs);
+    seen.inputs.Add(digest, std::exchange(inputs, Sample(inputs.size())));
+    seen.tails.Add(digest, std::exchange(tail, Sample(tail.size())));
+    missing = inputs.size() + tail.size();
   });
   const std::scoped_lock lock(mutex_);
-  for (size_t i = 0; i < seen.histograms.size(); ++i)
-    total_.histograms[i].Merge(seen.histograms[i]);
-  for (const auto& [layer, moments] : seen.moments) total_.moments.at(layer).Merge(moments);
-  samples_ += samples;
+  total_.Merge(std::move(seen));
   return outputs;
 }
 
-QuantInfo Calibrator::Finish() const {
+std::string Calibrator::Serialize() {
   const std::scoped_lock lock(mutex_);
-  if (samples_ == 0)
+  return fmt::format("{:016x}", model_.digest) + total_.Serialize();
+}
+
+void Calibrator::Merge(std::string_view serialized) {
+  const std::string digest = fmt::format("{:016x}", model_.digest);
+  if (!serialized.starts_with(digest))
+    throw Error("the processes calibrate different models; give each the same weights");
+  Observations other = Blank();
+  other.Parse(serialized.substr(digest.size()));
+  const std::scoped_lock lock(mutex_);
+  total_.Merge(std::move(other));
+}
+
+QuantInfo Calibrator::Finish(const ProgressReport& progress) const {
+  const std::scoped_lock lock(mutex_);
+  if (total_.samples == 0)
     throw Error("calibration has seen no data; run the model on some samples first");
-  QuantInfo info = {.model_digest = ModelDigest(graph_), .samples = samples_};
-  for (size_t i = 0; i < plan_.points.size(); ++i) {
-    const Point& point = plan_.points[i];
-    const Histogram& histogram = total_.histograms[i];
-    info.activations[point.key] =
-        IsInput(*point.tensor) ? histogram.WidestPosition() : histogram.BestPosition();
-  }
-  for (const auto& [index, moments] : total_.moments) {
-    const Layer& layer = plan_.layers[index];
-    info.statistics[layer.ops.head->name()] = moments.Finish();
-    for (size_t i = 0; i < layer.parameters.size(); ++i)
-      info.parameters[layer.parameters[i].key] = ParameterPosition(layer.parameters[i], i > 0);
-  }
-  ShareConcatPositions(plan_, info);
-  SolvePositions(plan_, info);
+  const std::vector<const Sample*> judged = samples(kJudgedSamples);
+  QuantInfo info = model_.config.for_dpu() ? ChooseBest(judged, progress)
+                                           : PlainPositions(model_, total_.points);
+  info.samples = total_.samples;
+  NoteChanges(judged, info);
   return info;
+}
+
+QuantInfo Calibrator::ChooseBest(const std::vector<const Sample*>& samples,
+                                 const ProgressReport& progress) const {
+  QuantInfo plain = PlainPositions(model_, total_.points);
+  if (model_.plan.layers.empty()) return plain;
+  ChooseTailPositions(model_, total_.tails.First(), options_.threads, plain);
+  const Ops results = ResultsOf(model_.graph(), model_.plan);
+  const Judge judge(Excerpt(InputsOf(model_.graph()), results), samples, options_.threads);
+  QuantInfo best = plain;
+  double highest = -INFINITY;
+  const auto offer = [&](QuantInfo candidate) {
+    const double snr = judge.Measure(Quantized(model_, candidate).ExcerptOf(results)).SnrDb();
+    if (getenv("QDEBUG")) fmt::print(stderr, "cand {:.2f}\n", snr);
+    if (!(snr > highest)) return;
+    highest = snr;
+    best = std::move(candidate);
+  };
+  const bool corrects = model_.config.Flag("include_bias_corr");
+  const auto offer_corrected = [&](QuantInfo candidate) {
+    if (corrects) AddInputStatistics(model_, total_.points, candidate);
+    offer(std::move(candidate));
+  };
+  offer(plain);
+  if (corrects) offer_corrected(plain);
+  if (model_.config.Flag("include_cle")) {
+    const int outliers = static_cast<int>(
+        std::min<int64_t>(total_.samples / kSamplesPerOutlier, TensorStatistics::kPeaks - 1));
+    offer_corrected(Equalize(model_, total_.points, plain, 0));
+    if (outliers > 0) offer_corrected(Equalize(model_, total_.points, plain, outliers));
+  }
+  if (options_.finetune)
+    offer(Finetune(model_, best, total_.inputs.First(), options_.threads, progress));
+  return best;
+}
+
+void Calibrator::NoteChanges(const std::vector<const Sample*>& samples, QuantInfo& info) const {
+  const std::vector<std::string>& substitutions = model_.prepared.substitutions;
+  const std::string converted = ConvertedScales(model_, info);
+  if (substitutions.empty() && converted.empty()) return;
+  std::optional<Judge> judge;
+  if (SamePorts(SignatureOf(source_), SignatureOf(model_.graph())))
+    judge.emplace(Excerpt(InputsOf(source_), OutputsOf(source_)), samples, options_.threads);
+  const auto note = [&](const std::string& change, xir::Graph changed) {
+    info.notes.push_back(!judge ? change
+                                : fmt::format("{}; against the model as given, the outputs have a "
+                                              "signal-to-noise ratio of {:.1f} dB",
+                                              change, judge->Measure(std::move(changed)).SnrDb()));
+  };
+  const Ops outputs = OutputsOf(model_.graph());
+  if (!substitutions.empty())
+    note("replaced " + Join(substitutions, ", "), Excerpt(InputsOf(model_.graph()), outputs));
+  if (!converted.empty()) note(converted, Quantized(model_, info).ExcerptOf(outputs));
 }
 
 }  // namespace dpuforge::quantizer

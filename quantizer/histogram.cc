@@ -1,93 +1,115 @@
 #include "quantizer/histogram.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
-#include <functional>
-
-#include "dpu/arithmetic.h"
 
 namespace dpuforge::quantizer {
 namespace {
 
 // 128 bins to each power of two, so that a bin at the end of the int8 range is half a step wide.
 constexpr int kDroppedBits = 16;
-constexpr int kOctaves = 80;  // Smaller and larger magnitudes share the outermost bins.
-constexpr int kBins = kOctaves << 7;
-constexpr int kFirstBin = (127 - kOctaves / 2) << 7;
+constexpr int kBins = 16 << 7;
 
 constexpr int kFinestPosition = 40;
 constexpr int kCoarsestPosition = -100;
 constexpr int kAllZeroPosition = 18;  // As AMD's quantizer has it.
 constexpr int kFinerCandidates = 4;
 
-double BinEdge(int bin) {
-  return std::bit_cast<float>(static_cast<uint32_t>(bin + kFirstBin) << kDroppedBits);
+int KeyOf(float value) {
+  return static_cast<int>((std::bit_cast<uint32_t>(value) & 0x7FFFFFFF) >> kDroppedBits);
+}
+
+double EdgeOf(int key) {
+  return std::min<double>(std::bit_cast<float>(static_cast<uint32_t>(key) << kDroppedBits),
+                          0x1p128);
 }
 
 }  // namespace
 
-Histogram::Histogram() : counts_(size_t{2} * kBins) {}
-
-bool Histogram::Add(std::span<const float> values) {
-  // As integers, magnitudes compare like floats, with infinity and NaN on top.
-  std::array<uint32_t, 2> largest = {};
-  for (const float value : values) {
-    const auto bits = std::bit_cast<uint32_t>(value);
-    const uint32_t negative = bits >> 31;
-    const uint32_t magnitude = bits & 0x7FFFFFFF;
-    largest[0] = std::max(largest[0], negative == 0 ? magnitude : 0);
-    largest[1] = std::max(largest[1], negative != 0 ? magnitude : 0);
-    ++counts_[negative * kBins +
-              std::clamp(static_cast<int>(magnitude >> kDroppedBits) - kFirstBin, 0, kBins - 1)];
-  }
-  max_ = std::max(max_, std::bit_cast<float>(largest[0]));
-  min_ = std::min(min_, -std::bit_cast<float>(largest[1]));
-  return std::isfinite(std::bit_cast<float>(std::max(largest[0], largest[1])));
-}
-
-void Histogram::Merge(const Histogram& other) {
-  std::ranges::transform(counts_, other.counts_, counts_.begin(), std::plus<>());
-  min_ = std::min(min_, other.min_);
-  max_ = std::max(max_, other.max_);
-}
-
-int Histogram::WidestPosition() const {
-  const double step = std::max(min_ / -128.5, max_ / 127.5);
-  if (step == 0) return kAllZeroPosition;
+int WidestPosition(double low, double high) {
+  const double step = std::max(low / -128.5, high / 127.5);
+  if (step <= 0) return kAllZeroPosition;
   return std::clamp(std::ilogb(1 / step), kCoarsestPosition, kFinestPosition);
 }
 
-double Histogram::SquaredError(int position) const {
-  const double scale = std::ldexp(1.0, position);
-  double total = 0;
-  for (int index = 0; index < 2 * kBins; ++index) {
-    if (counts_[index] == 0) continue;
-    const int bin = index % kBins;
-    const double low = BinEdge(bin) * scale;
-    const double high = BinEdge(bin + 1) * scale;
-    const double centre = (index < kBins ? 0.5 : -0.5) * (low + high);
-    const double miss = centre - dpu::Quantize(centre, 1);
-    // A bin's values are taken as evenly spread, so a wide one has the mean rounding error.
-    const bool wide = high - low > 0.2 && std::abs(miss) <= 0.5;
-    total += static_cast<double>(counts_[index]) * (wide ? 1.0 / 12 : miss * miss);
-  }
-  return total / (scale * scale);
+Histogram::Histogram(std::span<const float> values) {
+  const auto [low, high] = std::ranges::minmax(values);
+  Cover(low, high);
+  Add(values, 1);
 }
 
-int Histogram::BestPosition() const {
-  const int widest = WidestPosition();
-  if (min_ == max_) return widest;
+void Histogram::Cover(float low, float high) {
+  min_ = std::min(min_, low);
+  max_ = std::max(max_, high);
+  const int top = std::max(KeyOf(std::max(-min_, max_)) + 1, kBins);
+  if (top == top_) return;
+  std::vector<uint64_t> moved(size_t{2} * kBins);
+  for (size_t i = 0; i < counts_.size(); ++i)
+    moved[2 * std::max<int64_t>(static_cast<int64_t>(i / 2) - (top - top_), 0) + i % 2] +=
+        counts_[i];
+  counts_ = std::move(moved);
+  top_ = top;
+}
+
+void Histogram::Add(std::span<const float> values, int weight) {
+  const int first = top_ - kBins;
+  uint64_t zeros = 0;  // Counted apart, as one bin that is hit again and again is slow.
+  for (const float value : values) {
+    const int bin = std::max(KeyOf(value) - first, 0);
+    zeros += bin == 0 ? weight : 0;
+    if (bin > 0) counts_[2 * bin + (value < 0 ? 1 : 0)] += weight;
+  }
+  counts_[0] += zeros;
+}
+
+void Histogram::Merge(const Histogram& other) {
+  Cover(other.min_, other.max_);
+  for (size_t i = 0; i < other.counts_.size(); ++i)
+    counts_[2 * std::max<int64_t>(static_cast<int64_t>(i / 2) - (top_ - other.top_), 0) + i % 2] +=
+        other.counts_[i];
+}
+
+std::vector<Histogram::Bin> Histogram::bins() const {
+  std::vector<Bin> bins;
+  for (int index = 1 - kBins; index < kBins && !counts_.empty(); ++index) {
+    const size_t at = size_t{2} * std::abs(index);
+    const uint64_t count = index == 0 ? counts_[0] + counts_[1] : counts_[at + (index < 0 ? 1 : 0)];
+    if (count == 0) continue;
+    const int key = top_ - kBins + std::abs(index);
+    const double low = index == 0 ? 0 : EdgeOf(key);
+    const double high = index == 0 ? 0 : EdgeOf(key + 1);
+    bins.push_back(
+        {std::copysign((low + high) / 2, index), high - low, static_cast<double>(count)});
+  }
+  return bins;
+}
+
+int Histogram::BestPosition(int bits) const {
+  const int widest = WidestPosition(min_, max_) - (8 - bits);
+  const std::vector<Bin> filled = bins();
+  const double half = std::ldexp(1.0, bits - 1);
   int best = widest;
-  double least = SquaredError(widest);
-  for (int position = widest + 1; position <= widest + kFinerCandidates; ++position) {
-    const double error = SquaredError(position);
+  double least = INFINITY;
+  for (int position = widest; position <= widest + kFinerCandidates; ++position) {
+    const double step = std::ldexp(1.0, -position);
+    const double error = SquaredError(filled, step, -half * step, (half - 1) * step);
     if (error >= least) continue;
     least = error;
     best = position;
   }
   return best;
+}
+
+double SquaredError(std::span<const Histogram::Bin> bins, double step, double low, double high) {
+  double total = 0;
+  for (const Histogram::Bin& bin : bins) {
+    const double miss = bin.centre - std::clamp(std::round(bin.centre / step) * step, low, high);
+    // A bin's values are taken as evenly spread, so a wide one has the mean rounding error.
+    const bool wide = bin.width > 0.2 * step && std::abs(miss) <= step / 2;
+    total += bin.count * (wide ? step * step / 12 : miss * miss);
+  }
+  return total;
 }
 
 }  // namespace dpuforge::quantizer

@@ -8,7 +8,10 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "op_registry/builder.h"
 #include "op_registry/fixed_point.h"
+#include "op_registry/quantize_values.h"
+#include "xir/xmodel.h"
 
 namespace dpuforge::quantizer {
 
@@ -20,6 +23,7 @@ using Json = nlohmann::json;
 
 constexpr int kFormatVersion = 1;
 constexpr int kBits = 8;
+constexpr int kMaxDepth = 16;
 
 // As Vitis AI writes them: a list of [bits, position] pairs for each name.
 Json WritePositions(const Positions& positions) {
@@ -67,10 +71,46 @@ QuantInfo Parse(const Json& json) {
   return {.parameters = ReadPositions(json.at("param")),
           .activations = ReadPositions(json.at("output")),
           .statistics = ReadStatistics(json.at("statistics")),
+          .gains = json.value("gains", decltype(QuantInfo::gains)()),
+          .ranges = json.value("ranges", decltype(QuantInfo::ranges)()),
           .model_digest =
               ParseNumber<uint64_t>(json.at("model_digest").get<std::string>(), 16).value_or(0),
           .samples = json.at("samples"),
-          .preprocessing = json.contains("preprocessing") ? json["preprocessing"].dump() : ""};
+          .preprocessing = json.contains("preprocessing") ? json["preprocessing"].dump() : "",
+          .config = json.value("config", Json::object()).dump(),
+          .notes = json.value("notes", xir::Strings())};
+}
+
+std::string TunedPath(const std::string& info_path) {
+  return std::filesystem::path(info_path).replace_filename("tuned_parameters.xmodel");
+}
+
+std::string DigestText(uint64_t digest) { return fmt::format("{:016x}", digest); }
+
+// A graph of int8 constants, each named as its parameter is.
+std::string SerializeTuned(const QuantInfo& info) {
+  xir::Graph graph("tuned_parameters");
+  for (const auto& [key, values] : info.tuned) {
+    std::vector<int8_t> levels(values.size());
+    QuantizeValues(values, info.parameters.at(key), levels.data(), key);
+    xir::Op& constant =
+        Builder(graph, Origin{"constant"})
+            .Constant({static_cast<int>(levels.size())}, xir::kFixed8, xir::Bytes::Of(levels));
+    constant.output().attrs = FixAttrs(info.parameters.at(key));
+    NameOp(graph, constant, key);
+  }
+  return xir::SerializeXmodel(graph);
+}
+
+void LoadTuned(const std::string& path, const std::string& digest, QuantInfo& info) {
+  const std::string bytes = ReadFile(path);
+  if (DigestText(Digest(bytes)) != digest)
+    throw Error("'{}' is damaged, or from another run; fine-tune again", path);
+  for (const xir::Op& op : xir::ParseXmodel(bytes)) {
+    const std::span<const int8_t> levels = ConstantValues<int8_t>(op);
+    info.tuned[op.name()].resize(levels.size());
+    DequantizeValues(levels, PositionOf(op), info.tuned[op.name()].data());
+  }
 }
 
 }  // namespace
@@ -81,12 +121,22 @@ std::string QuantInfoPath(const std::string& folder) {
 
 void SaveQuantInfo(const QuantInfo& info, const std::string& path) {
   Json json = {{"dpuforge_format", kFormatVersion},
-               {"model_digest", fmt::format("{:016x}", info.model_digest)},
+               {"model_digest", DigestText(info.model_digest)},
                {"samples", info.samples},
                {"param", WritePositions(info.parameters)},
                {"output", WritePositions(info.activations)},
                {"input", Json::object()},
+               {"config", Json::parse(info.config)},
+               {"notes", info.notes},
+               {"fast_finetuned", !info.tuned.empty()},
+               {"gains", info.gains},
+               {"ranges", info.ranges},
                {"statistics", info.statistics}};
+  if (!info.tuned.empty()) {
+    const std::string bytes = SerializeTuned(info);
+    json["tuned_digest"] = DigestText(Digest(bytes));
+    WriteFileAtomically(TunedPath(path), bytes);
+  }
   if (!info.preprocessing.empty()) json["preprocessing"] = Json::parse(info.preprocessing);
   WriteFileAtomically(path, json.dump(1) + "\n");
 }
@@ -97,10 +147,17 @@ QuantInfo LoadQuantInfo(const std::string& path) {
     throw Error(
         "there is no calibration at '{}'; run calib mode first, with the same output folder", path);
   }
-  const std::string text = ReadFile(path);
+  const std::string text = ReadText(path);
   return WithContext(path, [&] {
     try {
-      return Parse(Json::parse(text));
+      const Json json = Json::parse(text, [](int depth, Json::parse_event_t, const Json&) {
+        if (depth > kMaxDepth)
+          throw Error("it nests deeper than any calibration does; run calib mode again");
+        return true;
+      });
+      QuantInfo info = Parse(json);
+      if (json.contains("tuned_digest")) LoadTuned(TunedPath(path), json["tuned_digest"], info);
+      return info;
     } catch (const Json::exception& error) {
       throw Error("it is damaged ({}); run calib mode again", error.what());
     }

@@ -24,11 +24,21 @@ struct InputStatistics {
 struct QuantInfo {
   Positions parameters = {};
   Positions activations = {};
-  std::map<std::string, InputStatistics> statistics = {};  // By layer.
+  std::map<std::string, InputStatistics> statistics =
+      {};  // By layer. Weights that have none are rounded to the nearest.
+
+  // By point: what each channel is multiplied by, where that is not 1 throughout.
+  std::map<std::string, std::vector<float>> gains = {};
+  // By parameter: its values after fine-tuning or training, gains included.
+  std::map<std::string, std::vector<float>> tuned = {};
+  // By point, in place of all the above, for another target than the DPU.
+  std::map<std::string, std::array<float, 2>> ranges = {};
 
   uint64_t model_digest = 0;
   int64_t samples = 0;
   std::string preprocessing = {};  // JSON, if the data were pictures.
+  std::string config = "{}";
+  std::vector<std::string> notes = {};  // For the user: where the function has changed.
 
   bool operator==(const QuantInfo&) const = default;
 };
@@ -36,6 +46,7 @@ struct QuantInfo {
 // "<folder>/quant_info.json".
 [[nodiscard]] std::string QuantInfoPath(const std::string& folder);
 
+// Tuned parameters go to tuned_parameters.xmodel, beside it.
 void SaveQuantInfo(const QuantInfo& info, const std::string& path);
 
 // Throws Error, with the way out, if the file is missing, damaged or another tool's.

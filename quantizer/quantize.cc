@@ -1,67 +1,60 @@
-#include <algorithm>
+#include "quantizer/quantize.h"
 
-#include "base/text.h"
 #include "op_registry/builder.h"
-#include "op_registry/fixed_point.h"
 #include "op_registry/registry.h"
-#include "quantizer/quantizer.h"
+#include "op_registry/signature.h"
+#include "passes/rewrite.h"
+#include "quantizer/channel_ties.h"
 #include "quantizer/rounding.h"
+#include "quantizer/simulation.h"
 #include "quantizer/solver.h"
 
 namespace dpuforge::quantizer {
 namespace {
 
-void CheckBelongsTo(const xir::Graph& graph, const Plan& plan, const QuantInfo& info) {
+void CheckBelongsTo(const Model& model, const QuantInfo& info) {
   const auto refuse = [](const std::string& cause) {
     return Error("the calibration is of another model: {}; run calib mode on this model", cause);
   };
-  if (info.model_digest != ModelDigest(graph))
-    throw refuse("the weights or the input shapes differ");
-  for (const Point& point : plan.points) {
-    if (!info.activations.contains(point.key))
+  if (info.model_digest != model.digest) throw refuse("the weights or the input shapes differ");
+  const auto require = [&](const auto& entries, const Point& point) {
+    if (!entries.contains(point.key))
       throw refuse(fmt::format("it has no position for '{}'", point.key));
+  };
+  for (const Point& point : model.plan.points)
+    model.config.for_dpu() ? require(info.activations, point) : require(info.ranges, point);
+  if (!model.config.for_dpu()) return;
+  for (const Layer& layer : model.plan.layers) {
+    for (const Point& parameter : layer.parameters) require(info.parameters, parameter);
   }
-  for (const Layer& layer : plan.layers) {
-    for (const Point& parameter : layer.parameters) {
-      if (!info.parameters.contains(parameter.key) ||
-          !info.statistics.contains(layer.ops.head->name()))
-        throw refuse(fmt::format("it has no position for '{}'", parameter.key));
-    }
-  }
+  CheckGains(model.plan, info);
 }
 
-// Copies a float graph, op by op, adding the `fix` ops of a plan.
-class FixInserter {
+// Copies a float graph, op by op, adding the roundings of a plan.
+class Inserter {
  public:
-  FixInserter(const xir::Graph& source, const Plan& plan, const QuantInfo& info)
-      : graph_(source.name), plan_(plan), info_(info), offsets_(TieOffsets(plan, info)) {
-    graph_.attrs = source.attrs;
+  Inserter(const Model& model, const QuantInfo& info, Quantized& result)
+      : model_(model), plan_(model.plan), info_(info), result_(result), graph_(result.graph) {
+    if (model.config.for_dpu()) offsets_ = TieOffsets(plan_, info);
+  }
+
+  void Run() {
     std::unordered_map<const xir::Op*, const Layer*> heads;
     std::unordered_map<const xir::Op*, const Layer*> tails;
-    for (const Layer& layer : plan.layers) heads[layer.ops.head] = tails[layer.ops.tail] = &layer;
-    for (const xir::Op& op : source) {
-      xir::Op* copy = heads.contains(&op) ? &CopyHead(*heads[&op]) : &Copy(op, CopiesOf(op));
-      if (tails.contains(&op)) rounded_[&op] = copy = &Fix(*copy, PositionAt(tails[&op]->output));
-      copies_[&op] = copy;
+    for (const Layer& layer : plan_.layers) heads[layer.ops.head] = tails[layer.ops.tail] = &layer;
+    for (const xir::Op& op : model_.graph()) {
+      std::vector<xir::Op*> operands = Operands(op);
+      for (xir::Op*& operand : operands) operand = result_.twins.at(operand);
+      xir::Op* copy = heads.contains(&op) ? &CopyHead(*heads[&op]) : &Copy(op, operands);
+      result_.twins[&op] =
+          tails.contains(&op) ? &Round(*copy, plan_.points[tails[&op]->output]) : copy;
     }
-    RemoveDeadOps(graph_);
   }
-
-  xir::Graph Take() { return std::move(graph_); }
 
  private:
-  [[nodiscard]] int PositionAt(size_t point) const {
-    return info_.activations.at(plan_.points[point].key);
-  }
-
-  std::vector<xir::Op*> CopiesOf(const xir::Op& op) {
-    std::vector<xir::Op*> operands = Operands(op);
-    for (xir::Op*& operand : operands) operand = copies_.at(operand);
-    return operands;
-  }
-
   xir::Op& Copy(const xir::Op& op, const std::vector<xir::Op*>& operands) {
     xir::Op& copy = Builder(graph_, OriginOf(op)).Add(op.type(), operands, op.attrs());
+    copy.attrs().Erase(passes::kGridAttr);
     NameOp(graph_, copy, op.name());
     return copy;
   }
@@ -72,70 +65,102 @@ class FixInserter {
     return fix;
   }
 
-  // Float ops that read the same tensor keep its exact values.
-  xir::Op& RoundedInput(const xir::Op& operand, size_t point) {
-    const xir::Op& source = *plan_.points[point].tensor;
-    xir::Op*& rounded = rounded_[&source];
-    if (rounded == nullptr) rounded = &Fix(*copies_.at(&source), PositionAt(point));
-    return Builder(graph_, OriginOf(operand)).Reshape(*rounded, operand.shape());
+  xir::Op& Round(xir::Op& value, const Point& point) {
+    xir::Op*& rounded = result_.roundings[point.key];
+    Builder builder(graph_, OriginOf(value));
+    if (rounded == nullptr) {
+      rounded = model_.config.for_dpu() ? &Fix(value, info_.activations.at(point.key))
+                                        : &Simulate(builder, value, model_.SchemeOf(point),
+                                                    {info_.ranges.at(point.key)});
+    }
+    return *rounded;
   }
 
   xir::Op& RoundedParameter(const Point& parameter, const std::vector<float>& rounded) {
     xir::Op& constant =
         Builder(graph_, Origin{parameter.key}).Floats(parameter.tensor->shape(), rounded);
     NameOp(graph_, constant, parameter.key);
-    return Fix(constant, info_.parameters.at(parameter.key));
+    return *(result_.roundings[parameter.key] = &Fix(constant, info_.parameters.at(parameter.key)));
   }
 
+  // Float ops that read the same tensors keep their exact values.
   xir::Op& CopyHead(const Layer& layer) {
-    const xir::Op& head = *layer.ops.head;
+    const xir::Op& head = layer.head();
+    Builder builder(graph_, OriginOf(head));
     std::vector<xir::Op*> operands = Operands(head);
-    size_t next = 0;
-    for (const size_t point : layer.inputs) {
-      operands[next] = &RoundedInput(*operands[next], point);
+    auto next = operands.begin();
+    for (const size_t input : layer.inputs) {
+      const Point& point = plan_.points[input];
+      *next = &builder.Reshape(Round(*result_.twins.at(point.tensor), point), (*next)->shape());
       ++next;
     }
-    if (HasWeights(head)) {
-      for (const std::vector<float>& values : RoundParameters(layer, info_, offsets_[&layer])) {
-        operands[next] = &RoundedParameter(layer.parameters[next - 1], values);
-        ++next;
-      }
+    if (!model_.config.for_dpu()) {
+      for (size_t i = 0; i < layer.parameters.size(); ++i)
+        *next++ = &SimulateParameter(builder, layer, i, model_.SchemeOf(layer, i));
+      return Copy(head, operands);
     }
+    const Parameters values =
+        HasWeights(head) ? RoundParameters(model_, layer, info_, offsets_[&layer]) : Parameters();
+    for (size_t i = 0; i < values.size(); ++i)
+      *next++ = &RoundedParameter(layer.parameters[i], values[i]);
     xir::Op& copy = Copy(head, operands);
     if (GainOf(head) == 1 || layer.ops.tail != &head) return copy;
-    Builder builder(graph_, OriginOf(head));
     return builder.Add("mul", {&copy, &builder.Floats({1}, {GainOf(head)})});
   }
 
-  xir::Graph graph_;
+  const Model& model_;
   const Plan& plan_;
   const QuantInfo& info_;
+  Quantized& result_;
+  xir::Graph& graph_;
   std::map<const Layer*, double> offsets_;
-  std::unordered_map<const xir::Op*, xir::Op*> copies_;
-  std::unordered_map<const xir::Op*, xir::Op*> rounded_;
 };
+
+xir::Graph Finished(Quantized quantized) {
+  RemoveDeadOps(quantized.graph);
+  FinishModel(quantized.graph);
+  return std::move(quantized.graph);
+}
 
 }  // namespace
 
-xir::Graph Quantize(xir::Graph float_graph, QuantInfo info) {
-  const Plan plan = MakePlan(float_graph);
-  CheckBelongsTo(float_graph, plan, info);
-  SolvePositions(plan, info);  // The file may have been edited.
-  xir::Graph graph = FixInserter(float_graph, plan, info).Take();
+Quantized::Quantized(const Model& model, QuantInfo info) : graph(model.graph().name) {
+  CheckBelongsTo(model, info);
+  if (model.config.for_dpu()) SolvePositions(model.plan, info);  // The file may have been edited.
+  graph.attrs = model.graph().attrs;
   if (!info.preprocessing.empty()) graph.attrs.Set(kPreprocessingAttr, info.preprocessing);
-  graph.attrs.Set(kQuantizedAttr, true);
-  FinishModel(graph);
-  return graph;
+  if (model.config.for_dpu()) graph.attrs.Set(kQuantizedAttr, true);
+  Inserter(model, info, *this).Run();
 }
 
-uint64_t ModelDigest(const xir::Graph& float_graph) {
-  uint64_t digest = float_graph.attrs.Get(kSourceDigestAttr, uint64_t{0});
-  if (!float_graph.attrs.Has(kSourceDigestAttr)) {
-    for (const xir::Op& op : float_graph)
-      digest += IsConstant(op) ? Digest(ConstantBytes(op).view()) : 0;
-  }
-  for (const Port& input : SignatureOf(float_graph).inputs) digest += Digest(ListText(input.shape));
-  return digest;
+xir::Graph Quantized::ExcerptOf(const Ops& results) const {
+  Ops outputs;
+  for (const xir::Op* result : results) outputs.push_back(twins.at(result));
+  return Excerpt(InputsOf(graph), outputs);
+}
+
+xir::Graph Quantize(const xir::Graph& float_graph, QuantInfo info) {
+  const Model model(float_graph, Config(info.config));
+  return Finished({model, std::move(info)});
+}
+
+xir::Graph QuantizeWithoutData(const xir::Graph& float_graph, const Config& config, Unknown unknown,
+                               std::vector<std::string>& notes) {
+  RequireDpu(config);
+  const Model model(float_graph, config);
+  const QuantInfo info = PositionsWithoutData(model, unknown);
+  notes.insert(notes.end(), info.notes.begin(), info.notes.end());
+  if (const std::string converted = ConvertedScales(model, info); !converted.empty())
+    notes.push_back(converted +
+                    "; quantize with calibration data to lessen the loss, and to measure it");
+  return Finished({model, info});
+}
+
+void RequireDpu(const Config& config) {
+  if (config.for_dpu()) return;
+  throw Error(
+      "only \"target_device\": \"DPU\" yields an xmodel; change the configuration, or export to "
+      "ONNX or TorchScript");
 }
 
 }  // namespace dpuforge::quantizer

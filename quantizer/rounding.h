@@ -7,17 +7,24 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <vector>
 
-#include "quantizer/plan.h"
+#include "quantizer/model.h"
 #include "quantizer/quant_info.h"
+#include "quantizer/tensor_statistics.h"
+#include "quantizer/weights.h"
 
 namespace dpuforge::quantizer {
 
-// Weights, then the bias if there is one, each on the grid of its position. `offset` is added to
-// the bias first. Throws Error if the layer's statistics have another number of channels.
-[[nodiscard]] std::vector<std::vector<float>> RoundParameters(const Layer& layer,
-                                                              const QuantInfo& info, double offset);
+// The layer's parameters on the grids of their positions. `offset` is added to the bias first.
+// Throws Error if what `info` has for the layer is of another size.
+[[nodiscard]] Parameters RoundParameters(const Model& model, const Layer& layer,
+                                         const QuantInfo& info, double offset);
+
+// For the layers whose weights may be rounded otherwise than to the nearest.
+void AddInputStatistics(const Model& model, std::span<const TensorStatistics> statistics,
+                        QuantInfo& info);
 
 // The DPU rounds ties up, and a sum that drops one or two bits meets them all the time. Returns the
 // offsets that cancel this drift, for layers whose results only such a sum reads.

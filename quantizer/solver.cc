@@ -9,6 +9,7 @@ namespace dpuforge::quantizer {
 namespace {
 
 constexpr int kMaxShift = dpu::kMaxConvShift;
+constexpr int kMaxWidening = 8;
 
 void Lower(int& position, int limit) {
   position = std::max(std::min(position, limit), -kMaxPosition);
@@ -63,8 +64,13 @@ void SolvePositions(const Plan& plan, QuantInfo& info) {
     } else if (type == "avgpool2d" || type == "reduction_mean") {
       output = std::max(output, input);
       Lower(output, input + dpu::kMaxPoolLeftShift);
-    } else if (type != "concat") {
-      output = input;  // It only selects values.
+    } else if (layer.copies()) {
+      output = input;
+    } else if (type != "concat") {  // A pad or a PReLU, which may widen the range.
+      output = std::max(output, input - kMaxWidening);
+      Lower(output, input);
+      if (type == "parametric-relu")
+        Lower(position(layer.inputs[1]), dpu::kMaxElewShift + output - input);
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "base/topological_order.h"
 #include "op_registry/array.h"
 #include "op_registry/registry.h"
@@ -124,6 +125,7 @@ Inputs Executor::Run(Inputs inputs, const Observer& observer) {
     const Step& step = steps_[i];
     gather(step_slots_[i].inputs, reads_);
     gather(step_slots_[i].outputs, writes_);
+    CheckInterrupt();
     if (step.run) step.run(reads_, writes_);
     for (size_t k = 0; observer && k < writes_.size(); ++k) observer(*step.outputs[k], writes_[k]);
   }

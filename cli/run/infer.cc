@@ -5,6 +5,7 @@
 #include <mutex>
 #include <numeric>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "cli/progress.h"
 #include "cli/run/common.h"

@@ -12,7 +12,8 @@
 #include "op_registry/registry.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/support.h"
-#include "quantizer/quantizer.h"
+#include "quantizer/calibrator.h"
+#include "quantizer/quantize.h"
 #include "xir/xmodel.h"
 
 namespace dpuforge::python {
@@ -44,7 +45,8 @@ void BindGraph(nb::module_& module) {
   nb::class_<xir::Graph>(module, "Graph")
       .def("save", [](const xir::Graph& graph,
                       const nb::bytes& path) { xir::SaveXmodel(graph, Path(path)); })
-      .def_prop_ro("notes", frontend::ImportNotes).def_prop_ro("op_types", [](const xir::Graph& graph) {
+      .def_prop_ro("notes", frontend::ImportNotes)
+      .def_prop_ro("op_types", [](const xir::Graph& graph) {
         std::vector<std::string> types;
         for (const xir::Op& op : graph) types.push_back(op.type());
         return types;
@@ -71,13 +73,14 @@ void BindQuantizer(nb::module_& module) {
         quantizer::SaveQuantInfo(info, quantizer::QuantInfoPath(Path(folder)));
       });
   nb::class_<Calibrator>(module, "Calibrator")
-      .def(nb::init<xir::Graph, int>())
+      .def("__init__", [](Calibrator* self, const xir::Graph& graph,
+                          int threads) { new (self) Calibrator(graph, {.threads = threads}); })
       .def_prop_ro("session", &Calibrator::session)
       .def("observe",
            [](Calibrator& calibrator, const std::vector<InputArray>& inputs) {
              return ToNumpy(WithoutGil([&] { return calibrator.Observe(ViewsOf(inputs)); }));
            })
-      .def("finish", &Calibrator::Finish, Unlocked());
+      .def("finish", [](const Calibrator& calibrator) { return calibrator.Finish(); }, Unlocked());
   module.def("quantize", quantizer::Quantize, Unlocked());
 }
 

@@ -8,7 +8,8 @@
 #include "op_registry/builder.h"
 #include "op_registry/window.h"
 #include "passes/passes.h"
-#include "quantizer/quantizer.h"
+#include "quantizer/calibrator.h"
+#include "quantizer/quantize.h"
 
 namespace dpuforge::test {
 namespace {
