@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cli/program.h"
+#include "quantizer/analysis.h"
 #include "xir/graph.h"
 
 DECLARE_string(output);
@@ -13,6 +14,7 @@ namespace dpuforge::cli {
 
 Command ConvertCommand();
 Command QuantizeCommand();
+Command AnalyzeCommand();
 Command CompileCommand();
 Command DeployCommand();
 Command DisasmCommand();
@@ -25,7 +27,11 @@ xir::Graph ImportModel(const std::string& path);
 
 // Calibrates a model on --data, and returns it quantized.
 xir::Graph QuantizeOnData(const std::string& model_path);
+quantizer::Analysis AnalyzeOnData(const xir::Graph& float_graph);
 std::vector<std::string> DataFlags();
+
+// From --config and --keep_float.
+quantizer::Config ConfigFromFlags();
 
 // --output, or else `fallback` in the current folder. Throws UsageError if that is the model
 // itself.

@@ -5,7 +5,8 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "compiler/compiler.h"
-#include "op_registry/registry.h"
+#include "frontend/import.h"
+#include "quantizer/quantize.h"
 #include "xir/xmodel.h"
 
 DEFINE_string(
@@ -16,6 +17,14 @@ DEFINE_string(schedule, "fast",
 
 namespace dpuforge::cli {
 namespace {
+
+xir::Graph LoadQuantized(const std::string& path) {
+  std::vector<std::string> notes;
+  xir::Graph graph = frontend::LoadOrImport(path);
+  graph = WithContext(path, [&] { return quantizer::AdoptGivenScales(std::move(graph), notes); });
+  for (const std::string& note : notes) LOG(WARNING) << "note: " << note;
+  return graph;
+}
 
 // The flags are checked before `load`, which may take long.
 void CompileWith(const std::string& model_path, xir::Graph (*load)(const std::string&)) {
@@ -43,11 +52,11 @@ void CompileWith(const std::string& model_path, xir::Graph (*load)(const std::st
 Command CompileCommand() {
   return {"dpuforge compile",
           "MODEL",
-          "Compiles a quantized xmodel, or a compiled one again, for one DPU.",
+          "Compiles a quantized model, or a compiled one again, for one DPU.",
           {"target", "output", "schedule", "plugin", "json"},
           1,
           1,
-          [](const Arguments& operands) { CompileWith(operands[0], LoadModel); }};
+          [](const Arguments& operands) { CompileWith(operands[0], LoadQuantized); }};
 }
 
 Command DeployCommand() {

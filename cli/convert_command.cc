@@ -1,6 +1,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include <glog/logging.h>
 #include <algorithm>
 #include "base/error.h"
 #include "base/text.h"
@@ -29,6 +30,7 @@ xir::Graph ImportModel(const std::string& path) {
       throw UsageError("--input_shape cannot be '{}'; write it as 1x3x224x224", text);
   }
   xir::Graph graph = frontend::ImportFile(path, options);
+  for (const std::string& note : frontend::ImportNotes(graph)) LOG(WARNING) << "note: " << note;
   const std::vector<Port> inputs = SignatureOf(graph).inputs;
   const auto fits = [](const xir::Shape& given, const Port& port) {
     return given.size() == port.shape.size() &&

@@ -23,6 +23,10 @@ DEFINE_string(labels, "",
               "A table with the columns file and label. Only the samples that it names are used.");
 DEFINE_string(split, "", "Use only the rows of --labels that have this in their column 'split'.");
 DEFINE_uint32(subset_len, 0, "Use only this many samples, evenly spread; 0 means all.");
+DEFINE_string(config, "", "A quantization configuration, in Vitis AI's JSON format.");
+DEFINE_string(keep_float, "", "Names or types of layers that stay float, with commas between.");
+DEFINE_bool(finetune, false,
+            "Tune each layer's rounding on the data, which is slower and more accurate.");
 DEFINE_string(output_dir, "quantize_result", "Where the two modes meet.");
 
 namespace dpuforge::cli {
@@ -72,8 +76,18 @@ void RequireData() {
     throw UsageError("--data is missing; give a folder of pictures or .npy files");
 }
 
-quantizer::QuantInfo Calibrate(const xir::Graph& graph) {
-  quantizer::Calibrator calibrator(graph, {.threads = FLAGS_threads});
+quantizer::CalibrationOptions OptionsFromFlags() {
+  return {ConfigFromFlags(), FLAGS_threads, FLAGS_finetune};
+}
+
+ProgressReport Shown(const std::string& activity) {
+  return [activity, bar = std::shared_ptr<Progress>()](size_t done, size_t total) mutable {
+    if (bar == nullptr) bar = std::make_shared<Progress>(activity, total);
+    bar->Show(done);
+  };
+}
+
+quantizer::QuantInfo Calibrate(quantizer::Calibrator& calibrator) {
   const Signature& signature = calibrator.session().signature();
   const Preprocessing preprocessing = ChoosePreprocessing(signature, "");
   const Selection selection(signature, preprocessing);
@@ -85,7 +99,8 @@ quantizer::QuantInfo Calibrate(const xir::Graph& graph) {
   }
   selection.ForEach("Calibrating",
                     [&](std::span<const ArrayView> inputs, int) { calibrator.Observe(inputs); });
-  quantizer::QuantInfo info = calibrator.Finish();
+  quantizer::QuantInfo info = calibrator.Finish(Shown("Fine-tuning"));
+  for (const std::string& note : info.notes) LOG(WARNING) << "note: " << note;
   if (described || selection.data.has_pictures()) info.preprocessing = preprocessing.ToJson();
   return info;
 }
@@ -163,14 +178,16 @@ void Print(const Json& result) {
   line("int8_top1", "Int8 top-1: {:.2f}%\n");
   line("agreement", "Same class in float and int8: {:.2f}%\n");
   line("snr_db", "Signal-to-noise ratio of the outputs: {:.1f} dB\n");
-  fmt::print("Wrote {}\n", result["output"].get<std::string>());
+  if (result.contains("output")) fmt::print("Wrote {}\n", result["output"].get<std::string>());
 }
 
 void Quantize(const Arguments& operands) {
   const std::string info_path = quantizer::QuantInfoPath(FLAGS_output_dir);
   if (FLAGS_quant_mode == "calib") {
     RequireData();
-    const quantizer::QuantInfo info = Calibrate(ImportModel(operands[0]));
+    const quantizer::CalibrationOptions options = OptionsFromFlags();
+    quantizer::Calibrator calibrator(ImportModel(operands[0]), options);
+    const quantizer::QuantInfo info = Calibrate(calibrator);
     quantizer::SaveQuantInfo(info, info_path);
     return Print({{"samples", info.samples}, {"output", ValidUtf8(info_path)}});
   }
@@ -179,9 +196,20 @@ void Quantize(const Arguments& operands) {
   if (!FLAGS_labels.empty()) RequireData();
   const xir::Graph graph = ImportModel(operands[0]);
   const quantizer::QuantInfo info = quantizer::LoadQuantInfo(info_path);
+  const quantizer::Config config =
+      WithContext(info_path, [&] { return quantizer::Config(info.config); });
+  if (((IsGiven("config") || IsGiven("keep_float")) &&
+       ConfigFromFlags().ToJson() != config.ToJson()) ||
+      (FLAGS_finetune && info.tuned.empty()))
+    throw UsageError(
+        "'{}' was made with other --config, --keep_float or --finetune; leave them out, or run "
+        "calib mode with them",
+        info_path);
+  if (FLAGS_data.empty()) quantizer::RequireDpu(config);
   const xir::Graph quantized =
       WithContext(info_path, [&] { return quantizer::Quantize(graph, info); });
   Json result = FLAGS_data.empty() ? Json::object() : Measure(graph, quantized, info.preprocessing);
+  if (!config.for_dpu()) return Print(result);
   const std::string path = std::filesystem::path(FLAGS_output_dir) /
                            (std::filesystem::path(operands[0]).stem().string() + "_int.xmodel");
   xir::SaveXmodel(quantized, path);
@@ -194,14 +222,50 @@ void Quantize(const Arguments& operands) {
 std::vector<std::string> DataFlags() {
   std::vector<std::string> flags = PreprocessingFlags();
   flags.insert(flags.begin(), {"data", "labels", "split", "subset_len"});
-  flags.insert(flags.end(), {"input_shape", "threads"});
+  flags.insert(flags.end(), {"config", "keep_float", "finetune", "input_shape", "threads"});
   return flags;
 }
 
 xir::Graph QuantizeOnData(const std::string& model_path) {
   RequireData();
+  const quantizer::CalibrationOptions options = OptionsFromFlags();
+  quantizer::RequireDpu(options.config);
   const xir::Graph graph = ImportModel(model_path);
-  return quantizer::Quantize(graph, Calibrate(graph));
+  quantizer::Calibrator calibrator(graph, options);
+  return quantizer::Quantize(graph, Calibrate(calibrator));
+}
+
+quantizer::Config ConfigFromFlags() {
+  const quantizer::Config config =
+      FLAGS_config.empty() ? quantizer::Config() : quantizer::Config::Load(FLAGS_config);
+  std::vector<std::string> names;
+  for (const std::string_view name : Split(FLAGS_keep_float, ","))
+    names.push_back(ValidUtf8(Trim(name)));
+  return names.empty() ? config : config.With(Json{{"keep_float", names}}.dump());
+}
+
+quantizer::Analysis AnalyzeOnData(const xir::Graph& float_graph) {
+  RequireData();
+  quantizer::Calibrator calibrator(float_graph, OptionsFromFlags());
+  const quantizer::QuantInfo info = Calibrate(calibrator);
+  return quantizer::Analyze(calibrator.model(), info,
+                            calibrator.samples(quantizer::kAnalyzedSamples), FLAGS_threads,
+                            Shown("Analyzing"));
+}
+
+Command AnalyzeCommand() {
+  std::vector<std::string> flags = DataFlags();
+  flags.insert(flags.end(), {"plugin", "json"});
+  return {"dpuforge analyze",
+          "MODEL",
+          "Shows in which layers a float model loses accuracy as int8.",
+          flags,
+          1,
+          1,
+          [](const Arguments& operands) {
+            const quantizer::Analysis analysis = AnalyzeOnData(ImportModel(operands[0]));
+            fmt::print("{}", FLAGS_json ? analysis.ToJson() + "\n" : analysis.ToText());
+          }};
 }
 
 Command QuantizeCommand() {

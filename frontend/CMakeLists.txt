@@ -1,6 +1,7 @@
 dpuforge_library(frontend
   SOURCES
     algebra/custom.cc
+    algebra/grids.cc
     algebra/indexing.cc
     algebra/ports.cc
     algebra/products.cc
@@ -11,6 +12,7 @@ dpuforge_library(frontend
     algebra/windows.cc
     aten/elementwise_rules.cc
     aten/factory_rules.cc
+    aten/grid_rules.cc
     aten/index_rules.cc
     aten/layer_rules.cc
     aten/matrix_rules.cc

@@ -34,6 +34,11 @@ std::vector<std::string> ImportNotes(const xir::Graph& graph) {
   return {};
 }
 
+xir::Graph LoadOrImport(const std::string& path) {
+  const std::string extension = Extension(path);
+  return extension == ".pt2" || extension == ".onnx" ? ImportFile(path) : LoadModel(path);
+}
+
 xir::Graph ImportFile(const std::string& path, const ImportOptions& options) {
   const std::string extension = Extension(path);
   if (extension == ".xmodel") return ImportXmodel(path);

@@ -18,6 +18,9 @@ struct ImportOptions {
 // file. Errors name it too.
 [[nodiscard]] xir::Graph ImportFile(const std::string& path, const ImportOptions& options = {});
 
+// A .pt2 or .onnx file imported, or else an xmodel of any stage as it is.
+[[nodiscard]] xir::Graph LoadOrImport(const std::string& path);
+
 // Where an imported graph computes otherwise than its source, which the user should be told.
 [[nodiscard]] std::vector<std::string> ImportNotes(const xir::Graph& graph);
 

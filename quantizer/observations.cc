@@ -1,5 +1,6 @@
 #include "quantizer/observations.h"
 
+#include <algorithm>
 #include <cstring>
 #include <type_traits>
 

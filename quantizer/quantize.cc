@@ -5,6 +5,7 @@
 #include "op_registry/signature.h"
 #include "passes/rewrite.h"
 #include "quantizer/channel_ties.h"
+#include "quantizer/given_scales.h"
 #include "quantizer/rounding.h"
 #include "quantizer/simulation.h"
 #include "quantizer/solver.h"
@@ -154,6 +155,11 @@ xir::Graph QuantizeWithoutData(const xir::Graph& float_graph, const Config& conf
     notes.push_back(converted +
                     "; quantize with calibration data to lessen the loss, and to measure it");
   return Finished({model, info});
+}
+
+xir::Graph AdoptGivenScales(xir::Graph graph, std::vector<std::string>& notes) {
+  if (IsQuantized(graph) || !HasGivenScales(graph)) return graph;
+  return QuantizeWithoutData(graph, Config(), Unknown::kRefuse, notes);
 }
 
 void RequireDpu(const Config& config) {

@@ -76,12 +76,6 @@ Results NanToNumber(const Node& n) {
   return Where(IsNan(x), number(n.Real("nan", 0)), Where(IsInfinite(x), ends, x));
 }
 
-Value FakeQuantize(const Node& n, const Value& step, const Value& zero) {
-  return Apply("fake-quantize", {n.self(), ToFloat(step), ToFloat(zero)},
-               {{"min", static_cast<float>(n.Real("quant_min"))},
-                {"max", static_cast<float>(n.Real("quant_max"))}});
-}
-
 std::vector<Rule> Functions() {
   return {
       OfOne("abs absolute", Abs),
@@ -209,17 +203,6 @@ std::vector<Rule> Activations() {
          const int64_t axis = n.Int("dim", -1);
          const Values halves = SplitEvery(n.self(), axis, n.self().size(axis) / 2);
          return halves.at(0) * Function("sigmoid", halves.at(1));
-       }},
-      {"fake_quantize_per_tensor_affine fake_quantize_per_tensor_affine.tensor_qparams "
-       "fake_quantize_per_tensor_affine_cachemask",
-       [](const Node& n) {
-         return FakeQuantize(n, Reshape(n.Tensor("scale"), {}),
-                             Reshape(n.Tensor("zero_point"), {}));
-       }},
-      {"fake_quantize_per_channel_affine fake_quantize_per_channel_affine_cachemask",
-       [](const Node& n) {
-         return FakeQuantize(n, Along(n.Tensor("scale"), n.self(), n.Int("axis")),
-                             Along(n.Tensor("zero_point"), n.self(), n.Int("axis")));
        }},
   };
 }

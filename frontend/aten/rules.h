@@ -22,6 +22,7 @@ struct Rule {
 
 std::vector<Rule> ElementwiseRules();
 std::vector<Rule> FactoryRules();
+std::vector<Rule> GridRules();
 std::vector<Rule> IndexRules();
 std::vector<Rule> LayerRules();
 std::vector<Rule> MatrixRules();
@@ -29,7 +30,8 @@ std::vector<Rule> NormRules();
 std::vector<Rule> ReductionRules();
 std::vector<Rule> ShapeRules();
 
-// `name` is "add.Tensor" or "relu.default". Null if there is no rule.
+// `name` is "add.Tensor" or "relu.default"; outside ATen it starts with "namespace::". Null if
+// there is no rule.
 [[nodiscard]] const Rule* FindRule(std::string_view name);
 
 // Every such name, sorted.

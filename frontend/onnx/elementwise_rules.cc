@@ -1,6 +1,7 @@
 #include <cmath>
 #include <limits>
 
+#include "frontend/algebra/grids.h"
 #include "frontend/algebra/statistics.h"
 #include "frontend/onnx/rules.h"
 
@@ -55,30 +56,24 @@ Value QuantizationParameter(const Node& n, const Value& parameter) {
   return Slice(RepeatEach(parameter, axis, n.Int("block_size")), axis, 0, n.x().size(axis));
 }
 
-Value Saturate(const Value& levels, xir::DataType type) {
-  return Cast(DispatchType(type,
-                           [&]<class T>(T) {
-                             return Clamp(levels,
-                                          static_cast<double>(std::numeric_limits<T>::lowest()),
-                                          static_cast<double>(std::numeric_limits<T>::max()));
-                           }),
-              type);
+Value ZeroPoint(const Node& n) {
+  return n.OptionalInput(2) ? QuantizationParameter(n, n.Input(2)) : Scalar(n.builder, 0);
 }
 
 Results Quantize(const Node& n) {
-  const OptionalValue zero = n.OptionalInput(2);
   const int64_t code = n.Int("output_dtype", 0);
-  const xir::DataType type = zero        ? zero->type()
-                             : code != 0 ? ElementTypeOf(code).held_as
-                                         : xir::kUint8;
-  const Value levels = Function("round", n.x() / QuantizationParameter(n, n.Input(1)));
-  return Saturate(zero ? levels + QuantizationParameter(n, *zero) : levels, type);
+  const xir::DataType type = n.OptionalInput(2) ? n.Input(2).type()
+                             : code != 0        ? ElementTypeOf(code).held_as
+                                                : xir::kUint8;
+  return DispatchType(type, [&]<class T>(T) {
+    return ToLevels(n.x(), QuantizationParameter(n, n.Input(1)), ZeroPoint(n),
+                    static_cast<double>(std::numeric_limits<T>::lowest()),
+                    static_cast<double>(std::numeric_limits<T>::max()), type);
+  });
 }
 
 Results Dequantize(const Node& n) {
-  const OptionalValue zero = n.OptionalInput(2);
-  return (zero ? ToFloat(n.x()) - QuantizationParameter(n, *zero) : ToFloat(n.x())) *
-         QuantizationParameter(n, n.Input(1));
+  return FromLevels(n.x(), QuantizationParameter(n, n.Input(1)), ZeroPoint(n));
 }
 
 Results QuantizeDynamically(const Node& n) {
@@ -88,8 +83,8 @@ Results QuantizeDynamically(const Node& n) {
   const Value low = Clamp(end("reduction_min"), -INFINITY, 0);
   const Value range = Clamp(end("reduction_max"), 0, INFINITY) - low;
   const Value step = Where(range, range / 255, Scalar(n.builder, 1));
-  const Value zero = Saturate(Function("round", -low / step), xir::kUint8);
-  return {Saturate(Function("round", n.x() / step) + zero, xir::kUint8), step, zero};
+  const Value zero = ToLevels(-low, step, Scalar(n.builder, 0), 0, UINT8_MAX, xir::kUint8);
+  return {ToLevels(n.x(), step, zero, 0, UINT8_MAX, xir::kUint8), step, zero};
 }
 
 }  // namespace

@@ -31,6 +31,8 @@ Shape FixedShape(const ::onnx::ValueInfoProto& input, const Shape* given) {
   const bool usable = given != nullptr && given->size() == shape.size();
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     if (shape[axis] > 0) continue;
+    if (usable && (*given)[axis] == 0)
+      throw Error("input '{}' has no elements, which an xmodel cannot hold", input.name());
     const bool batch = axis == 0 && !dims.empty() && (!usable || NamesBatch(dims[0].dim_param()));
     if (!batch && !usable) {
       throw Error(

@@ -100,7 +100,7 @@ Values ImportRegistered(const aten::Node& node) {
 }  // namespace
 
 const aten::Rule* OperatorName::FindRule() const {
-  return space == "aten" ? aten::FindRule(functional_name + "." + overload) : nullptr;
+  return aten::FindRule((space == "aten" ? functional_name : functional_type()) + "." + overload);
 }
 
 OperatorName ParseOperatorName(const std::string& target) {

@@ -12,7 +12,9 @@
 #include "op_registry/registry.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/support.h"
-#include "quantizer/calibrator.h"
+
+#include "base/file.h"
+#include "op_registry/signature.h"
 #include "quantizer/quantize.h"
 #include "xir/xmodel.h"
 
@@ -20,7 +22,6 @@ namespace dpuforge::python {
 namespace {
 
 namespace nb = nanobind;
-using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 
 // Paths in a message need not be UTF-8, which nanobind's own translation requires.
 void BindError(nb::module_& module) {
@@ -51,6 +52,9 @@ void BindGraph(nb::module_& module) {
         for (const xir::Op& op : graph) types.push_back(op.type());
         return types;
       });
+  module.def("write_file", [](const nb::bytes& path, const nb::bytes& content) {
+    WriteFileAtomically(Path(path), {content.c_str(), content.size()});
+  });
   module.def("load_model", [](const nb::bytes& path) { return LoadModel(Path(path)); });
   module.def("import_file", [](const nb::bytes& path, const std::vector<xir::Shape>& shapes) {
     return frontend::ImportFile(Path(path), {shapes});
@@ -61,37 +65,18 @@ void BindGraph(nb::module_& module) {
   module.def("known_aten_operators", frontend::aten::KnownOperators);
 }
 
-void BindQuantizer(nb::module_& module) {
-  using quantizer::Calibrator;
-  using quantizer::QuantInfo;
-  nb::class_<QuantInfo>(module, "QuantInfo")
-      .def_static("load",
-                  [](const nb::bytes& folder) {
-                    return quantizer::LoadQuantInfo(quantizer::QuantInfoPath(Path(folder)));
-                  })
-      .def("save", [](const QuantInfo& info, const nb::bytes& folder) {
-        quantizer::SaveQuantInfo(info, quantizer::QuantInfoPath(Path(folder)));
-      });
-  nb::class_<Calibrator>(module, "Calibrator")
-      .def("__init__", [](Calibrator* self, const xir::Graph& graph,
-                          int threads) { new (self) Calibrator(graph, {.threads = threads}); })
-      .def_prop_ro("session", &Calibrator::session)
-      .def("observe",
-           [](Calibrator& calibrator, const std::vector<InputArray>& inputs) {
-             return ToNumpy(WithoutGil([&] { return calibrator.Observe(ViewsOf(inputs)); }));
-           })
-      .def("finish", [](const Calibrator& calibrator) { return calibrator.Finish(); }, Unlocked());
-  module.def("quantize", quantizer::Quantize, Unlocked());
-}
-
 void BindCompiler(nb::module_& module) {
   module.def("compile", [](const nb::bytes& model, const nb::bytes& target, const nb::bytes& output,
                            bool serial) {
     return WithoutGil([serial, model = Path(model), target = Path(target), output = Path(output)] {
       const dpu::Target dpu = dpu::FindTarget(target);
-      xir::Graph graph = LoadModel(model);
-      const compiler::Result result =
-          WithContext(model, [&] { return compiler::Compile(std::move(graph), dpu, {serial}); });
+      xir::Graph graph = frontend::LoadOrImport(model);
+      std::vector<std::string> notes;
+      compiler::Result result = WithContext(model, [&] {
+        return compiler::Compile(quantizer::AdoptGivenScales(std::move(graph), notes), dpu,
+                                 {serial});
+      });
+      std::ranges::copy(notes, std::back_inserter(result.report.warnings));
       xir::SaveXmodel(result.graph, output);
       return std::pair(result.report.ToJson(), result.report.ToText());
     });
@@ -109,5 +94,6 @@ NB_MODULE(_core, module) {
   BindSession(module);
   BindCustomOps(module);
   BindQuantizer(module);
+  BindNodes(module);
   BindCompiler(module);
 }

@@ -6,17 +6,22 @@ from dpuforge._core import Error
 from dpuforge._core import version as __version__
 from dpuforge._custom import load_plugin, register_custom_op
 from dpuforge._models import convert
-from dpuforge._quantize import quantize
+from dpuforge._qat import QatProcessor
+from dpuforge._quantize import Analysis, LayerAnalysis, analyze, quantize
 from dpuforge._session import Session
 from dpuforge._torch_quantizer import torch_quantizer
 
 __all__ = [
+    "Analysis",
     "CompileReport",
     "CpuPlacement",
     "Error",
+    "LayerAnalysis",
+    "QatProcessor",
     "Session",
     "SubgraphReport",
     "__version__",
+    "analyze",
     "check_custom_op",
     "compile",
     "convert",

@@ -61,7 +61,12 @@ class CallingConvention:
         flat = {"tensor": 0} if len(self._outputs) == 1 else _flat_tree("tuple", self._outputs)
         self._results = _parse(session.output_tree, flat)
 
-    def flatten(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Array]:
+    def flatten(
+        self,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        convert: Callable[[Any, str], Any] = to_array,
+    ) -> list[Any]:
         names = self._parameters["keys"]
         given = dict(zip(names, args, strict=False))
         if len(args) > len(names) or any(key in given or key not in names for key in kwargs):
@@ -69,13 +74,15 @@ class CallingConvention:
                 f"the model takes {len(names)} inputs ({', '.join(names)}), but was given "
                 f"{len(args)} by position and {list(kwargs)} by name"
             )
-        arrays: dict[int, Array] = {}
+        arrays: dict[int, tuple[Any, str]] = {}
         self._collect(self._parameters, {**given, **kwargs}, "", arrays)
-        return [arrays[index] for index in sorted(arrays)]
+        return [convert(*arrays[index]) for index in sorted(arrays)]
 
-    def _collect(self, node: Tree, value: Any, path: str, arrays: dict[int, Array]) -> None:
+    def _collect(
+        self, node: Tree, value: Any, path: str, arrays: dict[int, tuple[Any, str]]
+    ) -> None:
         if "tensor" in node:
-            arrays[node["tensor"]] = to_array(value, path)
+            arrays[node["tensor"]] = (value, path)
         elif "value" in node:
             if not isinstance(value, bool | int | float | str | None) or value != node["value"]:
                 raise Error(
@@ -97,25 +104,31 @@ class CallingConvention:
 
     def leaves(self, arrays: Sequence[Array], wrap: Callable[[Array], Any]) -> list[Any]:
         """The results in order, constants included."""
+        return self.tensor_leaves([wrap(array) for array in self._typed(arrays)])
+
+    def tensor_leaves(self, tensors: Sequence[Any]) -> list[Any]:
+        """The same, of results that have their final types."""
         found: list[Any] = []
-        self._build(self._results, arrays, wrap, found)
+        self._build(self._results, tensors, found)
         return found
 
     def nest(self, arrays: Sequence[Array]) -> Any:
-        return self._build(self._results, arrays, lambda array: array, [])
+        return self._build(self._results, self._typed(arrays), [])
 
-    def _build(
-        self, node: Tree, arrays: Sequence[Array], wrap: Callable[[Array], Any], leaves: list[Any]
-    ) -> Any:
+    def _typed(self, arrays: Sequence[Array]) -> list[Array]:
+        return [
+            x.astype(port.dtype, copy=False) for x, port in zip(arrays, self._outputs, strict=True)
+        ]
+
+    def _build(self, node: Tree, tensors: Sequence[Any], leaves: list[Any]) -> Any:
         if "value" in node:
             leaves.append(node["value"])
             return leaves[-1]
         if "tensor" in node:
-            index = node["tensor"]
-            leaves.append(wrap(arrays[index].astype(self._outputs[index].dtype, copy=False)))
+            leaves.append(tensors[node["tensor"]])
             return leaves[-1]
         kind = next(kind for kind in ("dict", "list", "tuple") if kind in node)
-        children = [self._build(child, arrays, wrap, leaves) for child in node[kind]]
+        children = [self._build(child, tensors, leaves) for child in node[kind]]
         if kind == "dict":
             return dict(zip(node["keys"], children, strict=True))
         return tuple(children) if kind == "tuple" else children

@@ -15,6 +15,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from dpuforge import _core
+from dpuforge._converted import with_fake_quantization
 from dpuforge._core import Error
 from dpuforge._custom import REGISTRATIONS
 
@@ -114,7 +115,8 @@ def export(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exporte
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)  # PyTorch's, about its own internals.
             call = pytree.tree_map_only(np.ndarray, torch.tensor, (args, kwargs))
-            program = _capture(model, call) if isinstance(model, torch.nn.Module) else model
+            is_module = isinstance(model, torch.nn.Module)
+            program = _capture(with_fake_quantization(model), call) if is_module else model
             program = program.run_decompositions(_decompositions())
             torch.export.save(program, archive)
     except Error:

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import json
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dpuforge import _core, _paths
-from dpuforge._calls import CallingConvention
+from dpuforge._calibration import Calibration, ConfigSource, load_config
 from dpuforge._core import Error
+from dpuforge._exports import Exports
 from dpuforge._models import as_arguments
 
 if TYPE_CHECKING:
     import torch
 
+    from dpuforge._quant_model import QuantModel
 
-class torch_quantizer:  # noqa: N801 - Vitis AI's name.
+
+class torch_quantizer(Exports):  # noqa: N801 - Vitis AI's name.
     """Quantizes a module in two runs, which meet in `output_dir`.
 
     In "calib" mode, call `quant_model` on sample data and then `export_quant_config`; the outputs
@@ -24,7 +26,8 @@ class torch_quantizer:  # noqa: N801 - Vitis AI's name.
     `export_xmodel` writes the quantized model.
 
     The arguments are Vitis AI's. The engine runs on the CPU whatever `device` is, and the result
-    suits every DPUCZDX8G whatever `target` is.
+    suits every DPUCZDX8G whatever `target` is. `keep_float` lists names or types of layers that stay
+    on the CPU. "test" mode takes its configuration from the calibration.
     """
 
     def __init__(
@@ -42,47 +45,80 @@ class torch_quantizer:  # noqa: N801 - Vitis AI's name.
         app_deploy: str = "CV",
         qat_proc: bool = False,
         custom_quant_ops: Sequence[str] | None = None,
-        quant_config_file: _paths.Path | None = None,
+        quant_config_file: ConfigSource = None,
         target: str | None = None,
         dynamo: bool = False,
+        *,
+        keep_float: Sequence[str | type] = (),
     ) -> None:
-        # PyTorch is needed only from here on.
-        import torch
-
-        from dpuforge._export import export
-        from dpuforge._quant_model import QuantModel
+        from dpuforge._export import export  # PyTorch is needed only from here on.
 
         if quant_mode not in ("calib", "test"):
             raise Error(f"quant_mode must be 'calib' or 'test', not {quant_mode!r}")
-        unsupported = {
-            "bitwidth other than 8": bitwidth not in (None, 8),
-            "mix_bit": mix_bit,
-            "lstm": lstm or app_deploy != "CV",
-            "qat_proc": qat_proc,
-            "custom_quant_ops": custom_quant_ops,
-            "quant_config_file": quant_config_file,
+        refused = {
+            "mix_bit; set widths for layers in quant_config_file": mix_bit,
+            "lstm; recurrent layers need no special mode": lstm or app_deploy != "CV",
+            "qat_proc; use dpuforge.QatProcessor": qat_proc,
+            "custom_quant_ops; only what the DPU computes is quantized": custom_quant_ops,
         }
-        if given := [name for name, value in unsupported.items() if value]:
-            raise Error(f"{', '.join(given)} is not supported in this release; leave it out")
+        for text, given in refused.items():
+            if given:
+                raise Error(f"there is no support for {text}")
         self.quant_mode = quant_mode
         self._folder = _paths.encode(output_dir, "output_dir")
         self._name = type(module).__name__
-        info = _core.QuantInfo.load(self._folder) if quant_mode == "test" else None
+        self._config = load_config(quant_config_file, keep_float)
+        if bitwidth not in (None, 8) and quant_config_file is None:
+            self._config = self._config.extended(
+                json.dumps({"overall_quantize_config": {"bit_width": bitwidth}})
+            )
+        self._info = _core.QuantInfo.load(self._folder) if quant_mode == "test" else None
+        if self._info is not None and self._config.json not in ("{}", self._info.config.json):
+            raise Error("the calibration was made with another configuration; run calib mode again")
         if state_dict_file is not None:
             _load_weights(module, state_dict_file)
-        exported = export(module, as_arguments(input_args), dict(input_kwargs or {}))
-        self._graph = exported.graph
-
-        threads = torch.get_num_threads()
-        self._calibrator: _core.Calibrator | None = None
-        if info is None:
-            self._calibrator = _core.Calibrator(self._graph, threads)
-            session, run = self._calibrator.session, self._calibrator.observe
+        self._exported = export(module, as_arguments(input_args), dict(input_kwargs or {}))
+        self._calibration: Calibration | None = None
+        if self._info is None:
+            self._start_calibration(finetune=False)
         else:
-            self._graph = _core.quantize(self._graph, info)
-            session = _core.Session(self._graph, "host", threads)
-            run = session.run
-        self._quant_model = QuantModel(run, CallingConvention(session), exported.result_spec)
+            self._start_test(self._info)
+
+    def _start_calibration(self, finetune: bool) -> None:
+        import torch
+
+        from dpuforge._quant_model import QuantModel
+
+        earlier = self._calibration
+        self._calibration = calibration = Calibration(
+            self._exported.graph, self._config, torch.get_num_threads(), finetune
+        )
+        if earlier is None:
+            self._quant_model = QuantModel(
+                calibration.calibrator.observe, calibration.convention, self._exported.result_spec
+            )
+        self._quant_model.run = calibration.calibrator.observe
+
+    def _start_test(self, info: _core.QuantInfo) -> None:
+        from dpuforge._quant_model import stand_in
+
+        self._graph = _core.quantize(self._exported.graph, info)
+        self._config = info.config
+        model = stand_in(self._graph, self._exported.result_spec)
+        if self._calibration is None:
+            self._quant_model = model
+        self._quant_model.run = model.run  # The user may hold the module already.
+        self.quant_mode = "test"
+
+    def _quantized(self, caller: str) -> tuple[_core.Graph, QuantModel]:
+        if self.quant_mode != "test":
+            raise Error(f"{caller} needs quant_mode='test', after calibration has been exported")
+        return self._graph, self._quant_model
+
+    def _calibrating(self, caller: str) -> Calibration:
+        if self._calibration is None or self.quant_mode != "calib":
+            raise Error(f"{caller} needs quant_mode='calib'")
+        return self._calibration
 
     @property
     def quant_model(self) -> torch.nn.Module:
@@ -90,28 +126,61 @@ class torch_quantizer:  # noqa: N801 - Vitis AI's name.
         return self._quant_model
 
     def export_quant_config(self) -> None:
-        """Writes quant_info.json, from the data that `quant_model` has seen."""
-        if self._calibrator is None:
-            raise Error("export_quant_config needs quant_mode='calib'")
-        self._calibrator.finish().save(self._folder)
+        """Writes quant_info.json. With `torch.distributed`, every process must call it."""
+        calibration = self._calibrating("export_quant_config")
+        (self._info or calibration.finish()).save(self._folder)
 
-    def export_xmodel(
+    def fast_finetune(self, run_fn: Callable[..., Any], run_args: Sequence[Any] = ()) -> None:
+        """Calibrates and tunes on what `run_fn(*run_args)` feeds to `quant_model`; saves both.
+
+        The parameters are tuned to those positions, so later calls no longer calibrate.
+        """
+        self._calibrating("fast_finetune")
+        self._start_calibration(finetune=True)
+        run_fn(*run_args)
+        calibration = self._calibrating("fast_finetune")
+        self._info = calibration.finish()
+        self._info.save(self._folder)
+        self._quant_model.run = calibration.calibrator.session.run
+
+    def load_ft_param(self) -> None:
+        """Tuned parameters are loaded with the calibration; this checks that it is a tuned one."""
+        if self._info is None or not self._info.is_tuned:
+            raise Error("the calibration has no tuned parameters; call fast_finetune in calib mode")
+
+    def quantize(
         self,
-        output_dir: _paths.Path | None = None,
-        deploy_check: bool = False,
-        dynamic_batch: bool = False,
-    ) -> Path:
-        """Writes `<class name>_int.xmodel`, by default beside quant_info.json; returns its path."""
-        if self._calibrator is not None:
-            raise Error(
-                "export_xmodel needs quant_mode='test', after calibration has been exported"
-            )
-        if deploy_check:
-            raise Error("deploy_check is not supported in this release; leave it out")
-        folder = self._folder if output_dir is None else _paths.encode(output_dir, "output_dir")
-        path = Path(os.fsdecode(folder)) / f"{self._name}_int.xmodel"
-        self._graph.save(os.fsencode(path))
-        return path
+        run_fn: Callable[..., Any],
+        run_args: Sequence[Any],
+        ft_run_args: Sequence[Any] | None = None,
+    ) -> None:
+        """Calibrates, or with `ft_run_args` tunes, and goes on in "test" mode."""
+        if ft_run_args is not None:
+            self.fast_finetune(run_fn, ft_run_args)
+        else:
+            run_fn(*run_args)
+            self.export_quant_config()
+        self._start_test(_core.QuantInfo.load(self._folder))
+
+    def test(self, run_fn: Callable[..., Any], run_args: Sequence[Any]) -> Any:
+        """Returns `run_fn(*run_args)`, with `quant_model` in "test" mode."""
+        if self.quant_mode != "test":
+            self._start_test(_core.QuantInfo.load(self._folder))
+        return run_fn(*run_args)
+
+    def deploy(
+        self, run_fn: Callable[..., Any], run_args: Sequence[Any], fmt: str = "xmodel"
+    ) -> None:
+        """`test`, then the export as "xmodel", "onnx" or "torch_script"."""
+        exports: dict[str, Callable[[], Any]] = {
+            "xmodel": self.export_xmodel,
+            "onnx": self.export_onnx_model,
+            "torch_script": self.export_torch_script,
+        }
+        if fmt not in exports:
+            raise Error(f"fmt must be one of {', '.join(exports)}, not {fmt!r}")
+        self.test(run_fn, run_args)
+        exports[fmt]()
 
 
 def _load_weights(module: torch.nn.Module, path: _paths.Path) -> None:

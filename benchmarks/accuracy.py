@@ -1,0 +1,153 @@
+"""Accuracy, time and peak memory of our quantizer, beside ONNX Runtime's and AMD Quark's.
+
+Each calibrates on the 200 `calib` photographs, in a process of its own, and is measured on the
+other 800. Quark takes part if `--quark_python` names an interpreter that has `amd-quark`.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from accuracy_tasks import TASKS, Array, decisions, samples, score
+
+METHODS = ["dpuforge", "finetune", "onnxruntime", "quark"]
+
+
+class Reader:
+    """Calibration data, as ONNX Runtime and Quark take it."""
+
+    def __init__(self, model: Path, data: list[Array]) -> None:
+        name = onnxruntime.InferenceSession(model).get_inputs()[0].name
+        self._feeds = [{name: x} for x in data]
+        self.rewind()
+
+    def rewind(self) -> None:
+        self._rest = iter(self._feeds)
+
+    def get_next(self) -> dict[str, Array] | None:
+        return next(self._rest, None)
+
+
+def quantize(method: str, model: Path, data: list[Array], output: Path) -> None:
+    if method == "onnxruntime":
+        import onnx
+        from onnxruntime import quantization
+
+        source = onnx.load(model)
+        stored = {tensor.name for tensor in source.graph.initializer}
+        inputs = [x for x in source.graph.input if x.name not in stored]
+        del source.graph.input[:]
+        source.graph.input.extend(inputs)
+        source.ir_version = max(source.ir_version, 7)
+        if source.opset_import[0].version < 13:  # The first with a scale for each channel.
+            source = onnx.version_converter.convert_version(source, 13)
+        onnx.save(source, output)
+        quantization.quant_pre_process(output, output, skip_symbolic_shape=True)
+        types = ["Conv", "Gemm", "Add", "Relu", "MaxPool"]
+        quantization.quantize_static(
+            output, output, Reader(output, data), op_types_to_quantize=types, per_channel=True
+        )
+    elif method == "quark":
+        from quark.onnx import ModelQuantizer
+        from quark.onnx.quantization.config import Config, get_default_config
+
+        config = Config(global_quant_config=get_default_config("XINT8"))
+        ModelQuantizer(config).quantize_model(str(model), str(output), Reader(model, data))
+    else:
+        import dpuforge
+
+        dpuforge.quantize(model, data, output, finetune=method == "finetune")
+
+
+def work(method: str, name: str, shared: Path, model: Path, output: Path) -> None:
+    data = list(samples(shared, TASKS[name], "calib"))
+    start = time.perf_counter()
+    quantize(method, model, data, output)
+    seconds = time.perf_counter() - start
+    peak = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
+    output.with_suffix(".json").write_text(json.dumps([seconds, int(peak) / 1e6]))
+
+
+def float_model(name: str, shared: Path, folder: Path) -> tuple[Path, float | None]:
+    """The ONNX file, and for a classifier the seconds of one PyTorch pass over the calibration."""
+    if not TASKS[name].timm_name:
+        return shared / "models" / f"{name}.onnx", None
+    import timm
+    import torch
+
+    module = timm.create_model(TASKS[name].timm_name, pretrained=True).eval()
+    data = torch.from_numpy(np.concatenate(list(samples(shared, TASKS[name], "calib"))))
+    path = folder / f"{name}.onnx"
+    if not path.exists():
+        torch.onnx.export(module, (data[:1],), path, external_data=False, verbose=False)
+    start = time.perf_counter()
+    with torch.no_grad():
+        for batch in data.split(10):
+            module(batch)
+    return path, time.perf_counter() - start
+
+
+def runner(path: Path) -> Any:
+    if path.suffix == ".xmodel":
+        import dpuforge
+
+        report = dpuforge.compile(path, "kv260", path.with_suffix(".kv260"))
+        assert not [op for op in report.cpu_ops if "conv" in op.type]
+        return dpuforge.Session(path.with_suffix(".kv260"), "host", threads=0)
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    session = onnxruntime.InferenceSession(path, options)
+    return lambda x: session.run(None, {session.get_inputs()[0].name: x})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shared", type=Path, help="the folder with images/ and models/")
+    parser.add_argument("--models", nargs="+", choices=TASKS, default=list(TASKS))
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
+    parser.add_argument("--quark_python")
+    parser.add_argument("--output_dir", type=Path, default=Path("build/accuracy"))
+    parser.add_argument("--work", nargs=2, type=Path, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    onnxruntime.set_default_logger_severity(3)
+    if args.work:
+        return work(args.methods[0], args.models[0], args.shared, *args.work)
+    folder, shared = args.output_dir.resolve(), args.shared.resolve()
+    folder.mkdir(parents=True, exist_ok=True)
+    print("| Model | Quantizer | Agreement or top-1 | Seconds | Peak GB |\n" + "| --- " * 5 + "|")
+    for name in args.models:
+        task = TASKS[name]
+        model, one_pass = float_model(name, shared, folder)
+        exact = decisions(shared, task, runner(model))
+        if one_pass:
+            print(
+                f"| {name} | float | {score(shared, task, exact, exact):.3f} | {one_pass:.1f} | |"
+            )
+        for method in args.methods:
+            python = args.quark_python if method == "quark" else sys.executable
+            if python is None:
+                continue
+            output = folder / f"{name}_{method}.{'xmodel' if method in METHODS[:2] else 'onnx'}"
+            flags = ["--models", name, "--methods", method, "--work", model, output]
+            done = subprocess.run(
+                [python, Path(__file__).resolve(), shared, *flags],
+                capture_output=True,
+                text=True,
+                cwd=folder,
+            )
+            if done.returncode != 0:
+                print(f"| {name} | {method} | fails: {done.stderr.strip()[-100:]!r} | | |")
+                continue
+            seconds, peak = json.loads(output.with_suffix(".json").read_text())
+            value = score(shared, task, decisions(shared, task, runner(output)), exact)
+            print(f"| {name} | {method} | {value:.3f} | {seconds:.1f} | {peak:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+// A graph's ops, for the interpreter that runs them in PyTorch.
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "op_registry/moves.h"
+#include "op_registry/registry.h"
+#include "op_registry/signature.h"
+#include "op_registry/window.h"
+#include "python/bindings/arrays.h"
+#include "python/bindings/support.h"
+#include "quantizer/excerpt.h"
+
+namespace dpuforge::python {
+namespace {
+
+namespace nb = nanobind;
+
+template <class... Kinds>
+void Put(nb::dict& attrs, const xir::Attrs& source) {
+  for (const auto& entry : source.values()) {
+    ((std::holds_alternative<Kinds>(entry.second)
+          ? void(attrs[entry.first.c_str()] = std::get<Kinds>(entry.second))
+          : void()),
+     ...);
+  }
+}
+
+// Windows and slices come resolved, so that their rules stand in one place.
+nb::dict AttrsOf(const xir::Op& op) {
+  nb::dict attrs;
+  const auto put = Put<bool, int, int64_t, float, std::string, xir::Ints, std::vector<int64_t>,
+                       std::vector<float>>;
+  put(attrs, op.attrs());
+  if (IsConvolution(op) || op.type().ends_with("pool2d")) put(attrs, ReadWindow(op).ToAttrs());
+  if (IsConvolution(op)) attrs["group"] = ReadConvShape(op).groups;
+  if (op.type() != "strided_slice") return attrs;
+  const Moves moves = MovesOf(op);
+  std::vector<xir::Ints> runs;
+  for (const AxisMove& move : moves.blocks.at(0))
+    runs.push_back({move.from, move.count, move.from_step});
+  attrs["runs"] = runs;
+  return attrs;
+}
+
+const xir::Op& Named(const xir::Graph& graph, const std::string& name) {
+  const xir::Op* op = graph.Find(name);
+  if (op == nullptr) throw Error("the graph has no op '{}'", name);
+  return *op;
+}
+
+}  // namespace
+
+void BindNodes(nb::module_& module) {
+  nb::class_<xir::Op>(module, "Node")
+      .def_prop_ro("name", &xir::Op::name)
+      .def_prop_ro("type", &xir::Op::type)
+      .def_prop_ro("shape", &xir::Op::shape)
+      .def_prop_ro("where", Where)
+      .def_prop_ro("attrs", AttrsOf)
+      .def_prop_ro("dtype", [](const xir::Op& op) { return NumpyName(op.data_type()); })
+      .def_prop_ro("elementwise",
+                   [](const xir::Op& op) {
+                     return FindOpDef(op.type()) != nullptr &&
+                            FindOpDef(op.type())->layout == Layout::kAny;
+                   })
+      .def_prop_ro("operands",
+                   [](const xir::Op& op) {
+                     std::vector<std::string> names;
+                     for (const xir::Op* operand : Operands(op)) names.push_back(operand->name());
+                     return names;
+                   })
+      .def("values", [](const xir::Op& op) {
+        Array array(op.shape(), op.data_type());
+        array.data = ConstantBytes(op).view();
+        return ToNumpy(std::move(array));
+      });
+  module.def(
+      "nodes",
+      [](const xir::Graph& graph) {
+        quantizer::Ops outputs;
+        for (const Port& port : SignatureOf(graph).outputs) outputs.push_back(port.op);
+        return quantizer::Cone(outputs, [](const xir::Op& op) { return IsInput(op); }).ops;
+      },
+      nb::rv_policy::reference_internal);
+  module.def("ports", [](const xir::Graph& graph) {
+    const Signature signature = SignatureOf(graph);
+    nb::list ends;
+    for (const std::vector<Port>& ports : {signature.inputs, signature.outputs}) {
+      nb::list end;
+      for (const Port& port : ports)
+        end.append(nb::make_tuple(port.op->name(), port.op->shape(), port.order, port));
+      ends.append(end);
+    }
+    return ends;
+  });
+  module.def("single_op", [](const xir::Graph& graph, const std::string& name) {
+    const xir::Op& op = Named(graph, name);
+    const std::vector<xir::Op*> operands = Operands(op);
+    return quantizer::Excerpt({operands.begin(), operands.end()}, {&op});
+  });
+}
+
+}  // namespace dpuforge::python

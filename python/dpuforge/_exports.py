@@ -1,0 +1,83 @@
+"""The files that Vitis AI's quantizers write of a quantized model."""
+
+from __future__ import annotations
+
+import json
+import os
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dpuforge import _core, _paths
+from dpuforge._core import Error
+
+if TYPE_CHECKING:
+    from dpuforge._quant_model import QuantModel
+
+
+class Exports(ABC):
+    """Each method writes `<class name>_int` with its extension, by default beside quant_info.json."""
+
+    _name: str
+    _folder: bytes
+    _config: _core.Config
+
+    @abstractmethod
+    def _quantized(self, caller: str) -> tuple[_core.Graph, QuantModel]: ...
+
+    def _path(self, output_dir: _paths.Path | None, extension: str) -> Path:
+        folder = self._folder if output_dir is None else _paths.encode(output_dir, "output_dir")
+        return Path(os.fsdecode(folder)) / f"{self._name}_int{extension}"
+
+    def export_xmodel(
+        self,
+        output_dir: _paths.Path | None = None,
+        deploy_check: bool = False,
+        dynamic_batch: bool = False,
+    ) -> Path:
+        """With `deploy_check`, also each layer's tensors for the last input. Any batch size runs."""
+        graph, model = self._quantized("export_xmodel")
+        self._config.require_dpu()
+        path = self._path(output_dir, ".xmodel")
+        if deploy_check:
+            if not model.last_inputs:
+                raise Error("deploy_check needs an input; call the quantized model on one first")
+            from dpuforge._deploy_check import dump_tensors
+
+            dump_tensors(graph, model.last_inputs, path.parent)
+        graph.save(os.fsencode(path))
+        return path
+
+    def export_onnx_model(
+        self,
+        output_dir: _paths.Path | None = None,
+        verbose: bool = False,
+        dynamic_batch: bool = False,
+        opset_version: int | None = None,
+        native_onnx: bool = True,
+        dump_layers: bool = False,
+        check_model: bool = False,
+        opt_graph: bool = False,
+    ) -> Path:
+        """With QuantizeLinear and DequantizeLinear, which round ties to even; the DPU rounds up."""
+        from dpuforge._other_formats import to_onnx
+
+        if not native_onnx or dump_layers:
+            raise Error("native_onnx=False and dump_layers are not supported; export an xmodel")
+        opset = opset_version or json.loads(self._config.json).get("onnx_opset_version")
+        content = to_onnx(self._quantized("export_onnx_model")[0], dynamic_batch, opset)
+        path = self._path(output_dir, ".onnx")
+        _core.write_file(os.fsencode(path), content)
+        return path
+
+    def export_torch_script(
+        self, output_dir: _paths.Path | None = None, verbose: bool = False
+    ) -> Any:
+        """Returns the script, which takes and returns the tensors without their nesting."""
+        from dpuforge._other_formats import to_torch_script
+
+        script, content = to_torch_script(self._quantized("export_torch_script")[0])
+        _core.write_file(os.fsencode(self._path(output_dir, ".pt")), content)
+        return script
+
+    export_traced_torch_script = export_torch_script
