@@ -1,12 +1,35 @@
 #include "base/thread_pool.h"
 
 #include <algorithm>
+#include <chrono>
+#include <memory>
 #include <system_error>
 #include <utility>
 
 #include "base/error.h"
 
 namespace dpuforge {
+namespace {
+
+constexpr size_t kCacheLine = 64;
+// A layer may take less time than waking a thread does, so a thread polls this long first.
+constexpr std::chrono::microseconds kPollingTime(200);
+constexpr int kPollsPerYield = 64;
+
+void Pause() {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#endif
+}
+
+}  // namespace
+
+struct alignas(kCacheLine) ThreadPool::Share {
+  std::atomic<int64_t> next = 0;
+  int64_t end = 0;
+  std::unique_ptr<std::byte[]> storage;
+  std::byte* scratch = nullptr;
+};
 
 ThreadPool::ThreadPool(int threads) {
   if (threads < 0 || threads > kMaxThreads) {
@@ -15,8 +38,9 @@ ThreadPool::ThreadPool(int threads) {
   if (threads == 0) {
     threads = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, kMaxThreads);
   }
+  shares_ = std::vector<Share>(threads);
   try {
-    for (int i = 1; i < threads; ++i) workers_.emplace_back([this] { Serve(); });
+    for (int i = 1; i < threads; ++i) workers_.emplace_back([this, i] { Serve(i); });
   } catch (const std::system_error& error) {
     Stop();
     throw Error("cannot start {} threads ({}); ask for fewer", threads, error.what());
@@ -26,52 +50,92 @@ ThreadPool::ThreadPool(int threads) {
 ThreadPool::~ThreadPool() { Stop(); }
 
 void ThreadPool::Stop() {
-  {
-    const std::scoped_lock lock(mutex_);
-    stopping_ = true;
-  }
-  started_.notify_all();
+  stopping_ = true;
+  Wake();
   for (std::thread& worker : workers_) worker.join();
 }
 
-void ThreadPool::ParallelFor(int count, FunctionRef<void(int)> body) {
-  if (workers_.empty() || count <= 1) {
-    for (int i = 0; i < count; ++i) body(i);
-    return;
+void ThreadPool::Await(FunctionRef<bool()> condition) {
+  if (condition()) return;
+  const auto deadline = std::chrono::steady_clock::now() + kPollingTime;
+  while (std::chrono::steady_clock::now() < deadline) {
+    for (int poll = 0; poll < kPollsPerYield; ++poll) {
+      if (condition()) return;
+      Pause();
+    }
+    std::this_thread::yield();  // There may be more threads than cores.
   }
   std::unique_lock lock(mutex_);
+  ++sleeping_;
+  changed_.wait(lock, condition);
+  --sleeping_;
+}
+
+void ThreadPool::Wake() {
+  if (sleeping_ == 0) return;
+  const std::scoped_lock lock(mutex_);
+  changed_.notify_all();
+}
+
+void ThreadPool::ParallelFor(int count, FunctionRef<void(int)> body) {
+  ParallelFor(count, 0, [&](int index, std::byte* /*scratch*/) { body(index); });
+}
+
+void ThreadPool::ParallelFor(int count, int64_t scratch_bytes,
+                             FunctionRef<void(int, std::byte*)> body) {
+  if (scratch_bytes > scratch_bytes_) {
+    for (Share& share : shares_) {
+      size_t space = scratch_bytes + kCacheLine;
+      share.storage = std::make_unique_for_overwrite<std::byte[]>(space);
+      void* start = share.storage.get();
+      share.scratch = static_cast<std::byte*>(std::align(kCacheLine, scratch_bytes, start, space));
+    }
+    scratch_bytes_ = scratch_bytes;
+  }
+  if (workers_.empty() || count <= 1) {
+    for (int i = 0; i < count; ++i) body(i, shares_[0].scratch);
+    return;
+  }
   body_ = &body;
-  count_ = count;
-  next_ = 0;
-  lock.unlock();
-  started_.notify_all();
-  TakeIndices();
-  lock.lock();
-  finished_.wait(lock, [this] { return helping_ == 0; });
-  body_ = nullptr;
+  int64_t first = 0;
+  for (int64_t thread = 0; Share& share : shares_) {
+    share.next.store(first, std::memory_order_relaxed);
+    first = share.end = (++thread * count + threads() - 1) / threads();
+  }
+  ++loop_;
+  Wake();
+  TakeIndices(0);
+  ++loop_;
+  Await([this] { return helping_ == 0; });
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
-void ThreadPool::Serve() {
-  std::unique_lock lock(mutex_);
-  while (true) {
-    started_.wait(lock, [this] { return stopping_ || (body_ != nullptr && next_ < count_); });
+void ThreadPool::Serve(int thread) {
+  for (uint64_t served = 0;;) {
+    uint64_t loop = 0;
+    Await([&] {
+      loop = loop_;
+      return stopping_ || (loop % 2 == 1 && loop != served);
+    });
     if (stopping_) return;
+    served = loop;
     ++helping_;
-    lock.unlock();
-    TakeIndices();
-    lock.lock();
-    if (--helping_ == 0) finished_.notify_one();
+    if (loop_ == loop) TakeIndices(thread);  // Otherwise the caller has not waited for this thread.
+    if (--helping_ == 0) Wake();
   }
 }
 
-void ThreadPool::TakeIndices() {
+void ThreadPool::TakeIndices(int thread) {
   try {
-    for (int i = next_++; i < count_; i = next_++) (*body_)(i);
+    for (size_t turn = 0; turn < shares_.size(); ++turn) {
+      Share& share = shares_[(thread + turn) % shares_.size()];
+      for (int64_t i = share.next++; i < share.end; i = share.next++)
+        (*body_)(static_cast<int>(i), shares_[thread].scratch);
+    }
   } catch (...) {
     const std::scoped_lock lock(mutex_);
     if (!failure_) failure_ = std::current_exception();
-    next_ = count_;
+    for (Share& share : shares_) share.next = share.end;
   }
 }
 

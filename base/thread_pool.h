@@ -2,6 +2,8 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <functional>
 #include <mutex>
@@ -27,22 +29,34 @@ class ThreadPool {
 
   // Calls `body` for 0..count-1, in any order, and rethrows the first exception of any call.
   // One loop runs at a time: `body` must not use the pool.
+  //
+  // Each thread starts on its own stretch of the indices. Loops that go through a picture in the
+  // same direction therefore find their data in the cache of the core that wrote it.
   void ParallelFor(int count, FunctionRef<void(int)> body);
 
+  // The same, lending each call `scratch_bytes` of uninitialised memory that start on a cache line.
+  // This allocates only if no earlier loop has asked for as much.
+  void ParallelFor(int count, int64_t scratch_bytes, FunctionRef<void(int, std::byte*)> body);
+
  private:
-  void Serve();
-  void TakeIndices();
+  struct Share;
+
+  void Serve(int thread);
+  void TakeIndices(int thread);
+  void Await(FunctionRef<bool()> condition);
+  void Wake();
   void Stop();
 
   std::vector<std::thread> workers_;
+  std::vector<Share> shares_;  // One for each thread; the caller's is the first.
+  int64_t scratch_bytes_ = 0;
+  const FunctionRef<void(int, std::byte*)>* body_ = nullptr;
+  std::atomic<uint64_t> loop_ = 0;  // Counts starts and ends, so it is odd while a loop is open.
+  std::atomic<int> helping_ = 0;
+  std::atomic<int> sleeping_ = 0;
+  std::atomic<bool> stopping_ = false;
   std::mutex mutex_;
-  std::condition_variable started_;
-  std::condition_variable finished_;
-  const FunctionRef<void(int)>* body_ = nullptr;  // Null between loops.
-  int count_ = 0;
-  std::atomic<int> next_ = 0;
-  int helping_ = 0;
-  bool stopping_ = false;
+  std::condition_variable changed_;
   std::exception_ptr failure_;
 };
 

@@ -80,15 +80,24 @@ Walk::Walk(const xir::Shape& shape, std::initializer_list<Strides> operands) {
       axes_.push_back(axis);
     }
   }
-  if (axes_.empty()) axes_.push_back({1, {}});
+  while (axes_.size() < 2) axes_.insert(axes_.begin(), {1, {}});
 }
 
 void Walk::ForEachRun(FunctionRef<void(int64_t, const Offsets&)> visit) const {
+  ForEachPlane([&](int64_t position, Offsets offsets) {
+    for (int64_t run = 0; run < plane_runs(); ++run) {
+      visit(position + run * run_length(), offsets);
+      for (size_t k = 0; k < offsets.size(); ++k) offsets[k] += plane_steps()[k];
+    }
+  });
+}
+
+void Walk::ForEachPlane(FunctionRef<void(int64_t, const Offsets&)> visit) const {
   std::array<int64_t, size_t{2} * xir::kMaxRank> index = {};
   Offsets offsets = {};
-  for (int64_t position = 0;; position += run_length()) {
+  for (int64_t position = 0;; position += plane_runs() * run_length()) {
     visit(position, offsets);
-    int axis = static_cast<int>(axes_.size()) - 2;
+    int axis = static_cast<int>(axes_.size()) - 3;
     for (; axis >= 0; --axis) {
       const bool wraps = ++index[axis] == axes_[axis].extent;
       const int64_t moves = wraps ? 1 - axes_[axis].extent : 1;

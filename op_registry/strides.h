@@ -64,12 +64,18 @@ class Walk {
   // `visit` gets the dense position at which a run starts, and each operand's.
   void ForEachRun(FunctionRef<void(int64_t, const Offsets&)> visit) const;
 
+  // The same for planes of `plane_runs` runs, whose starts lie `plane_steps` apart. Where runs are
+  // short, a loop over a plane is much quicker than a visit to each.
+  [[nodiscard]] int64_t plane_runs() const { return axes_.end()[-2].extent; }
+  [[nodiscard]] const Offsets& plane_steps() const { return axes_.end()[-2].steps; }
+  void ForEachPlane(FunctionRef<void(int64_t, const Offsets&)> visit) const;
+
  private:
   struct Axis {
     int64_t extent;
     Offsets steps;
   };
-  std::vector<Axis> axes_;
+  std::vector<Axis> axes_;  // At least two.
 };
 
 // Fills a dense tensor from a strided view of another: transposes, slices, flips and broadcasts.
