@@ -6,6 +6,7 @@ project(dpuforge VERSION ${version} LANGUAGES CXX)
 option(DPUFORGE_TESTS "Build the C++ tests" OFF)
 option(DPUFORGE_PYTHON "Build the Python module" OFF)
 option(DPUFORGE_RUNTIME_ONLY "Build only dpuforge-run and the C++ library" OFF)
+option(DPUFORGE_FUZZ "Build with sanitizers, for the fuzzers; needs Clang" OFF)
 option(DPUFORGE_WERROR "Treat compiler warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -24,6 +25,12 @@ add_compile_options(-Wall -Wextra -ffp-contract=off $<$<BOOL:${DPUFORGE_WERROR}>
 # GCC 12 reports overlaps that cannot happen inside std::string and std::vector.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
+if(DPUFORGE_FUZZ)
+  set(sanitizers -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all)
+  add_compile_options(${sanitizers} -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS)
+  add_link_options(${sanitizers})
+endif()
+
 include(cmake/dependencies.cmake)
 include(cmake/libraries.cmake)
 
@@ -36,6 +43,9 @@ foreach(folder ${folders})
 endforeach()
 if(DPUFORGE_PYTHON)
   add_subdirectory(python)
+endif()
+if(DPUFORGE_FUZZ OR DPUFORGE_TESTS)
+  add_subdirectory(fuzz)
 endif()
 if(DPUFORGE_TESTS)
   enable_testing()

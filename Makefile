@@ -10,7 +10,7 @@ INSTALL = python -m pip install --quiet --no-build-isolation --no-deps . -Cbuild
 WITH_TESTS = -Ccmake.define.DPUFORGE_TESTS=ON -Ccmake.define.DPUFORGE_WERROR=ON
 CXX_FILES = $(shell git ls-files '*.cc' '*.h')
 
-.PHONY: demo test lint format docs benchmark benchmark-pipeline deb deb-arm64
+.PHONY: demo test lint format docs benchmark benchmark-pipeline benchmark-scaling wheel fuzz deb deb-arm64
 
 demo:
 	scripts/setup demo "$(VENV)"
@@ -53,6 +53,20 @@ benchmark-pipeline:
 	scripts/setup test "$(VENV)"
 	$(INSTALL) $(WITH_TESTS)
 	python benchmarks/pipeline.py
+
+benchmark-scaling:
+	scripts/setup test "$(VENV)"
+	$(INSTALL)
+	python benchmarks/scaling.py
+
+wheel:
+	scripts/setup wheel "$(VENV)"
+	scripts/wheel dist -Cbuild-dir=build -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache
+
+fuzz:
+	scripts/setup fuzz "$(VENV)"
+	$(INSTALL)
+	for reader in assembly machine_code onnx pt2 xmodel; do scripts/fuzz $$reader || exit; done
 
 # The runtime alone, as a package in dist/: for this machine, or cross-compiled for a board.
 deb:

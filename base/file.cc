@@ -10,6 +10,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "base/text.h"
 
 namespace dpuforge {
@@ -56,6 +57,7 @@ std::string ReadText(const std::string& path, int64_t max_bytes) {
 }
 
 void WriteFileAtomically(const std::string& path, std::string_view content) {
+  CheckInterrupt();
   std::error_code failure;
   // Through a link, the file that it points to is replaced and the link stays.
   const fs::path destination = fs::weakly_canonical(fs::absolute(path, failure), failure);

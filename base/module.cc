@@ -28,7 +28,10 @@ fs::path OwnFolder() {
 void* FindInModule(std::string_view name, const char* symbol) {
   const std::string file = fmt::format("libdpuforge_{}.so", name);
   const fs::path own = OwnFolder();
-  for (const fs::path& path : {own / file, own.parent_path() / "lib/dpuforge" / file}) {
+  // The last is for a self-contained wheel, whose programs lie in a folder beside the package.
+  const fs::path above = own.parent_path();
+  for (const fs::path& path :
+       {own / file, above / "lib/dpuforge" / file, above / "dpuforge" / file}) {
     if (std::error_code ignored; !fs::exists(path, ignored)) continue;
     void* module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
     void* address = module != nullptr ? dlsym(module, symbol) : nullptr;

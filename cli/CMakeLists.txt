@@ -3,8 +3,6 @@ dpuforge_library(cli
   USES runtime
   PUBLIC gflags glog::glog nlohmann_json::nlohmann_json
   PRIVATE opencv)
-set_source_files_properties(program.cc PROPERTIES
-  COMPILE_DEFINITIONS DPUFORGE_VERSION="${PROJECT_VERSION}")
 
 dpuforge_import(opencv_video opencv2/videoio.hpp OPTIONAL PATH_SUFFIXES opencv4
   LIBRARIES opencv_core opencv_videoio)
@@ -13,6 +11,10 @@ if(TARGET opencv_video)
 else()
   message(STATUS "OpenCV's videoio was not found, so dpuforge-run will not read videos")
 endif()
+
+include(${PROJECT_SOURCE_DIR}/cmake/built_with.cmake)
+set_source_files_properties(program.cc PROPERTIES COMPILE_DEFINITIONS
+  "DPUFORGE_VERSION=\"${PROJECT_VERSION}\";DPUFORGE_BUILT_WITH=\"${built_with}\"")
 
 add_executable(dpuforge-run
   run/benchmark.cc run/common.cc run/device_modes.cc run/feed.cc run/infer.cc run/trace.cc

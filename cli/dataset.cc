@@ -29,9 +29,11 @@ Dataset::Dataset(const std::vector<std::string>& paths, std::vector<Port> inputs
       throw Error("'{}' has {} samples, but '{}' has {}", paths[i], columns_[i].size(), paths[0],
                   size());
   }
-  if (skipped_files_ > 0)
-    LOG(WARNING) << "note: skipped " << skipped_files_
-                 << " files that are neither pictures nor .npy";
+  if (!skipped_.empty()) {
+    LOG(WARNING) << "note: skipped " << skipped_.size()
+                 << " files that are hidden or of no known format, such as '"
+                 << Printable(std::ranges::min(skipped_)) << "'";
+  }
 }
 
 void Dataset::AddPath(const std::string& path, size_t input) {
@@ -41,27 +43,33 @@ void Dataset::AddPath(const std::string& path, size_t input) {
   if (!fs::is_directory(path, failure)) return AddFile(path, input);
   std::vector<std::string> files;
   std::vector<std::string> raw_files;
+  std::vector<fs::path> above = {fs::canonical(path, failure)};  // The folders around an entry.
   for (fs::recursive_directory_iterator
            entry(path, fs::directory_options::follow_directory_symlink, failure),
        end;
        !failure && entry != end; entry.increment(failure)) {
     const std::string file = entry->path();
     const bool hidden = entry->path().filename().string().starts_with('.');
-    if (hidden) entry.disable_recursion_pending();
-    if (std::error_code ignored; entry->is_directory(ignored)) continue;
-    if (!hidden && (IsPictureName(file) || Extension(file) == ".npy")) {
+    if (std::error_code ignored; entry->is_directory(ignored)) {
+      above.resize(entry.depth() + 1);
+      const fs::path folder = fs::canonical(file, ignored);
+      // A link back up would give every picture many times.
+      if (hidden || std::ranges::count(above, folder) > 0) entry.disable_recursion_pending();
+      above.push_back(folder);
+    } else if (!hidden && (IsPictureName(file) || Extension(file) == ".npy")) {
       files.push_back(file);
-    } else if (!hidden && IsRawName(file)) {
-      raw_files.push_back(file);
     } else {
-      ++skipped_files_;
+      (!hidden && IsRawName(file) ? raw_files : skipped_).push_back(file);
     }
   }
   if (failure) throw Error("cannot read '{}': {}", path, failure.message());
   // Beside files of a known format, a .bin could be anything.
   if (files.empty()) files.swap(raw_files);
-  skipped_files_ += static_cast<int>(raw_files.size());
-  if (files.empty()) throw Error("'{}' holds no pictures, .npy files or raw tensors", path);
+  skipped_.insert(skipped_.end(), raw_files.begin(), raw_files.end());
+  if (files.empty())
+    throw Error(
+        "'{}' holds no pictures (JPEG, PNG, BMP, WebP, TIFF or PPM), .npy files or raw tensors",
+        path);
   std::ranges::sort(files);
   for (const std::string& file : files) AddFile(file, input);
 }

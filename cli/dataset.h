@@ -21,7 +21,7 @@ class Dataset {
 
   [[nodiscard]] size_t size() const { return columns_[0].size(); }
   [[nodiscard]] bool has_pictures() const { return has_pictures_; }
-  [[nodiscard]] int skipped_files() const { return skipped_files_; }
+  [[nodiscard]] int skipped_files() const { return static_cast<int>(skipped_.size()); }
 
   // The file of a sample's first input, and the same with "[row]" if it holds a batch.
   [[nodiscard]] const std::string& path(size_t sample) const { return columns_[0][sample].path; }
@@ -43,7 +43,7 @@ class Dataset {
   Preprocessing preprocessing_;
   std::vector<std::vector<Item>> columns_;  // One for each input.
   bool has_pictures_ = false;
-  int skipped_files_ = 0;
+  std::vector<std::string> skipped_;
 };
 
 }  // namespace dpuforge::cli

@@ -36,6 +36,13 @@ std::vector<double> ParseList(const char* flag, const std::string& text) {
   return values;
 }
 
+// libtiff multiplies the colours by a fourth channel, which the other decoders just drop.
+bool IsTranslucentTiff(std::string_view bytes, const cv::Mat& encoded) {
+  if (!bytes.starts_with("II") && !bytes.starts_with("MM")) return false;
+  const cv::Mat all = cv::imdecode(encoded, cv::IMREAD_UNCHANGED);
+  return all.type() == CV_8UC4 && cv::mean(all)[3] < UINT8_MAX - 1e-6;
+}
+
 cv::Mat Decode(const std::string& path, bool grey) {
   cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
   std::string bytes = ReadFile(path);
@@ -45,8 +52,10 @@ cv::Mat Decode(const std::string& path, bool grey) {
   cv::Mat picture;
   try {
     if (!bytes.empty() && !cut_short) {
-      picture = cv::imdecode(cv::Mat(1, static_cast<int>(bytes.size()), CV_8U, bytes.data()),
-                             grey ? cv::IMREAD_GRAYSCALE : cv::IMREAD_COLOR);
+      const cv::Mat encoded(1, static_cast<int>(bytes.size()), CV_8U, bytes.data());
+      if (IsTranslucentTiff(bytes, encoded))
+        throw Error("'{}' is a TIFF with transparency; save it as PNG, or without that", path);
+      picture = cv::imdecode(encoded, grey ? cv::IMREAD_GRAYSCALE : cv::IMREAD_COLOR);
     }
   } catch (const cv::Exception& error) {
     throw Error("cannot decode '{}': {}", path, error.err);
@@ -87,7 +96,7 @@ bool IsClassifier(const Signature& signature) {
 
 bool IsPictureName(const std::string& path) {
   const std::vector<std::string_view> known =
-      Split(".jpg .jpeg .jpe .png .bmp .webp .tif .tiff .ppm .pgm", " ");
+      Split(".jpg .jpeg .jpe .jfif .png .bmp .webp .tif .tiff .ppm .pgm", " ");
   return std::ranges::count(known, Extension(path)) > 0;
 }
 

@@ -3,6 +3,7 @@
 #include <glog/logging.h>
 
 #include <algorithm>
+#include <cctype>
 #include <csignal>
 #include <cstdio>
 #include <new>
@@ -66,8 +67,14 @@ Arguments ParseFlags(const Command& command, std::span<const std::string> argume
   return operands;
 }
 
-int Fail(const char* message, int code) {
-  (void)std::fprintf(stderr, "error: %s\n", message);
+// A message quotes names from files, which must not steer the terminal.
+int Fail(std::string_view message, int code) {
+  (void)std::fputs("error: ", stderr);
+  for (const char c : message) {
+    const bool control = c != '\n' && std::iscntrl(static_cast<unsigned char>(c)) != 0;
+    (void)std::fputc(control ? ' ' : c, stderr);
+  }
+  (void)std::fputc('\n', stderr);
   return code;
 }
 
@@ -100,7 +107,7 @@ int Main(int argc, char** argv, void (*body)(const Arguments&)) noexcept {
     (void)std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then an error like a full disk.
     const Arguments arguments(argv + 1, argv + argc);
     if (arguments == Arguments{"--version"}) {
-      fmt::print("dpuforge {}\n", Version());
+      fmt::print("dpuforge {}\nBuilt with {}\n", Version(), DPUFORGE_BUILT_WITH);
     } else {
       body(arguments);
     }

@@ -3,6 +3,7 @@
 #include <optional>
 #include <queue>
 
+#include "base/interrupt.h"
 #include "dpu/timing.h"
 
 namespace dpuforge::compiler {
@@ -51,6 +52,7 @@ std::vector<int> Interleave(const TaskGraph& graph, const dpu::Target& target) {
   LeastFirst<std::pair<double, int>> running;  // By when they end.
   std::array<bool, dpu::kEngineCount> busy = {};
   for (double now = 0;;) {
+    CheckInterrupt();
     for (int engine = 0; engine < dpu::kEngineCount; ++engine) {
       if (busy[engine] || ready[engine].empty()) continue;
       busy[engine] = true;

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "compiler/cost.h"
 
 namespace dpuforge::compiler {
@@ -57,6 +58,7 @@ class SegmentSearch {
   }
 
   void Try(const Fusion& fusion) {
+    CheckInterrupt();
     const std::optional<Segment> segment = BuildSegment(nodes_, layers_, fusion, target_);
     if (!segment) return;
     const Order order = OrderSteps(*segment, target_);
@@ -153,6 +155,7 @@ std::vector<Choice> ChooseSegments(std::span<const Node> nodes, Effort effort,
 
 // The room that is left over goes to more slack.
 SegmentPlan Realize(std::span<const Node> nodes, const Choice& choice, const dpu::Target& target) {
+  CheckInterrupt();
   if (std::optional<Segment> segment = BuildSegment(nodes, choice.layers, choice.fusion, target)) {
     Order order = OrderSteps(*segment, target);
     const Widths widths = MeasureStrips(*segment, choice.tiling.strips);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/interrupt.h"
 #include "dpu/conflicts.h"
 
 namespace dpuforge::compiler {
@@ -65,6 +66,7 @@ dpu::Program InsertTokens(dpu::Program program, const dpu::Target& target, Overl
   const int last_save =
       static_cast<int>(program.size()) - 2;  // END's masks are fixed, so this one waits for all.
   for (int index = 0; index <= last_save; ++index) {
+    CheckInterrupt();
     if (program[index].is_init()) continue;
     const int first = index;
     if (program[index + 1].opcode() == dpu::Opcode::kSave &&

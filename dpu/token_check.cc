@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "dpu/conflicts.h"
 
 namespace dpuforge::dpu {
@@ -99,6 +100,7 @@ TokenReport CheckTokens(const Program& program, const Target& target) {
   Clocks clocks;
   ConflictTracker tracker(target);
   for (int index = 0; std::cmp_less(index, program.size()); ++index) {
+    CheckInterrupt();
     const PerEngine& known = clocks.Advance(program, index);
     const PerEngine conflicts =
         tracker.Observe(index, program[index].engine(), FootprintOf(operations[index], target));

@@ -1,5 +1,6 @@
 #include "passes/rewrite.h"
 
+#include "base/interrupt.h"
 #include "base/text.h"
 #include "op_registry/registry.h"
 #include "op_registry/signature.h"
@@ -44,6 +45,7 @@ void Sweep(xir::Graph& graph, std::initializer_list<Rewrite> rewrites) {
   RemoveDeadOps(graph);
   // A rewrite removes only its op and ops before it, so the rest of the snapshot stays valid.
   for (xir::Op* op : graph.ops()) {
+    CheckInterrupt();
     while (op != nullptr && !IsOutput(*op) && !op->users().empty())
       op = RewriteOnce(graph, *op, rewrites);
   }

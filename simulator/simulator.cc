@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "dpu/token_check.h"
 
 namespace dpuforge::simulator {
@@ -87,6 +88,7 @@ RunReport Simulator::Run(const Memory& memory, const RunOptions& options) const 
       static_cast<int8_t>(options.zero_spare_lanes ? 0 : banks.bytes()[0] | 0x41);
   Engines engines(target_, banks, memory, spare_lanes);
   for (const size_t index : order) {
+    CheckInterrupt();
     try {
       std::visit(engines, operations_[index]);
     } catch (const Error& error) {

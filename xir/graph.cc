@@ -3,8 +3,14 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "xir/limits.h"
 
 namespace dpuforge::xir {
+
+void CheckOpCount(int64_t count) {
+  if (count > kMaxOps)
+    throw Error("the model is past the limit of {} operators; split it", kMaxOps);
+}
 
 std::span<Op* const> Op::inputs(std::string_view arg) const {
   const auto found = std::ranges::find(args_, arg, &Arg::name);
@@ -77,6 +83,7 @@ std::string Graph::UniqueName(const std::string& stem) {
 }
 
 Op& Graph::Add(Op op, const Op* before) {
+  CheckOpCount(std::ssize(ops_) + 1);
   if (by_name_.contains(op.name())) throw Error("two ops are named '{}'", op.name());
   op.users_.clear();
   const auto added =

@@ -9,6 +9,9 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/interrupt.h"
+#include "xir/limits.h"
+#include "xir/wire.h"
 #include "xmodel.pb.h"
 
 namespace dpuforge::xir {
@@ -165,6 +168,7 @@ void CheckMembership(const Subgraph& root, const Graph& graph) {
 }  // namespace
 
 Graph ParseXmodel(std::string_view bytes) {
+  CheckOpCount(CountFields(bytes, wire::Graph::kOpsFieldNumber));
   const google::protobuf::LogSilencer quiet;
   wire::Graph message;
   if (bytes.size() > kMaxFileBytes ||
@@ -176,6 +180,7 @@ Graph ParseXmodel(std::string_view bytes) {
   graph.attrs = ReadAttrs(message.attrs());
   graph.op_defs = {message.op_defs().begin(), message.op_defs().end()};
   for (const wire::Op& op : message.ops()) {
+    CheckInterrupt();
     WithContext(fmt::format("op '{}'", op.name()), [&] { ReadOp(op, graph); });
   }
   if (message.has_root()) CheckMembership(graph.root.emplace(ReadSubgraph(message.root())), graph);

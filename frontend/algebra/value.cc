@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/interrupt.h"
 #include "op_registry/registry.h"
 #include "op_registry/strides.h"
 
@@ -43,6 +44,7 @@ Value ApplyToNothing(std::string_view type, Values operands, xir::Attrs attrs) {
 }  // namespace
 
 void ImportStep(std::string_view where, const std::function<void()>& step) {
+  CheckInterrupt();
   WithContext(where, [&] {
     try {
       step();

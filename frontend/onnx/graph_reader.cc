@@ -8,6 +8,7 @@
 #include "frontend/onnx/tensors.h"
 #include "op_registry/custom/custom_ops.h"
 #include "op_registry/registry.h"
+#include "xir/limits.h"
 
 namespace dpuforge::frontend::onnx {
 namespace {
@@ -17,7 +18,6 @@ using ::onnx::NodeProto;
 
 constexpr int kFirstOpset = 7;  // Earlier ones broadcast by other rules.
 constexpr int kMaxDepth = 32;
-constexpr int64_t kMaxNodes = 1'000'000;  // With functions inlined.
 
 bool IsDefaultDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
@@ -49,7 +49,7 @@ TensorType RecordedType(const ::onnx::ValueInfoProto& info) {
 }
 
 GraphReader::GraphReader(const ::onnx::ModelProto& model, const std::string& path, Builder& builder)
-    : model_(model), path_(path), builder_(builder), opset_(INT32_MAX) {
+    : model_(model), path_(path), builder_(builder), budget_(builder.graph()), opset_(INT32_MAX) {
   for (const auto& import : model.opset_import()) {
     if (IsDefaultDomain(import.domain())) opset_ = CheckedCount(import.version());
   }
@@ -71,10 +71,11 @@ Value GraphReader::Tensor(const std::string& name) const {
 void GraphReader::Read(const ::onnx::GraphProto& graph) {
   for (const auto& tensor : graph.initializer()) {
     builder_.set_origin({ValidUtf8(tensor.name())});
-    WithContext(fmt::format("initializer '{}'", tensor.name()), [&] {
+    ImportStep(fmt::format("initializer '{}'", tensor.name()), [&] {
       Array array = ReadTensor(tensor, path_);
       digest_ += Digest(array.data);
       Define(tensor.name(), Constant(builder_, std::move(array)));
+      budget_.Update();
     });
   }
   for (const auto* infos : {&graph.value_info(), &graph.output()}) {
@@ -87,13 +88,14 @@ void GraphReader::ReadNodes(const Nodes& nodes) {
   if (++depth_ > kMaxDepth)
     throw Error("its branches and functions are nested more than {} deep", kMaxDepth);
   for (const NodeProto& proto : nodes) {
-    if (++nodes_ > kMaxNodes) throw Error("it is past the limit of {} operators", kMaxNodes);
+    xir::CheckOpCount(++nodes_);  // With functions inlined.
     const Origin origin = OriginOfNode(proto);
     builder_.set_origin(origin);
     ImportStep(fmt::format("{} '{}'", proto.op_type(), origin.stem), [&] {
       const Values results = ReadNode(proto);
       for (int i = 0; i < std::min<int64_t>(proto.output_size(), std::ssize(results)); ++i)
         Define(proto.output(i), results[i]);
+      budget_.Update();
     });
   }
   --depth_;

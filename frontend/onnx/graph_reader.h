@@ -6,6 +6,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "frontend/constant_budget.h"
 #include "frontend/onnx/node.h"
 #include "op_registry/op_def.h"
 
@@ -44,6 +45,7 @@ class GraphReader {
   const ::onnx::ModelProto& model_;
   const std::string& path_;
   Builder& builder_;
+  ConstantBudget budget_;
   int opset_ = 0;
   int depth_ = 0;
   int64_t nodes_ = 0;

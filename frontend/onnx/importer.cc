@@ -7,6 +7,8 @@
 #include "frontend/onnx/graph_reader.h"
 #include "op_registry/signature.h"
 #include "passes/passes.h"
+#include "xir/limits.h"
+#include "xir/wire.h"
 
 namespace dpuforge::frontend {
 namespace {
@@ -45,10 +47,22 @@ Shape FixedShape(const ::onnx::ValueInfoProto& input, const Shape* given) {
   return shape;
 }
 
+void CheckNodeCount(std::string_view model) {
+  using ::onnx::GraphProto;
+  int64_t count = 0;
+  while (const std::optional<xir::WireField> field = xir::TakeField(model)) {
+    if (field->number != ::onnx::ModelProto::kGraphFieldNumber) continue;
+    count += xir::CountFields(field->payload, GraphProto::kNodeFieldNumber) +
+             xir::CountFields(field->payload, GraphProto::kInitializerFieldNumber);
+  }
+  xir::CheckOpCount(count);
+}
+
 }  // namespace
 
 xir::Graph ImportOnnx(const std::string& bytes, const std::string& path, const std::string& name,
                       const ImportOptions& options) {
+  CheckNodeCount(bytes);
   ::onnx::ModelProto model;
   if (!model.ParseFromString(bytes) || !model.has_graph())
     throw Error("it is not an ONNX model, or it is damaged or cut short");

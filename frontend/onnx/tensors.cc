@@ -17,7 +17,9 @@ namespace fs = std::filesystem;
 fs::path ExternalPath(const std::string& location, const std::string& model_path) {
   std::error_code failure;
   const fs::path folder = fs::absolute(model_path, failure).parent_path();
-  const fs::path path = fs::weakly_canonical(folder / location, failure);
+  // Twice, since the first leaves a link unresolved that comes after "absent/..".
+  const fs::path path =
+      fs::weakly_canonical(fs::weakly_canonical(folder / location, failure), failure);
   for (const fs::path& allowed : {fs::weakly_canonical(folder, failure),
                                   fs::weakly_canonical(model_path, failure).parent_path()}) {
     if (std::ranges::mismatch(allowed, path).in1 != allowed.end() || allowed.empty()) continue;
@@ -31,7 +33,8 @@ std::string ReadExternal(const ::onnx::TensorProto& tensor, int64_t bytes,
                          const std::string& model_path) {
   xir::Map<std::string> entries;
   for (const auto& entry : tensor.external_data()) entries[entry.key()] = entry.value();
-  const fs::path path = ExternalPath(entries["location"], model_path);
+  const fs::path path =
+      ExternalPath(entries["location"].c_str(), model_path);  // As the system ends it.
   const int64_t offset =
       entries.contains("offset") ? ParseNumber<int64_t>(entries["offset"]).value_or(-1) : 0;
   std::error_code failure;

@@ -15,6 +15,8 @@ namespace {
 
 constexpr int kSchemaMajor = 8;
 constexpr int kMaxJsonDepth = 200;
+constexpr int64_t kMaxJsonBytes = int64_t{512} << 20;  // An operator takes two to four thousand.
+constexpr uint64_t kBestDeflateRatio = 1032;
 
 template <class T>
 std::vector<T> StaticInts(const Json& list) {
@@ -55,7 +57,8 @@ ScalarType ScalarTypeOf(int code) {
   }
 }
 
-Archive::Archive(std::string_view bytes) : zip_(nullptr, zip_discard) {
+Archive::Archive(std::string_view bytes)
+    : zip_(nullptr, zip_discard), archive_bytes_(bytes.size()) {
   zip_source_t* source = zip_source_buffer_create(bytes.data(), bytes.size(), 0, nullptr);
   zip_.reset(zip_open_from_source(source, ZIP_RDONLY, nullptr));
   if (!zip_) zip_source_free(source);
@@ -77,14 +80,17 @@ Archive::Archive(std::string_view bytes) : zip_(nullptr, zip_discard) {
   constants_ = ReadJson("data/constants/model_constants_config.json").at("config");
 }
 
-std::string Archive::Read(const std::string& path) const {
+std::string Archive::Read(const std::string& path, int64_t max_bytes) const {
   const std::string name = folder_ + path;
   zip_stat_t status;
   const std::unique_ptr<zip_file_t, int (*)(zip_file_t*)> file(
       zip_fopen(zip_.get(), name.c_str(), ZIP_FL_ENC_RAW), zip_fclose);
   if (!file || zip_stat(zip_.get(), name.c_str(), ZIP_FL_ENC_RAW, &status) != 0)
     throw Error("its entry '{}' is missing or damaged", path);
-  if (status.size > kMaxFileBytes) throw Error("its entry '{}' is past the limit of 2 GiB", path);
+  if (std::cmp_greater(status.size, max_bytes))
+    throw Error("its entry '{}' has {} bytes, and the limit is {}", path, status.size, max_bytes);
+  if (status.size > archive_bytes_ * (status.comp_method == ZIP_CM_STORE ? 1 : kBestDeflateRatio))
+    throw Error("its entry '{}' is damaged: it claims more bytes than the file can hold", path);
   // The checksum is verified by the read that finds the end.
   std::string bytes(status.size, '\0');
   char beyond = 0;
@@ -96,7 +102,7 @@ std::string Archive::Read(const std::string& path) const {
 }
 
 Json Archive::ReadJson(const std::string& path) const {
-  const std::string text = Read(path);
+  const std::string text = Read(path, kMaxJsonBytes);
   return WithContext(fmt::format("its entry '{}'", path), [&] { return ParseJson(text); });
 }
 
@@ -128,13 +134,13 @@ Array Archive::ReadTensor(const std::string& name) const {
 
   const std::string path =
       (is_weight ? "data/weights/" : "data/constants/") + entry.at("path_name").get<std::string>();
-  const std::string storage = FloatsAsFloat32(Read(path), type.numpy_name);
+  const std::string storage = FloatsAsFloat32(Read(path, kMaxFileBytes), type.numpy_name);
   const auto strides = StaticInts<int64_t>(meta.at("strides"));
   const int64_t offset = meta.at("storage_offset").at("as_int");
   bool inside = strides.size() == shape.size() && offset >= 0 && offset <= INT32_MAX;
   int64_t last = offset;
   for (size_t i = 0; inside && i < shape.size(); ++i) {
-    inside = strides[i] >= 0;
+    inside = strides[i] >= 0 && last <= INT32_MAX;
     last += (shape[i] - 1) * strides[i];
   }
   if (!inside || last >= std::ssize(storage) / type.held_as.bytes())

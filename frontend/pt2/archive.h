@@ -35,10 +35,11 @@ class Archive {
   [[nodiscard]] Array ReadTensor(const std::string& name) const;
 
  private:
-  [[nodiscard]] std::string Read(const std::string& path) const;
+  [[nodiscard]] std::string Read(const std::string& path, int64_t max_bytes) const;
   [[nodiscard]] Json ReadJson(const std::string& path) const;
 
   std::unique_ptr<zip, void (*)(zip*)> zip_;
+  uint64_t archive_bytes_;
   std::string folder_;
   Json program_;
   Json weights_;

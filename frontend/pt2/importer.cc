@@ -1,7 +1,9 @@
 #include <algorithm>
 
+#include "base/interrupt.h"
 #include "base/text.h"
 #include "frontend/algebra/ports.h"
+#include "frontend/constant_budget.h"
 #include "frontend/import.h"
 #include "frontend/pt2/nodes.h"
 #include "frontend/pt2/trees.h"
@@ -32,9 +34,12 @@ class ProgramImporter {
 
   xir::Graph Import() {
     const Json& call = module_.at("module_call_graph").at(0).at("signature");
+    ConstantBudget budget(graph_);
     for (const Json& spec : module_.at("signature").at("input_specs")) {
       if (!spec.is_object() || spec.size() != 1) throw Error("its signature is damaged");
+      CheckInterrupt();
       ReadInput(spec.begin().key(), spec.front());
+      budget.Update();
     }
     graph_.attrs.Set(kInputTreeAttr, pt2::InputTree(call, input_leaves_).dump());
     graph_.attrs.Set(kSourceDigestAttr, digest_);

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "frontend/aten/rules.h"
+#include "frontend/constant_budget.h"
 #include "frontend/pt2/custom_nodes.h"
 #include "op_registry/custom/custom_ops.h"
 #include "op_registry/registry.h"
@@ -254,6 +255,7 @@ class NodeImporter {
 
 void ImportNodes(const Json& graph, Builder& builder, Scope& scope) {
   for (const Json& node : graph.at("nodes")) RequireEvalMode(node);
+  ConstantBudget budget(builder.graph());
   for (const Json& node : graph.at("nodes")) {
     const Origin origin = OriginOfNode(node);
     builder.set_origin(origin);
@@ -262,7 +264,10 @@ void ImportNodes(const Json& graph, Builder& builder, Scope& scope) {
     where += fmt::format(" in '{}'", origin.stem);
     if (const auto* source = origin.attrs.Find<std::string>(kSourceAttr))
       where += fmt::format(" ({})", *source);
-    ImportStep(where, [&] { NodeImporter(node, builder, scope).Import(); });
+    ImportStep(where, [&] {
+      NodeImporter(node, builder, scope).Import();
+      budget.Update();
+    });
   }
 }
 

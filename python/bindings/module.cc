@@ -11,6 +11,7 @@
 #include "frontend/import.h"
 #include "op_registry/registry.h"
 #include "python/bindings/arrays.h"
+#include "python/bindings/interrupt.h"
 #include "python/bindings/support.h"
 
 #include "base/file.h"
@@ -90,6 +91,7 @@ NB_MODULE(_core, module) {
   using namespace dpuforge::python;
   module.attr("version") = DPUFORGE_VERSION;
   BindError(module);
+  BindInterrupts();
   BindGraph(module);
   BindSession(module);
   BindCustomOps(module);
