@@ -36,7 +36,7 @@ include(cmake/libraries.cmake)
 
 set(folders base xir dpu simulator op_registry runtime cli)
 if(NOT DPUFORGE_RUNTIME_ONLY)
-  list(APPEND folders passes frontend quantizer compiler)
+  list(APPEND folders passes frontend quantizer compiler inspector)
 endif()
 foreach(folder ${folders})
   add_subdirectory(${folder})

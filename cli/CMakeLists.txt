@@ -27,9 +27,10 @@ endif()
 
 include(plugin_template/embed.cmake)
 add_executable(dpuforge
-  compile_command.cc convert_command.cc disasm_command.cc dpuforge_main.cc new_op_command.cc
-  ops_command.cc profile_command.cc quantize_command.cc ${CMAKE_CURRENT_BINARY_DIR}/plugin_template.cc)
-target_link_libraries(dpuforge PRIVATE dpuforge_cli dpuforge_compiler dpuforge_frontend dpuforge_quantizer)
+  compile_command.cc convert_command.cc disasm_command.cc dpuforge_main.cc inspect_command.cc
+  new_op_command.cc ops_command.cc profile_command.cc quantize_command.cc
+  ${CMAKE_CURRENT_BINARY_DIR}/plugin_template.cc)
+target_link_libraries(dpuforge PRIVATE dpuforge_cli dpuforge_frontend dpuforge_inspector)
 
 if(SKBUILD)
   install(TARGETS dpuforge dpuforge-run DESTINATION ${SKBUILD_SCRIPTS_DIR})

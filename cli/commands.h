@@ -17,6 +17,7 @@ Command QuantizeCommand();
 Command AnalyzeCommand();
 Command CompileCommand();
 Command DeployCommand();
+Command InspectCommand();
 Command DisasmCommand();
 Command ProfileCommand();
 Command OpsCommand();

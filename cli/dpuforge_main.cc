@@ -11,7 +11,7 @@ void Dispatch(const Arguments& arguments) {
   std::string help = "Usage: dpuforge COMMAND ...\n\n";
   for (const Command& command :
        {ConvertCommand(), QuantizeCommand(), AnalyzeCommand(), CompileCommand(), DeployCommand(),
-        DisasmCommand(), ProfileCommand(), OpsCommand(), NewOpCommand()}) {
+        InspectCommand(), DisasmCommand(), ProfileCommand(), OpsCommand(), NewOpCommand()}) {
     names.emplace_back(Split(command.name, " ").back());
     if (wanted == names.back()) return Run(command, std::span(arguments).subspan(1));
     help += fmt::format("  {:<10}{}\n", names.back(), command.summary);

@@ -8,7 +8,8 @@ dpuforge_library(dpu
     isa.cc
     operation.cc
     target.cc
-        timing.cc
+    timeline.cc
+    timing.cc
     token_check.cc
     unseen.cc
   USES base

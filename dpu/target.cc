@@ -47,6 +47,16 @@ int Bits(uint64_t value, int high, int low) {
   return static_cast<int>((value >> low) & ((1U << (high - low + 1)) - 1));
 }
 
+std::string SupportedTargets() {
+  std::vector<std::string> sizes;
+  sizes.reserve(kNamedSizes);
+  for (int size = 0; size < kNamedSizes; ++size)
+    sizes.push_back(fmt::format("B{}", kSizes[size].operations()));
+  return fmt::format(
+      "dpuforge compiles for {} followed by one of {}, and for custom configurations of those",
+      kNamePrefix, Join(sizes, ", "));
+}
+
 }  // namespace
 
 Target FindTargetByName(std::string_view text) {
@@ -71,7 +81,8 @@ Target FindTargetByName(std::string_view text) {
   }
   if (name.starts_with("DPU") && !name.starts_with(kNamePrefix)) {
     throw UsageError(
-        "target '{}' is not a DPUCZDX8G with instruction set ISA1, the only kind supported", text);
+        "target '{}' is not a DPUCZDX8G with instruction set ISA1, the only kind supported; {}",
+        text, SupportedTargets());
   }
   throw UsageError(
       "unknown target '{}'{}; give one of {}, a fingerprint such as {:#018x}, or an arch.json",
@@ -90,7 +101,7 @@ Target DecodeFingerprint(uint64_t fingerprint) {
     return Error("fingerprint {:#018x} {}", fingerprint, cause);
   };
   if (Bits(fingerprint, 63, 56) != 1)
-    throw refuse("is not of a DPUCZDX8G, the only family supported");
+    throw refuse("is not of a DPUCZDX8G, the only family supported; " + SupportedTargets());
   if (Bits(fingerprint, 55, 48) != 1) {
     throw refuse(
         fmt::format("has instruction set ISA{}; only ISA1 is supported, which boards have "

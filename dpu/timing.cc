@@ -1,65 +1,9 @@
 #include "dpu/timing.h"
 
-#include <deque>
-
-#include "base/error.h"
 #include "base/overloaded.h"
+#include "dpu/timeline.h"
 
 namespace dpuforge::dpu {
-namespace {
-
-// Follows the fetch unit and the four engines through a program.
-class Timeline {
- public:
-  struct Interval {
-    double start;
-    double end;
-  };
-
-  Interval Run(const Program& program, size_t index, double busy_cycles) {
-    const Instruction& instruction = program[index];
-    const int own = EngineIndex(instruction.engine());
-    EngineState& engine = engines_[own];
-    if (std::ssize(engine.starts) == kQueueDepth) {
-      fetched_ = std::max(fetched_, engine.starts.front());
-      engine.starts.pop_front();
-    }
-    fetched_ += static_cast<double>(instruction.words().size());
-
-    // The second SAVE of a pair does not wait for its own engine.
-    const bool joins = (instruction.waits() >> own & 1) == 0 && !engine.starts.empty();
-    double start = std::max(fetched_, joins ? engine.starts.back() : engine.idle);
-    for (int other = 0; other < kEngineCount; ++other) {
-      if (other == own || (instruction.waits() >> other & 1) == 0) continue;
-      std::deque<double>& tokens = engine.tokens[other];
-      if (tokens.empty())
-        throw Error("{}: it waits, but no signal comes before it", Where(program, index));
-      start = std::max(start, tokens.front());
-      tokens.pop_front();
-    }
-    const Interval interval = {std::max(start, engine.idle),
-                               std::max(start + busy_cycles, engine.idle)};
-    engine.starts.push_back(start);
-    engine.idle = interval.end;
-    for (int other = 0; other < kEngineCount; ++other) {
-      if (other != own && (instruction.signals() >> other & 1) != 0)
-        engines_[other].tokens[own].push_back(interval.end);
-    }
-    return interval;
-  }
-
- private:
-  struct EngineState {
-    double idle = 0;
-    std::deque<double> starts;                            // Of its latest instructions.
-    std::array<std::deque<double>, kEngineCount> tokens;  // When they arrive, by sender.
-  };
-
-  double fetched_ = 0;
-  std::array<EngineState, kEngineCount> engines_;
-};
-
-}  // namespace
 
 double BusyCycles(const Operation& operation, const Target& target) {
   return std::visit(

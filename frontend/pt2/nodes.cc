@@ -18,13 +18,14 @@ constexpr std::string_view kWritesToArgument =
     "it is a custom operator that writes to its arguments; make it return its results, with "
     "mutates_args=()";
 
-// "model.py:41": the innermost frame that is not PyTorch's own.
+// "model.py:41": the innermost frame that is not PyTorch's own, or a module of ours that wraps it.
 std::string SourceLine(std::string_view stack_trace) {
   std::string source;
   for (const std::string_view line : dpuforge::Split(stack_trace, "\n")) {
     const std::vector<std::string_view> parts = dpuforge::Split(Trim(line), "\"");
     if (parts.size() != 3 || parts[0] != "File " ||
-        parts[1].find("/torch/") != std::string_view::npos)
+        parts[1].find("/torch/") != std::string_view::npos ||
+        parts[1].find("/pytorch_nndct/") != std::string_view::npos)
       continue;
     const std::vector<std::string_view> words = dpuforge::Split(parts[2], ", ");
     if (words.size() >= 2)

@@ -91,6 +91,7 @@ std::vector<xir::Op*> AddCustomCall(Builder& builder, const CustomCall& call,
 
 CustomCall ReadCustomCall(const xir::Op& op) {
   CustomCall call = {op.type(), op.attr<std::string>(kOverload, "")};
+  call.op_name = op.name();
   const auto scalars = op.attr(kScalarInputs, xir::Ints());
   for (int i = 0; const xir::Op* input : op.producers()) {
     const bool scalar = std::ranges::count(scalars, i++) > 0 && input->output().elements() == 1;

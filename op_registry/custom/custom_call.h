@@ -26,6 +26,7 @@ struct CustomCall {
   xir::Attrs attrs = {};
   std::vector<TensorType> inputs = {};
   std::vector<TensorType> results = {};
+  std::string op_name = {};  // Of the op that it was read from.
 };
 
 [[nodiscard]] bool IsCustom(const xir::Op& op);

@@ -166,6 +166,7 @@ void BindCustomOps(nb::module_& module) {
   nb::class_<CustomCall>(module, "CustomCall")
       .def_ro("type", &CustomCall::type)
       .def_ro("overload", &CustomCall::overload)
+      .def_ro("op_name", &CustomCall::op_name)
       .def_prop_ro("arguments",
                    [](const CustomCall& call) {
                      std::vector<std::pair<std::string, std::string>> arguments;

@@ -98,4 +98,6 @@ NB_MODULE(_core, module) {
   BindQuantizer(module);
   BindNodes(module);
   BindCompiler(module);
+  BindInspector(module);
+  BindXir(module);
 }

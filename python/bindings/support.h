@@ -17,8 +17,10 @@ auto WithoutGil(const Body& body) {
 inline std::string Path(const nanobind::bytes& path) { return {path.c_str(), path.size()}; }
 
 void BindCustomOps(nanobind::module_& module);
+void BindInspector(nanobind::module_& module);
 void BindNodes(nanobind::module_& module);
 void BindQuantizer(nanobind::module_& module);
 void BindSession(nanobind::module_& module);
+void BindXir(nanobind::module_& module);
 
 }  // namespace dpuforge::python

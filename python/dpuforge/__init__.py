@@ -5,6 +5,7 @@ from dpuforge._compile import CompileReport, CpuPlacement, SubgraphReport, compi
 from dpuforge._core import Error
 from dpuforge._core import version as __version__
 from dpuforge._custom import load_plugin, register_custom_op
+from dpuforge._inspector import Inspection, Inspector
 from dpuforge._models import convert
 from dpuforge._qat import QatProcessor
 from dpuforge._quantize import Analysis, LayerAnalysis, analyze, quantize
@@ -16,6 +17,8 @@ __all__ = [
     "CompileReport",
     "CpuPlacement",
     "Error",
+    "Inspection",
+    "Inspector",
     "LayerAnalysis",
     "QatProcessor",
     "Session",

@@ -83,7 +83,7 @@ def compile(
         raise Error(f"schedule must be 'fast' or 'serial', not {schedule!r}")
     text, summary = _core.compile(
         _paths.encode(model, "model"),
-        _paths.encode(f"{target:#018x}" if isinstance(target, int) else target, "target"),
+        _paths.encode_target(target),
         _paths.output_path(output, model),
         schedule == "serial",
     )

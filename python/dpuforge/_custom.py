@@ -4,6 +4,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -143,4 +144,9 @@ def _infer(call: _core.CustomCall) -> list[tuple[list[int], str]]:
     return _torch_ops.infer(call, REGISTRATIONS[call.type])
 
 
-_core.set_custom_op_host(REGISTRATIONS.__contains__, prepare, _infer)
+# Where a session that is being made finds the kernels that no plugin has.
+KERNEL_SOURCE: ContextVar[Callable[[_core.CustomCall], Kernel | None]] = ContextVar(
+    "kernel_source", default=prepare
+)
+
+_core.set_custom_op_host(REGISTRATIONS.__contains__, lambda call: KERNEL_SOURCE.get()(call), _infer)

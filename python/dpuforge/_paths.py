@@ -14,6 +14,11 @@ def encode(path: Path, what: str) -> bytes:
     return os.fsencode(path)
 
 
+def encode_target(target: Path | int) -> bytes:
+    """A number is a fingerprint."""
+    return encode(f"{target:#018x}" if isinstance(target, int) else target, "target")
+
+
 def output_path(output: Path, model: object) -> bytes:
     """`output`, unless writing it would destroy the model that it is made from."""
     path = encode(output, "output")

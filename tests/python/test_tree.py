@@ -16,6 +16,7 @@ USES = {
     "runtime": ["op_registry"],
     "quantizer": ["passes", "runtime"],
     "compiler": ["passes", "dpu"],
+    "inspector": ["compiler", "quantizer"],
 }
 
 

@@ -1,0 +1,100 @@
+// The JSON of an inspection, and the page that draws it.
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "inspector/views.h"
+
+namespace dpuforge::inspector {
+namespace {
+
+using nlohmann::json;
+
+constexpr std::string_view kPage =
+#include "report.inc"
+    ;
+constexpr std::string_view kDataMark = "INSPECTION_JSON";
+
+std::string EngineName(int engine) {
+  return std::string(dpu::EngineName(static_cast<dpu::Engine>(engine)));
+}
+
+// The keys are those of the compiler's report.
+json EstimateJson(const dpu::Usage& usage) {
+  json result = {{"cycles", std::llround(usage.cycles)},
+                 {"loaded_bytes", usage.loaded_bytes},
+                 {"saved_bytes", usage.saved_bytes}};
+  for (int engine = 0; engine < dpu::kEngineCount; ++engine)
+    result["busy_cycles"][EngineName(engine)] = std::llround(usage.busy_cycles[engine]);
+  return result;
+}
+
+json LayerJson(const Layer& layer) {
+  json error;
+  if (layer.error)
+    error = {{"snr_db", layer.error->snr_db},
+             {"clipped", layer.error->clipped},
+             {"share", layer.error->share}};
+  return {{"name", layer.name},
+          {"type", layer.type},
+          {"device", layer.device},
+          {"shape", layer.shape},
+          {"subgraph", layer.subgraph},
+          {"inputs", layer.inputs},
+          {"module", layer.module},
+          {"source", layer.source},
+          {"reason", layer.reason},
+          {"remedy", layer.remedy},
+          {"estimate", EstimateJson(layer.usage)},
+          {"error", error}};
+}
+
+json InspectionJson(const Inspection& inspection) {
+  json result = {{"model", inspection.model},
+                 {"target", inspection.target},
+                 {"mhz", inspection.megahertz},
+                 {"estimated_ms", inspection.Milliseconds(inspection.usage.cycles)},
+                 {"estimate", EstimateJson(inspection.usage)},
+                 {"subgraphs", json::array()},
+                 {"layers", json::array()},
+                 {"cpu_groups", json::array()},
+                 {"analysis", nullptr},
+                 {"notes", inspection.notes}};
+  for (const Subgraph& subgraph : inspection.subgraphs) {
+    result["subgraphs"].push_back({{"name", subgraph.name},
+                                   {"device", subgraph.device},
+                                   {"start_cycle", std::llround(subgraph.start)},
+                                   {"estimate", EstimateJson(subgraph.usage)}});
+  }
+  for (const Layer& layer : inspection.layers) result["layers"].push_back(LayerJson(layer));
+  for (const CpuGroup& group : GroupByReason(inspection))
+    result["cpu_groups"].push_back(
+        {{"reason", group.reason}, {"remedy", group.remedy}, {"layers", group.layers}});
+  if (const auto& analysis = inspection.analysis)
+    result["analysis"] = {{"samples", analysis->samples},
+                          {"snr_db", analysis->snr_db},
+                          {"keep_float", analysis->keep_float}};
+  return result;
+}
+
+std::string Dump(const json& value, int indent) {
+  return value.dump(indent, ' ', false, json::error_handler_t::replace);
+}
+
+}  // namespace
+
+std::string ToJson(const Inspection& inspection) { return Dump(InspectionJson(inspection), 2); }
+
+std::string ToHtml(const Inspection& inspection) {
+  json data = InspectionJson(inspection);
+  for (int engine = 0; engine < dpu::kEngineCount; ++engine) {
+    json& spans = data["timeline"][EngineName(engine)] = json::array();
+    for (const Span& span : inspection.timeline[engine])
+      spans.push_back({std::llround(span.start), std::llround(span.end), span.layer});
+  }
+  std::string escaped;  // Without a '<', no name can end the element that holds it.
+  for (const char c : Dump(data, -1))
+    escaped += c == '<' ? std::string_view("\\u003c") : std::string_view(&c, 1);
+  return std::string(kPage).replace(kPage.find(kDataMark), kDataMark.size(), escaped);
+}
+
+}  // namespace dpuforge::inspector

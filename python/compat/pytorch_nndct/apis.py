@@ -1,0 +1,70 @@
+"""The quantizer, with the defaults and files in which Vitis AI differs from dpuforge."""
+
+import json
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import dpuforge
+from dpuforge import Error, Inspector, QatProcessor, _core, _paths
+from dpuforge_compat import UnsupportedError, write_file
+
+__all__ = ["Inspector", "QatProcessor", "dump_xmodel", "load_vai_ops", "torch_quantizer"]
+
+_DEFAULT_FOLDER = "quantize_result"
+_LISTING_HEAD = (
+    b"# The layers that dpuforge sees. These names go in a configuration's layer_name.\n"
+)
+
+
+class torch_quantizer(dpuforge.torch_quantizer):  # noqa: N801 - Vitis AI's name.
+    """As in Vitis AI, an export goes to ./quantize_result unless it is given a folder itself."""
+
+    latest: ClassVar["torch_quantizer | None"] = None
+
+    def __init__(self, quant_mode: str | int, *args: Any, **kwargs: Any) -> None:
+        old_names: dict[str | int, str] = {1: "calib", 2: "test"}
+        super().__init__(old_names.get(quant_mode, str(quant_mode)), *args, **kwargs)
+        self._export_folder = _DEFAULT_FOLDER
+        self._list_layers()
+        torch_quantizer.latest = self
+
+    def _list_layers(self) -> None:
+        path = Path(os.fsdecode(self._folder)) / f"{self._name}.py"
+        if path.exists() and not path.read_bytes().startswith(_LISTING_HEAD):
+            return  # It may be the user's own source.
+        layers = json.loads(_core.outline(self._exported.graph).json())["layers"]
+        rows = (f"{x['name']}: {x['type']} {x['shape']} {x['source']}" for x in layers)
+        lines = (f"# {' '.join(row.split())}\n" for row in rows)
+        write_file(path, _LISTING_HEAD + "".join(lines).encode())
+
+    def _path(self, output_dir: _paths.Path | None, extension: str) -> Path:
+        return super()._path(self._export_folder if output_dir is None else output_dir, extension)
+
+    def deploy(
+        self, run_fn: Callable[..., Any], run_args: Sequence[Any], fmt: str = "xmodel"
+    ) -> None:
+        """This one writes to the constructor's folder."""
+        self._export_folder = os.fsdecode(self._folder)
+        try:
+            super().deploy(run_fn, run_args, fmt)
+        finally:
+            self._export_folder = _DEFAULT_FOLDER
+
+
+def dump_xmodel(
+    output_dir: _paths.Path = _DEFAULT_FOLDER, deploy_check: bool = False, app_deploy: str = "CV"
+) -> None:
+    """`export_xmodel` of the quantizer that was made last."""
+    if app_deploy != "CV":
+        raise UnsupportedError(
+            f"app_deploy={app_deploy!r}", "recurrent layers need no special mode"
+        )
+    if torch_quantizer.latest is None:
+        raise Error("dump_xmodel needs a torch_quantizer in 'test' mode; make one first")
+    torch_quantizer.latest.export_xmodel(output_dir, deploy_check)
+
+
+def load_vai_ops() -> None:
+    """There is nothing to load, since dpuforge's ONNX files have only standard ops."""

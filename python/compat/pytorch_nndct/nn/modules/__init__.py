@@ -1,0 +1,3 @@
+from pytorch_nndct.nn.modules import functional
+
+__all__ = ["functional"]
