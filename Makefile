@@ -45,8 +45,10 @@ docs:
 	dpuforge ops --markdown >docs/operators.md
 
 benchmark:
-	scripts/setup demo "$(VENV)"
+	scripts/setup test "$(VENV)"
 	$(INSTALL)
+	$(CXX) -O2 benchmarks/host_peak.cc -o build/host_peak
+	python benchmarks/host_vs_onnxruntime.py --peak=$$(build/host_peak) $(MODELS)
 	python benchmarks/host_vs_pytorch.py
 
 benchmark-pipeline:

@@ -1,25 +1,46 @@
 #include "op_registry/quantize_values.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "base/error.h"
-#include "dpu/arithmetic.h"
+#include "base/vectorised.h"
 
 namespace dpuforge {
 
+namespace {
+
+// dpu::Quantize without doubles: a power of two scales a float exactly, or to where that is of no
+// account. Returns whether there was a NaN.
+DPUFORGE_VECTORISED bool Quantize(const float* __restrict in, int64_t count, float scale,
+                                  int8_t* __restrict out) {
+  int nan = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const float doubled = in[i] * scale * 2;
+    nan |= doubled != doubled ? 1 : 0;
+    const float raised = doubled > -256 ? doubled : -256;
+    const float limited = raised < 254 ? raised : 254;
+    const int truncated = static_cast<int>(limited);
+    out[i] =
+        static_cast<int8_t>((truncated + (limited < static_cast<float>(truncated) ? 0 : 1)) >> 1);
+  }
+  return nan != 0;
+}
+
+DPUFORGE_VECTORISED void Dequantize(const int8_t* __restrict in, int64_t count, float step,
+                                    float* __restrict out) {
+  for (int64_t i = 0; i < count; ++i) out[i] = static_cast<float>(in[i]) * step;
+}
+
+}  // namespace
+
 void QuantizeValues(std::span<const float> values, int position, int8_t* out,
                     std::string_view tensor) {
-  if (std::ranges::count_if(values, [](float x) { return std::isnan(x); }) > 0) {
+  if (Quantize(values.data(), std::ssize(values), std::ldexp(1.0F, position), out))
     throw Error("'{}' holds NaN, which cannot be quantized; check the input data", tensor);
-  }
-  const double scale = std::ldexp(1.0, position);
-  std::ranges::transform(values, out, [scale](float x) { return dpu::Quantize(x, scale); });
 }
 
 void DequantizeValues(std::span<const int8_t> values, int position, float* out) {
-  const float step = std::ldexp(1.0F, -position);
-  std::ranges::transform(values, out, [step](int8_t q) { return static_cast<float>(q) * step; });
+  Dequantize(values.data(), std::ssize(values), std::ldexp(1.0F, -position), out);
 }
 
 Rounding RoundingOf(std::string_view mode) {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "op_registry/array.h"
+#include "op_registry/bulk.h"
 
 namespace dpuforge {
 
@@ -115,18 +116,14 @@ StridedCopy StridedCopy::Transpose(const xir::Shape& input_shape, const xir::Int
 }
 
 void StridedCopy::operator()(const void* from, void* to) const {
-  DispatchType(type_, [&]<class T>(T) {
-    const int64_t length = walk_.run_length();
-    const int64_t step = walk_.run_steps()[0];
-    walk_.ForEachRun([&](int64_t position, const Walk::Offsets& offsets) {
-      const T* in = static_cast<const T*>(from) + offset_ + offsets[0];
-      T* out = static_cast<T*>(to) + position;
-      if (step == 1) {
-        std::copy_n(in, length, out);
-      } else {
-        for (int64_t i = 0; i < length; ++i) out[i] = in[i * step];
-      }
-    });
+  const int bytes = DispatchType(type_, []<class T>(T) { return int{sizeof(T)}; });
+  const Plane plane = {walk_.plane_runs(),
+                       walk_.run_length(),
+                       {walk_.plane_steps()[0], walk_.run_steps()[0]},
+                       {walk_.run_length(), 1}};
+  walk_.ForEachPlane([&](int64_t position, const Walk::Offsets& offsets) {
+    CopyPlane(plane, bytes, static_cast<const char*>(from) + (offset_ + offsets[0]) * bytes,
+              static_cast<char*>(to) + position * bytes);
   });
 }
 

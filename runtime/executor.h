@@ -41,7 +41,8 @@ std::vector<const xir::Op*> OpsOf(const Ports& ports) {
   return ops;
 }
 
-// Sees each tensor as it is made.
+// Sees each tensor as it is made: all those of a float graph, and all that enter or leave a DPU
+// subgraph or a custom operator. Others may be fused away.
 using Observer = std::function<void(const xir::Op&, const void*)>;
 
 // The graph of the ops must outlive it.

@@ -28,14 +28,21 @@ Lane::Lane(const Plan& plan, int index, int threads, RunnerMaker make_runner)
 
 std::vector<Step> Lane::MakeSteps() {
   std::vector<Step> steps;
-  for (const DpuSubgraph& subgraph : plan_.subgraphs) {
-    DpuRunner* runner = runners_[steps.size()].get();
+  for (size_t i = 0; i < runners_.size(); ++i) {
+    // As steps of the whole model, the host's ops share one arena and their results need no copy. A
+    // trace shows each subgraph in one piece instead.
+    if (!plan_.host_ops.empty() && !plan_.tracer) {
+      for (const FusedOp& op : plan_.host_ops[i]) steps.push_back(HostStep(op, pool_));
+      continue;
+    }
+    const DpuSubgraph& subgraph = plan_.subgraphs[i];
+    DpuRunner* runner = runners_[i].get();
     Step step = {OpsOf(subgraph.inputs), OpsOf(subgraph.outputs),
                  [runner](Inputs in, Outputs out) { runner->Run(in, out); }, runner->homes()};
     steps.push_back(subgraph.ops.empty() ? step : Timed(std::move(step), *subgraph.ops[0], runner));
   }
-  for (const xir::Op* op : plan_.cpu_ops)
-    steps.push_back(Timed(HostStep(*op, plan_.kernels, pool_), *op, nullptr));
+  for (const FusedOp& op : plan_.cpu_ops)
+    steps.push_back(Timed(HostStep(op, pool_), *op.op, nullptr));
   for (const std::vector<const xir::Op*>& results : plan_.custom_calls) {
     const Step step = CustomStep(results);
     steps.push_back(Timed(step, *step.outputs[0], nullptr));

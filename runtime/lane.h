@@ -19,17 +19,18 @@ namespace dpuforge::runtime {
 struct Plan {
   Signature signature;
   std::vector<DpuSubgraph> subgraphs;
-  std::vector<const xir::Op*> cpu_ops;
+  std::vector<std::vector<FusedOp>> host_ops;  // Of each subgraph, on the `host` backend.
+  std::vector<FusedOp> cpu_ops;
   std::vector<std::vector<const xir::Op*>> custom_calls;  // The `ResultOps` of each.
-  const xir::Op* op_without_kernel = nullptr;  // If there is one, only subgraphs can run.
-  Kernels kernels = Kernels::kFastest;
+  const xir::Op* op_without_kernel = nullptr;   // If there is one, only subgraphs can run.
+  const kernels::KernelSet* kernels = nullptr;  // Null for the plain ones.
   // The first is the conversion of the inputs, and the last that of the outputs.
   std::vector<Stage> stages;
   std::unordered_map<const xir::Op*, int> stage_of;
   Tracer tracer;
 };
 
-// Each lane has its own kernels, so a kernel may keep state between calls.
+// Each lane has its own plain kernels, so such a kernel may keep state between calls.
 class Lane {
  public:
   using RunnerMaker = FunctionRef<std::unique_ptr<DpuRunner>(size_t subgraph, ThreadPool&)>;
@@ -40,6 +41,7 @@ class Lane {
   void Run(std::span<const ArrayView> inputs, int sample, std::span<Array> outputs,
            const Observer& observer);
 
+  [[nodiscard]] ThreadPool& pool() { return pool_; }
   [[nodiscard]] DpuRunner& runner(size_t subgraph) { return *runners_[subgraph]; }
 
  private:

@@ -20,13 +20,14 @@ constexpr int kMaxDefaultFrames = 8;  // Each one takes device memory.
 constexpr double kMaxTimeoutSeconds = 86400;
 
 void PlanCpuOps(const xir::Graph& graph, runtime::Plan& plan) {
+  std::vector<const xir::Op*> ops;
   std::unordered_set<const xir::Op*> planned;
   for (const DpuSubgraph& subgraph : plan.subgraphs)
     planned.insert(subgraph.ops.begin(), subgraph.ops.end());
   for (const xir::Op& op : graph) {
     if (IsInput(op) || planned.contains(&op)) continue;
     if (!IsCustom(op)) {
-      plan.cpu_ops.push_back(&op);
+      ops.push_back(&op);
     } else if (runtime::HasCustomKernel(op)) {
       const auto& results = plan.custom_calls.emplace_back(
           WithContext(Where(op), [&] { return ResultOps(graph, op); }));
@@ -36,6 +37,7 @@ void PlanCpuOps(const xir::Graph& graph, runtime::Plan& plan) {
       return;
     }
   }
+  plan.cpu_ops = runtime::FuseOps(ops, runtime::OpsOf(plan.signature.outputs), plan.kernels);
 }
 
 // One for each subgraph, in the order of their first ops. Ops that are in none share one.
@@ -111,12 +113,19 @@ void Session::Prepare(const SessionOptions& options, const std::string& path) {
   plan_ = std::make_unique<runtime::Plan>();
   plan_->signature = SignatureOf(graph_);
   plan_->subgraphs = DpuSubgraphsOf(graph_);
-  plan_->kernels = options.plain_kernels ? runtime::Kernels::kPlain : runtime::Kernels::kFastest;
   plan_->tracer = options.tracer;
+  plan_->kernels = options.plain_kernels ? nullptr : kernels::ChosenSet();
   PlanCpuOps(graph_, *plan_);
   PlanStages(graph_, *plan_);
   ChooseBackend(options, path);
-  if (backend_ == "host") RecoverConstants(graph_);
+  if (backend_ == "host") {
+    RecoverConstants(graph_);
+    for (const DpuSubgraph& subgraph : plan_->subgraphs) {
+      plan_->host_ops.push_back(WithContext(fmt::format("subgraph '{}'", subgraph.name), [&] {
+        return runtime::FuseOps(subgraph.ops, runtime::OpsOf(subgraph.outputs), plan_->kernels);
+      }));
+    }
+  }
   MakeLanes(options);
 }
 
@@ -141,6 +150,16 @@ void Session::ChooseBackend(const SessionOptions& options, const std::string& pa
                                                       runtime::TimeoutOf(options.timeout_seconds));
 }
 
+std::unique_ptr<runtime::Lane> Session::MakeLane(int number, int threads) const {
+  return std::make_unique<runtime::Lane>(
+      *plan_, number, threads, [&](size_t index, ThreadPool& pool) {
+        if (on_device_ != nullptr) return on_device_->MakeRunner(index);
+        const DpuSubgraph& subgraph = plan_->subgraphs[index];
+        return backend_ == "sim" ? runtime::MakeSimRunner(subgraph, plan_->kernels)
+                                 : runtime::MakeHostRunner(subgraph, plan_->host_ops[index], pool);
+      });
+}
+
 void Session::MakeLanes(const SessionOptions& options) {
   const int processors = static_cast<int>(std::thread::hardware_concurrency());
   const int threads =
@@ -148,16 +167,10 @@ void Session::MakeLanes(const SessionOptions& options) {
   int frames = std::max(options.frames, 1);
   if (options.frames == 0 && on_device_ != nullptr)
     frames = std::min(std::max(threads, on_device_->board().cores() + 1), kMaxDefaultFrames);
-  const auto make_runner = [&](size_t index, ThreadPool& pool) {
-    if (on_device_ != nullptr) return on_device_->MakeRunner(index);
-    const DpuSubgraph& subgraph = plan_->subgraphs[index];
-    return backend_ == "sim" ? runtime::MakeSimRunner(subgraph)
-                             : runtime::MakeHostRunner(subgraph, plan_->kernels, pool);
-  };
-  for (int i = 0; i < frames; ++i) {
-    lanes_.push_back(
-        std::make_unique<runtime::Lane>(*plan_, i, std::max(threads / frames, 1), make_runner));
-  }
+  for (int i = 0; i < frames; ++i) lanes_.push_back(MakeLane(i, std::max(threads / frames, 1)));
+  if (options.frames == 0 && on_device_ == nullptr && plan_->custom_calls.empty() &&
+      !options.tracer)
+    batch_threads_ = threads;
   free_lanes_ = std::make_unique<runtime::Slots>(frames);
   batch_pool_ = std::make_unique<ThreadPool>(frames);
 }
@@ -185,8 +198,25 @@ void Session::RunInto(std::span<const ArrayView> inputs, std::vector<Array>& out
   };
   // If another call has the pool, that call keeps the lanes busy.
   std::unique_lock batch(batch_mutex_, std::defer_lock);
-  if (samples > 1 && !observer && batch.try_lock()) return batch_pool_->ParallelFor(samples, run);
-  for (int sample = 0; sample < samples; ++sample) run(sample);
+  int done = 0;
+  if (samples > 1 && !observer && batch.try_lock()) {
+    if (batch_threads_ == 1) return batch_pool_->ParallelFor(samples, run);
+    done = samples - samples % batch_threads_;
+    if (done > 0) RunOneSamplePerThread(inputs, done, outputs);
+  }
+  for (int sample = done; sample < samples; ++sample) run(sample);
+}
+
+// Threads that each have a sample of their own never wait for each other.
+void Session::RunOneSamplePerThread(std::span<const ArrayView> inputs, int samples,
+                                    std::vector<Array>& outputs) {
+  while (std::ssize(batch_lanes_) < batch_threads_) batch_lanes_.push_back(MakeLane(0, 1));
+  const runtime::Slots::Lease lease(*free_lanes_);
+  std::atomic<int> next = batch_threads_;
+  lanes_[lease.index()]->pool().ParallelFor(batch_threads_, [&](int lane) {
+    for (int sample = lane; sample < samples; sample = next++)
+      batch_lanes_[lane]->Run(inputs, sample, outputs, {});
+  });
 }
 
 std::map<std::string, Array> Session::RunSubgraph(const std::string& name,

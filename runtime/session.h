@@ -32,7 +32,7 @@ struct SessionOptions {
   // otherwise "host". Everything else runs on the CPU either way.
   std::string backend = "auto";
   int threads = 1;             // 0 for one per processor. The frames in flight share them.
-  bool plain_kernels = false;  // Instead of the tuned ones, which give the same bytes.
+  bool plain_kernels = false;  // Instead of the tuned ones, which give the same int8.
   // How many samples may be in flight. 0 means 1 without hardware. With it, 0 means one for each
   // thread, and at least one more than the DPU has cores.
   int frames = 0;
@@ -89,6 +89,9 @@ class Session {
   void Prepare(const SessionOptions& options, const std::string& path);
   void ChooseBackend(const SessionOptions& options, const std::string& path);
   void MakeLanes(const SessionOptions& options);
+  [[nodiscard]] std::unique_ptr<runtime::Lane> MakeLane(int number, int threads) const;
+  void RunOneSamplePerThread(std::span<const ArrayView> inputs, int samples,
+                             std::vector<Array>& outputs);
 
   xir::Graph graph_;
   std::string backend_;
@@ -99,6 +102,9 @@ class Session {
   std::unique_ptr<runtime::Slots> free_lanes_;
   std::unique_ptr<ThreadPool> batch_pool_;  // Spreads the samples of one call over the lanes.
   std::mutex batch_mutex_;
+  // If the threads share one lane, each also gets a lane of its own when a batch first needs it.
+  int batch_threads_ = 1;
+  std::vector<std::unique_ptr<runtime::Lane>> batch_lanes_;
 };
 
 }  // namespace dpuforge

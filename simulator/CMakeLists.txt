@@ -2,4 +2,5 @@ dpuforge_library(simulator HOT
   SOURCES
     engines.cc
     simulator.cc
-  USES dpu)
+    vector_engines.cc
+  USES kernels)

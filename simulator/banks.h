@@ -30,9 +30,17 @@ class Banks {
     });
   }
 
- private:
   [[nodiscard]] int bank_bytes() const { return dpu::kBankWords * lanes_; }
+  [[nodiscard]] int OffsetOf(dpu::BankAddress address) const {
+    return address.bank * bank_bytes() + address.word % dpu::kBankWords * lanes_;
+  }
+  // Where those bytes lie, or null if they go round the ring.
+  [[nodiscard]] int8_t* InOnePiece(dpu::BankAddress start, int64_t count) {
+    const bool fits = start.word % dpu::kBankWords * lanes_ + count <= bank_bytes();
+    return fits ? &bytes_[OffsetOf(start)] : nullptr;
+  }
 
+ private:
   template <class Visit>
   void ForEachRun(dpu::BankAddress address, int count, const Visit& visit) const {
     for (int start = address.word % dpu::kBankWords * lanes_; count > 0; start = 0) {

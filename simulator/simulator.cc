@@ -4,12 +4,15 @@
 #include <cstring>
 #include <deque>
 #include <numeric>
+#include <optional>
 #include <random>
 #include <utility>
 
 #include "base/error.h"
 #include "base/interrupt.h"
+#include "base/vectorised.h"
 #include "dpu/token_check.h"
+#include "simulator/vector_engines.h"
 
 namespace dpuforge::simulator {
 namespace {
@@ -51,14 +54,25 @@ std::vector<size_t> ShuffledOrder(const dpu::Program& program, uint64_t seed) {
   return order;
 }
 
+// SplitMix64's mixing of a counter, which needs no earlier value and so vectorises.
+DPUFORGE_VECTORISED void FillWords(int8_t* bytes, size_t words, uint64_t counter) {
+  for (size_t i = 0; i < words; ++i) {
+    uint64_t noise = counter += 0x9e3779b97f4a7c15;
+    noise = (noise ^ noise >> 30) * 0xbf58476d1ce4e5b9;
+    noise = (noise ^ noise >> 27) * 0x94d049bb133111eb;
+    noise ^= noise >> 31;
+    std::memcpy(bytes + i * sizeof(noise), &noise, sizeof(noise));
+  }
+}
+
 }  // namespace
 
 void FillWithNoise(std::span<int8_t> bytes, uint64_t seed) {
-  std::mt19937_64 random(seed);
-  for (size_t i = 0; i < bytes.size(); i += sizeof(uint64_t)) {
-    const uint64_t noise = random();
-    std::memcpy(&bytes[i], &noise, std::min(sizeof(noise), bytes.size() - i));
-  }
+  std::array<int8_t, sizeof(uint64_t)> last = {};
+  FillWords(last.data(), 1, ~seed);
+  FillWords(bytes.data(), bytes.size() / last.size(), seed);
+  const size_t rest = bytes.size() % last.size();
+  std::copy_n(last.begin(), rest, bytes.last(rest).begin());
 }
 
 Simulator::Simulator(dpu::Program program, const dpu::Target& target, const dpu::Regions& regions,
@@ -87,10 +101,14 @@ RunReport Simulator::Run(const Memory& memory, const RunOptions& options) const 
   const auto spare_lanes =
       static_cast<int8_t>(options.zero_spare_lanes ? 0 : banks.bytes()[0] | 0x41);
   Engines engines(target_, banks, memory, spare_lanes);
+  std::optional<VectorEngines> quick;
+  if (options.kernels != nullptr)
+    quick.emplace(*options.kernels, target_, banks, memory, spare_lanes);
   for (const size_t index : order) {
     CheckInterrupt();
     try {
-      std::visit(engines, operations_[index]);
+      if (!quick || !std::visit(*quick, operations_[index]))
+        std::visit(engines, operations_[index]);
     } catch (const Error& error) {
       throw Error("{}: {}", dpu::Where(program_, index), error.what());
     }

@@ -7,6 +7,7 @@
 
 #include "dpu/footprint.h"
 #include "dpu/instruction.h"
+#include "kernels/kernel_set.h"
 #include "simulator/engines.h"
 
 namespace dpuforge::simulator {
@@ -17,6 +18,8 @@ struct RunOptions {
   bool shuffle_engines = false;
   // As AMD's simulator does. What hardware leaves there is unknown, so the default is noise.
   bool zero_spare_lanes = false;
+  // Computes most operations, many times faster. The accumulators are then not watched.
+  const kernels::KernelSet* kernels = nullptr;
 };
 
 struct RunReport {

@@ -1,6 +1,8 @@
 // Functions of two elements, with broadcasting.
+#include <algorithm>
 #include <functional>
 
+#include "op_registry/bulk.h"
 #include "op_registry/ops/numbers.h"
 #include "op_registry/strides.h"
 
@@ -9,19 +11,41 @@ namespace {
 
 constexpr bool kInXir = true;
 
+// The usual steps have loops of their own, which the compiler can vectorise.
+template <class T, class Out, class Function>
+void Combine(const T* a, int64_t a_step, const T* b, int64_t b_step, Out* __restrict out,
+             int64_t count, Function function) {
+  if constexpr (std::is_same_v<T, float> && std::is_empty_v<Function>) {
+    if (a_step == 1 && b_step == 1) return void(std::transform(a, a + count, b, out, function));
+    if (a_step == 1 && b_step == 0)
+      return void(std::transform(a, a + count, out, [&, y = *b](T x) { return function(x, y); }));
+  }
+  for (int64_t i = 0; i < count; ++i) out[i] = function(a[i * a_step], b[i * b_step]);
+}
+
 template <class T, class Function>
 Kernel Pairwise(const xir::Op& op, Function function) {
   using Out = std::invoke_result_t<Function, T, T>;
   const Walk walk(op.shape(), {BroadcastStrides(op.input(0).shape(), op.shape()),
                                BroadcastStrides(op.input(1).shape(), op.shape())});
   return [=](const Call& call) {
-    walk.ForEachRun([&](int64_t position, const Walk::Offsets& at) {
-      const T* a = call.In<T>(0) + at[0];
-      const T* b = call.In<T>(1) + at[1];
-      Out* out = call.Out<Out>() + position;
-      const Walk::Offsets steps = walk.run_steps();
-      for (int64_t i = 0, count = walk.run_length(); i < count; ++i)
-        out[i] = function(a[i * steps[0]], b[i * steps[1]]);
+    const Walk::Offsets steps = walk.run_steps();
+    const Walk::Offsets across = walk.plane_steps();
+    const int64_t length = walk.run_length();
+    const bool one_run = walk.plane_runs() == 1;  // Then that is what the threads share.
+    walk.ForEachPlane([&](int64_t position, const Walk::Offsets& at) {
+      ForEachChunk(
+          call.pool, one_run ? length : walk.plane_runs(),
+          [&](int64_t first, int64_t count) {
+            const int64_t start = one_run ? first : 0;
+            for (int64_t run = first - start; run < (one_run ? 1 : first + count); ++run) {
+              Combine(call.In<T>(0) + at[0] + run * across[0] + start * steps[0], steps[0],
+                      call.In<T>(1) + at[1] + run * across[1] + start * steps[1], steps[1],
+                      call.Out<Out>() + position + run * length + start, one_run ? count : length,
+                      function);
+            }
+          },
+          one_run ? 1 : length);
     });
   };
 }

@@ -1,9 +1,11 @@
 // Operators that change how values are held.
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/error.h"
 #include "op_registry/array.h"
+#include "op_registry/bulk.h"
 #include "op_registry/fixed_point.h"
 #include "op_registry/ops/families.h"
 #include "op_registry/quantize_values.h"
@@ -23,18 +25,33 @@ class Rounder {
       throw Error("round_mode cannot be '{}'", mode_);
   }
 
-  void operator()(const float* in, int8_t* out) const {
-    if (mode_ == "DPU_ROUND") return QuantizeValues({in, count_}, position_, out, tensor_);
-    std::vector<float> whole(count_);
-    std::transform(in, in + count_, whole.begin(),
-                   [&, round = RoundingOf(mode_ == "STD_ROUND" ? "std_round" : "half_even")](
-                       float x) { return round(std::ldexp(x, position_)); });
-    QuantizeValues(whole, 0, out, tensor_);
+  // Calls `take` with the place and the values of each piece.
+  void operator()(const Call& call,
+                  FunctionRef<void(int64_t, std::span<const int8_t>)> take) const {
+    ForEachChunk(call.pool, count_, [&](int64_t first, int64_t count) {
+      constexpr int64_t kPiece = 2048;
+      std::array<float, kPiece> whole;
+      std::array<int8_t, kPiece> fixed;
+      for (int64_t at = first; at < first + count; at += kPiece) {
+        const std::span in(call.In<float>() + at, std::min(kPiece, first + count - at));
+        if (mode_ == "DPU_ROUND") {
+          QuantizeValues(in, position_, fixed.data(), tensor_);
+        } else {
+          std::ranges::transform(
+              in, whole.begin(),
+              [&, round = RoundingOf(mode_ == "STD_ROUND" ? "std_round" : "half_even")](float x) {
+                return round(std::ldexp(x, position_));
+              });
+          QuantizeValues({whole.data(), in.size()}, 0, fixed.data(), tensor_);
+        }
+        take(at, {fixed.data(), in.size()});
+      }
+    });
   }
 
  private:
   int position_;
-  size_t count_;
+  int64_t count_;
   std::string tensor_;
   std::string mode_;
 };
@@ -56,21 +73,27 @@ OpDef Conversion(const char* type, const char* doc, xir::DataType from, xir::Dat
 }
 
 Kernel FloatToFix(const xir::Op& op) {
-  return [round = Rounder(op)](const Call& call) { round(call.In<float>(), call.Out<int8_t>()); };
+  return [round = Rounder(op)](const Call& call) {
+    round(call, [&](int64_t at, std::span<const int8_t> values) {
+      std::ranges::copy(values, call.Out<int8_t>() + at);
+    });
+  };
 }
 
 Kernel FixToFloat(const xir::Op& op) {
   return [position = PositionOf(op), count = op.output().elements()](const Call& call) {
-    DequantizeValues(std::span(call.In<int8_t>(), count), position, call.Out<float>());
+    ForEachChunk(call.pool, count, [&](int64_t first, int64_t size) {
+      DequantizeValues(std::span(call.In<int8_t>() + first, size), position,
+                       call.Out<float>() + first);
+    });
   };
 }
 
 Kernel Fix(const xir::Op& op) {
-  return [round = Rounder(op), position = PositionOf(op),
-          count = op.output().elements()](const Call& call) {
-    std::vector<int8_t> fixed(count);
-    round(call.In<float>(), fixed.data());
-    DequantizeValues(fixed, position, call.Out<float>());
+  return [round = Rounder(op), position = PositionOf(op)](const Call& call) {
+    round(call, [&](int64_t at, std::span<const int8_t> values) {
+      DequantizeValues(values, position, call.Out<float>() + at);
+    });
   };
 }
 

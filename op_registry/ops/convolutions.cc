@@ -10,6 +10,13 @@
 namespace dpuforge::ops {
 namespace {
 
+struct PhasedConv : ConvShape {
+  explicit PhasedConv(const xir::Op& op) : ConvShape(ReadConvShape(op)) {}
+
+  std::vector<Phase> row_phases = window.Phases(window.h);
+  std::vector<Phase> column_phases = window.Phases(window.w);
+};
+
 // Adds one input pixel, under one tap of the kernel, to the sums of all output channels.
 template <class T, class Sum>
 void AddTap(const ConvShape& conv, const T* pixel, const T* weights, int tap, Sum* sums) {
@@ -34,33 +41,33 @@ void AddTap(const ConvShape& conv, const T* pixel, const T* weights, int tap, Su
 
 // The definition, spelled out. `finish` turns a channel's sum into its output.
 template <class T, class Sum, class Finish>
-void ConvolveDirectly(const ConvShape& conv, const Call& call, const Finish& finish) {
+void ConvolveDirectly(const PhasedConv& conv, const Call& call, const Finish& finish) {
   const Window& window = conv.window;
-  const std::vector<Phase> row_phases = window.Phases(window.h);
-  const std::vector<Phase> column_phases = window.Phases(window.w);
-  call.pool.ParallelFor(conv.batch * window.h.output, [&](int index) {
-    const int y = index % window.h.output;
-    const Phase& rows = row_phases[y % row_phases.size()];
-    const T* image = call.In<T>() + int64_t{index / window.h.output} * window.h.input *
-                                        window.w.input * conv.in_channels;
-    T* out = call.Out<T>() + int64_t{index} * window.w.output * conv.out_channels;
-    std::vector<Sum> sums(conv.out_channels);
-    for (int x = 0; x < window.w.output; ++x) {
-      const Phase& columns = column_phases[x % column_phases.size()];
-      std::ranges::fill(sums, 0);
-      for (const Phase::Tap& j : rows.taps) {
-        const int row = y / rows.output_step * rows.input_step + j.offset;
-        if (row < 0 || row >= window.h.input) continue;
-        for (const Phase::Tap& i : columns.taps) {
-          const int column = x / columns.output_step * columns.input_step + i.offset;
-          if (column < 0 || column >= window.w.input) continue;
-          AddTap(conv, image + (int64_t{row} * window.w.input + column) * conv.in_channels,
-                 call.In<T>(1), j.index * window.w.kernel + i.index, sums.data());
+  call.pool.ParallelFor(
+      conv.batch * window.h.output, conv.out_channels * int64_t{sizeof(Sum)},
+      [&](int index, std::byte* scratch) {
+        const int y = index % window.h.output;
+        const Phase& rows = conv.row_phases[y % conv.row_phases.size()];
+        const T* image = call.In<T>() + int64_t{index / window.h.output} * window.h.input *
+                                            window.w.input * conv.in_channels;
+        T* out = call.Out<T>() + int64_t{index} * window.w.output * conv.out_channels;
+        const std::span sums(reinterpret_cast<Sum*>(scratch), conv.out_channels);
+        for (int x = 0; x < window.w.output; ++x) {
+          const Phase& columns = conv.column_phases[x % conv.column_phases.size()];
+          std::ranges::fill(sums, 0);
+          for (const Phase::Tap& j : rows.taps) {
+            const int row = y / rows.output_step * rows.input_step + j.offset;
+            if (row < 0 || row >= window.h.input) continue;
+            for (const Phase::Tap& i : columns.taps) {
+              const int column = x / columns.output_step * columns.input_step + i.offset;
+              if (column < 0 || column >= window.w.input) continue;
+              AddTap(conv, image + (int64_t{row} * window.w.input + column) * conv.in_channels,
+                     call.In<T>(1), j.index * window.w.kernel + i.index, sums.data());
+            }
+          }
+          for (int o = 0; o < conv.out_channels; ++o) *out++ = finish(sums[o], o);
         }
-      }
-      for (int o = 0; o < conv.out_channels; ++o) *out++ = finish(sums[o], o);
-    }
-  });
+      });
 }
 
 // One phase of a float convolution as matrix products: each output pixel's window becomes a row.
@@ -164,22 +171,21 @@ class PhaseProduct {
 };
 
 Kernel FloatConvolution(const xir::Op& op) {
-  return [conv = ReadConvShape(op)](const Call& call) {
+  return [conv = PhasedConv(op)](const Call& call) {
     if (conv.depthwise) {
       const float* bias = call.In<float>(2);
       ConvolveDirectly<float, float>(
           conv, call, [&](float sum, int o) { return bias != nullptr ? sum + bias[o] : sum; });
       return;
     }
-    for (const Phase& rows : conv.window.Phases(conv.window.h)) {
-      for (const Phase& columns : conv.window.Phases(conv.window.w))
-        PhaseProduct(conv, rows, columns, call).Run();
+    for (const Phase& rows : conv.row_phases) {
+      for (const Phase& columns : conv.column_phases) PhaseProduct(conv, rows, columns, call).Run();
     }
   };
 }
 
 Kernel FixedConvolution(const xir::Op& op) {
-  return [conv = ReadConvShape(op), arithmetic = ConvArithmeticOf(op)](const Call& call) {
+  return [conv = PhasedConv(op), arithmetic = ConvArithmeticOf(op)](const Call& call) {
     const auto* bias = call.In<int8_t>(2);
     ConvolveDirectly<int8_t, int64_t>(conv, call, [&](int64_t sum, int o) {
       return arithmetic.Finish(sum, bias != nullptr ? bias[o] : int8_t{0});

@@ -1,7 +1,11 @@
 // The int8 operators that work element by element.
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "base/error.h"
+#include "base/vectorised.h"
+#include "op_registry/bulk.h"
 #include "op_registry/fixed_point.h"
 #include "op_registry/ops/families.h"
 #include "op_registry/strides.h"
@@ -15,20 +19,23 @@ Kernel Eltwise(const xir::Op& op) {
     walks.push_back({op.shape(), {BroadcastStrides(input->shape(), op.shape())}});
   return [walks, arithmetic = EltwiseArithmeticOf(op),
           count = op.output().elements()](const Call& call) {
-    std::vector<int> values(count, arithmetic.multiply ? 1 : 0);
-    for (size_t k = 0; k < walks.size(); ++k) {
-      const Walk& walk = walks[k];
-      walk.ForEachRun([&](int64_t position, const Walk::Offsets& at) {
-        for (int64_t i = 0; i < walk.run_length(); ++i) {
-          const int aligned = dpu::AlignOperand(call.In<int8_t>(k)[at[0] + i * walk.run_steps()[0]],
-                                                arithmetic.read_shifts[k]);
-          int& value = values[position + i];
-          value = arithmetic.multiply ? value * aligned : value + aligned;
-        }
+    call.pool.ParallelFor(1, count * int64_t{sizeof(int)}, [&](int /*index*/, std::byte* scratch) {
+      const std::span values(reinterpret_cast<int*>(scratch), count);
+      std::ranges::fill(values, arithmetic.multiply ? 1 : 0);
+      for (size_t k = 0; k < walks.size(); ++k) {
+        const Walk& walk = walks[k];
+        walk.ForEachRun([&](int64_t position, const Walk::Offsets& at) {
+          for (int64_t i = 0; i < walk.run_length(); ++i) {
+            const int aligned = dpu::AlignOperand(
+                call.In<int8_t>(k)[at[0] + i * walk.run_steps()[0]], arithmetic.read_shifts[k]);
+            int& value = values[position + i];
+            value = arithmetic.multiply ? value * aligned : value + aligned;
+          }
+        });
+      }
+      std::ranges::transform(values, call.Out<int8_t>(), [&](int value) {
+        return dpu::Requantize(value, arithmetic.total_shift(), arithmetic.activation);
       });
-    }
-    std::ranges::transform(values, call.Out<int8_t>(), [&](int value) {
-      return dpu::Requantize(value, arithmetic.total_shift(), arithmetic.activation);
     });
   };
 }
@@ -38,18 +45,27 @@ Kernel Concat(const xir::Op& op) {
   std::vector<std::pair<int64_t, int>> pieces;  // Bytes in a row, and shift.
   for (const xir::Op* input : op.inputs())
     pieces.emplace_back(input->output().bytes() / rows, RescaleShift(*input, op));
-  return [=](const Call& call) {
-    auto* out = call.Out<int8_t>();
-    for (int64_t row = 0; row < rows; ++row) {
-      for (size_t k = 0; k < pieces.size(); ++k) {
-        const auto [bytes, shift] = pieces[k];
-        const std::span piece(call.In<int8_t>(k) + row * bytes, bytes);
-        out = shift == 0 ? std::ranges::copy(piece, out).out
-                         : std::ranges::transform(piece, out, [s = shift](int8_t q) {
-                             return dpu::Requantize(q, s);
-                           }).out;
-      }
-    }
+  return [=, pitch = op.output().bytes() / rows](const Call& call) {
+    ForEachChunk(
+        call.pool, rows,
+        [&](int64_t first, int64_t count) {
+          int8_t* out = call.Out<int8_t>() + first * pitch;
+          for (size_t k = 0; k < pieces.size(); out += pieces[k++].first) {
+            const auto [bytes, shift] = pieces[k];
+            const int8_t* in = call.In<int8_t>(k) + first * bytes;
+            std::array<int8_t, 8192> rescaled;  // Short rows are shifted together, as one long run.
+            if (shift != 0 && count * bytes > std::ssize(rescaled)) {
+              for (int64_t row = 0; row < count; ++row)
+                RescaleValues(in + row * bytes, bytes, shift, out + row * pitch);
+              continue;
+            }
+            if (shift != 0)
+              RescaleValues(std::exchange(in, rescaled.data()), count * bytes, shift,
+                            rescaled.data());
+            CopyPlane({count, bytes, {bytes, 1}, {pitch, 1}}, 1, in, out);
+          }
+        },
+        pitch);
   };
 }
 
@@ -63,31 +79,48 @@ Kernel HardSigmoid(const xir::Op& op) {
   };
 }
 
+DPUFORGE_VECTORISED void ApplySlopes(PreluArithmetic shifts, const int8_t* __restrict in,
+                                     int64_t pixels, const int8_t* __restrict slopes,
+                                     int64_t channels, int8_t* __restrict out) {
+  // dpu::Requantize, for values that are too small to need its 64 bits.
+  const auto requantize = [](int value, int shift) {
+    return (((value << std::clamp(1 - shift, 0, 9)) >> std::clamp(shift - 1, 0, 31)) + 1) >> 1;
+  };
+  for (int64_t at = 0; at < pixels * channels; at += channels) {
+    for (int64_t c = 0; c < channels; ++c) {
+      const int value = requantize(std::max<int>(in[at + c], 0), shifts.positive_shift) +
+                        requantize(std::min<int>(in[at + c], 0) * slopes[c], shifts.negative_shift);
+      out[at + c] = static_cast<int8_t>(std::clamp(value, INT8_MIN, INT8_MAX));
+    }
+  }
+}
+
 // The slopes are an `input` too, since AMD's library gives an op that it does not know no other.
 OpDef Prelu() {
-  return {
-      .type = "prelu-fix",
-      .doc = "int8 PReLU or leaky ReLU. The second input holds one slope, or one a channel.",
-      .args = {{.min = 2, .max = 2}},
-      .infer =
-          [](const xir::Op& op) {
-            RequireType(op, xir::kFixed8);
-            const int64_t slopes = op.input(1).output().elements();
-            if (slopes != 1 && slopes != op.input().shape().back())
-              throw Error("{} slopes do not fit {} channels", slopes, op.input().shape().back());
-            return SameAsInput(op);
-          },
-      .prepare = [](const xir::Op& op) -> Kernel {
-        return [shifts = PreluArithmeticOf(op), count = op.output().elements(),
-                slopes = op.input(1).output().elements()](const Call& call) {
-          for (int64_t i = 0; i < count; ++i) {
-            const int x = call.In<int8_t>()[i];
-            call.Out<int8_t>()[i] =
-                x >= 0 ? dpu::Requantize(x, shifts.positive_shift)
-                       : dpu::Requantize(x * call.In<int8_t>(1)[i % slopes], shifts.negative_shift);
-          }
-        };
-      }};
+  return {.type = "prelu-fix",
+          .doc = "int8 PReLU or leaky ReLU. The second input holds one slope, or one a channel.",
+          .args = {{.min = 2, .max = 2}},
+          .infer =
+              [](const xir::Op& op) {
+                RequireType(op, xir::kFixed8);
+                const int64_t slopes = op.input(1).output().elements();
+                if (slopes != 1 && slopes != op.input().shape().back())
+                  throw Error("{} slopes do not fit {} channels", slopes,
+                              op.input().shape().back());
+                return SameAsInput(op);
+              },
+          .prepare = [](const xir::Op& op) -> Kernel {
+            return [shifts = PreluArithmeticOf(op), count = op.output().elements(),
+                    slopes = op.input(1).output().elements()](const Call& call) {
+              ForEachChunk(
+                  call.pool, count / slopes,
+                  [&](int64_t first, int64_t pixels) {
+                    ApplySlopes(shifts, call.In<int8_t>() + first * slopes, pixels,
+                                call.In<int8_t>(1), slopes, call.Out<int8_t>() + first * slopes);
+                  },
+                  slopes);
+            };
+          }};
 }
 
 OpDef Fixed(const char* type, const char* doc, int max_inputs, xir::Shape (*shape)(const xir::Op&),

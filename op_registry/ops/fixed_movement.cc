@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "op_registry/array.h"
+#include "op_registry/bulk.h"
 #include "op_registry/fixed_point.h"
 #include "op_registry/moves.h"
 #include "op_registry/ops/families.h"
@@ -64,21 +65,30 @@ Kernel Moving(const xir::Op& op) {
           count = op.output().elements()](const Call& call) {
     if (fill) std::fill_n(call.Out<T>(), count, *fill);
     for (const Block& block : blocks) {
-      const int64_t length = block.walk.run_length();
-      const Walk::Offsets steps = block.walk.run_steps();
-      block.walk.ForEachRun([&](int64_t /*position*/, const Walk::Offsets& at) {
-        const T* in = call.In<T>() + block.from + at[0];
-        T* out = call.Out<T>() + block.to + at[1];
-        if (shift == 0 && steps[0] == 1 && steps[1] == 1) {
-          std::copy_n(in, length, out);
-          return;
-        }
-        for (int64_t i = 0; i < length; ++i) {
-          const T x = in[i * steps[0]];
-          out[i * steps[1]] = shift == 0 ? x : dpu::Requantize(static_cast<int64_t>(x), shift);
-        }
+      const Walk& walk = block.walk;
+      const Plane plane = {walk.plane_runs(),
+                           walk.run_length(),
+                           {walk.plane_steps()[0], walk.run_steps()[0]},
+                           {walk.plane_steps()[1], walk.run_steps()[1]}};
+      walk.ForEachPlane([&](int64_t /*position*/, const Walk::Offsets& at) {
+        ForEachChunk(
+            call.pool, plane.rows,
+            [&](int64_t first, int64_t rows) {
+              T* out = call.Out<T>() + block.to + at[1] + first * plane.to.row;
+              CopyPlane({rows, plane.length, plane.from, plane.to}, sizeof(T),
+                        call.In<T>() + block.from + at[0] + first * plane.from.row, out);
+              if (shift == 0 || !fill) return;
+              for (int64_t row = 0; row < rows;
+                   ++row, out += plane.to.row) {  // The fill is not shifted.
+                for (int64_t i = 0; i < plane.length; ++i)
+                  out[i * plane.to.element] =
+                      dpu::Requantize(static_cast<int64_t>(out[i * plane.to.element]), shift);
+              }
+            },
+            plane.length);
       });
     }
+    if (shift != 0 && !fill) RescaleValues(call.Out<int8_t>(), count, shift, call.Out<int8_t>());
   };
 }
 
@@ -107,11 +117,19 @@ Kernel GatheringChannels(const xir::Op& op) {
   return [channels = op.attr<xir::Ints>("channels"), width = op.input().shape().back(),
           shift = std::is_integral_v<T> ? RescaleShift(op.input(), op) : 0,
           count = op.output().elements()](const Call& call) {
-    const T* in = call.In<T>();
-    for (T *out = call.Out<T>(), *end = out + count; out != end; in += width)
-      out = std::ranges::transform(channels, out, [in](int channel) { return in[channel]; }).out;
-    for (int64_t i = 0; shift != 0 && i < count; ++i)
-      call.Out<T>()[i] = dpu::Requantize(static_cast<int64_t>(call.Out<T>()[i]), shift);
+    const int64_t picked = std::ssize(channels);
+    ForEachChunk(
+        call.pool, count / picked,
+        [&](int64_t first, int64_t pixels) {
+          const T* in = call.In<T>() + first * width;
+          T* out = call.Out<T>() + first * picked;
+          for (int64_t c = 0; c < picked; ++c)
+            CopyPlane({1, pixels, {0, width}, {0, picked}}, sizeof(T), in + channels[c], out + c);
+          if constexpr (std::is_integral_v<T>) {
+            if (shift != 0) RescaleValues(out, pixels * picked, shift, out);
+          }
+        },
+        picked);
   };
 }
 

@@ -5,6 +5,7 @@
 #include "base/math.h"
 #include "base/text.h"
 #include "op_registry/array.h"
+#include "op_registry/bulk.h"
 #include "op_registry/ops/families.h"
 #include "op_registry/strides.h"
 
@@ -69,13 +70,17 @@ OpDef Concat() {
             std::vector<int64_t> row_bytes;
             for (const xir::Op* input : op.inputs())
               row_bytes.push_back(input->output().bytes() / rows);
-            return [=](const Call& call) {
-              char* out = call.Out<char>();
-              for (int64_t row = 0; row < rows; ++row) {
-                for (size_t k = 0; k < row_bytes.size(); ++k) {
-                  out = std::copy_n(call.In<char>(k) + row * row_bytes[k], row_bytes[k], out);
-                }
-              }
+            return [=, pitch = op.output().bytes() / rows](const Call& call) {
+              ForEachChunk(
+                  call.pool, rows,
+                  [&](int64_t first, int64_t count) {
+                    char* out = call.Out<char>() + first * pitch;
+                    for (size_t k = 0; k < row_bytes.size(); out += row_bytes[k++]) {
+                      CopyPlane({count, row_bytes[k], {row_bytes[k], 1}, {pitch, 1}}, 1,
+                                call.In<char>(k) + first * row_bytes[k], out);
+                    }
+                  },
+                  pitch);
             };
           }};
 }

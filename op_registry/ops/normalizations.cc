@@ -1,24 +1,79 @@
 // Operators that rescale elements by statistics of their neighbours.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
 #include "base/error.h"
+#include "base/math.h"
+#include "base/vectorised.h"
+#include "op_registry/bulk.h"
+#include "op_registry/ops/exponential.h"
 #include "op_registry/ops/families.h"
 #include "op_registry/strides.h"
 
 namespace dpuforge::ops {
 namespace {
 
-void SoftmaxLine(const float* in, float* out, const AxisSplit& split, bool logarithm) {
-  const int64_t end = split.extent * split.inner;
-  float largest = in[0];
-  for (int64_t i = 0; i < end; i += split.inner) largest = std::max(largest, in[i]);
-  double sum = 0;
-  for (int64_t i = 0; i < end; i += split.inner) sum += out[i] = std::exp(in[i] - largest);
-  const double log_sum = logarithm ? std::log(sum) : 0;
-  for (int64_t i = 0; i < end; i += split.inner)
-    out[i] = static_cast<float>(logarithm ? (in[i] - largest) - log_sum : out[i] / sum);
+constexpr int64_t kLines = 32;
+
+// Lines side by side, so that every loop runs across them. A sum is then taken in one order
+// whatever the vector width.
+DPUFORGE_VECTORISED void SoftmaxColumns(const float* __restrict in, int64_t extent, bool logarithm,
+                                        float* __restrict out) {
+  std::array<float, kLines> largest;
+  std::array<double, kLines> sums = {};
+  std::copy_n(in, kLines, largest.begin());
+  for (int64_t at = 0; at < extent * kLines; at += kLines) {
+    for (int64_t k = 0; k < kLines; ++k)
+      largest[k] = largest[k] < in[at + k] ? in[at + k] : largest[k];
+  }
+  for (int64_t at = 0; at < extent * kLines; at += kLines) {
+    for (int64_t k = 0; k < kLines; ++k) sums[k] += out[at + k] = Exp(in[at + k] - largest[k]);
+  }
+  for (double& sum : sums) sum = logarithm ? std::log(sum) : 1 / sum;
+  for (int64_t at = 0; at < extent * kLines; at += kLines) {
+    for (int64_t k = 0; k < kLines; ++k)
+      out[at + k] = static_cast<float>(logarithm ? (in[at + k] - largest[k]) - sums[k]
+                                                 : out[at + k] * sums[k]);
+  }
+}
+
+// The same for a line on its own, which is long enough to fill the vectors.
+DPUFORGE_VECTORISED void SoftmaxRow(const float* __restrict in, int64_t extent, bool logarithm,
+                                    float* __restrict out) {
+  const float largest = *std::max_element(in, in + extent);
+  for (int64_t i = 0; i < extent; ++i) out[i] = Exp(in[i] - largest);
+  const double sum = std::accumulate(out, out + extent, 0.0);
+  const double term = logarithm ? std::log(sum) : 1 / sum;
+  for (int64_t i = 0; i < extent; ++i)
+    out[i] = static_cast<float>(logarithm ? (in[i] - largest) - term : out[i] * term);
+}
+
+void RunSoftmax(const AxisSplit& split, bool logarithm, const Call& call) {
+  const bool rows = split.inner == 1;
+  if (rows && split.outer < kLines) {
+    for (int64_t at = 0; at < split.outer * split.extent; at += split.extent)
+      SoftmaxRow(call.In<float>() + at, split.extent, logarithm, call.Out<float>() + at);
+    return;
+  }
+  const int64_t lines = rows ? split.outer : split.inner;  // That are evenly spaced.
+  const int64_t groups = CeilDiv(lines, kLines);
+  const Plane::Steps stored = {split.inner, rows ? split.extent : 1};
+  const int64_t values = split.extent * kLines;
+  call.pool.ParallelFor(static_cast<int>(groups * (split.lines() / lines)),
+                        2 * values * int64_t{sizeof(float)}, [&](int index, std::byte* scratch) {
+                          const int64_t line = index % groups * kLines;
+                          const int64_t count = std::min(kLines, lines - line);
+                          const int64_t first = split.First(index / groups * lines + line);
+                          auto* columns = reinterpret_cast<float*>(scratch);
+                          if (count < kLines) std::fill_n(columns, values, 0.0F);
+                          CopyPlane({split.extent, count, stored, {kLines, 1}}, sizeof(float),
+                                    call.In<float>() + first, columns);
+                          SoftmaxColumns(columns, split.extent, logarithm, columns + values);
+                          CopyPlane({split.extent, count, {kLines, 1}, stored}, sizeof(float),
+                                    columns + values, call.Out<float>() + first);
+                        });
 }
 
 OpDef Softmax(const char* type, const char* doc, bool logarithm) {
@@ -33,10 +88,7 @@ OpDef Softmax(const char* type, const char* doc, bool logarithm) {
               },
           .prepare = [logarithm](const xir::Op& op) -> Kernel {
             return [logarithm, split = AxisSplit(op.shape(), AxisOf(op))](const Call& call) {
-              for (int64_t line = 0; line < split.lines(); ++line) {
-                const int64_t first = split.First(line);
-                SoftmaxLine(call.In<float>() + first, call.Out<float>() + first, split, logarithm);
-              }
+              RunSoftmax(split, logarithm, call);
             };
           }};
 }
@@ -67,13 +119,13 @@ Blocks BlocksOf(const xir::Op& op) {
 }
 
 // Every loop runs along the channels, where the data is contiguous.
-void NormalizeBlock(const Blocks& blocks, const Call& call, int64_t block) {
+DPUFORGE_VECTORISED void NormalizeBlock(const Blocks& blocks, const Call& call, int64_t block,
+                                        double* __restrict scratch) {
   const int channels = blocks.channels;
   const int64_t size = blocks.pixels * channels;
   const float* in = call.In<float>() + block * size;
-  thread_local std::vector<double> scratch;
-  scratch.assign(size_t{2} * channels, 0);
-  double* means = scratch.data();
+  std::fill_n(scratch, int64_t{2} * channels, 0);
+  double* means = scratch;
   double* spreads = means + channels;
   const auto average_groups = [&](double* sums, const auto& finish) {
     const int width = channels / blocks.groups;
@@ -93,7 +145,7 @@ void NormalizeBlock(const Blocks& blocks, const Call& call, int64_t block) {
                  [&](double variance) { return 1 / std::sqrt(variance + blocks.epsilon); });
   const float* gains = call.In<float>(1);
   const float* offsets = call.In<float>(2);
-  float* out = call.Out<float>() + block * size;
+  float* __restrict out = call.Out<float>() + block * size;
   for (int64_t at = 0; at < size; at += channels) {
     for (int c = 0; c < channels; ++c)
       out[at + c] =
@@ -113,8 +165,11 @@ OpDef Norm(const char* type, const char* doc) {
               },
           .prepare = [](const xir::Op& op) -> Kernel {
             return [blocks = BlocksOf(op)](const Call& call) {
-              call.pool.ParallelFor(static_cast<int>(blocks.count),
-                                    [&](int block) { NormalizeBlock(blocks, call, block); });
+              call.pool.ParallelFor(
+                  static_cast<int>(blocks.count), int64_t{2 * sizeof(double)} * blocks.channels,
+                  [&](int block, std::byte* scratch) {
+                    NormalizeBlock(blocks, call, block, reinterpret_cast<double*>(scratch));
+                  });
             };
           }};
 }

@@ -27,26 +27,28 @@ template <class T, class Value, class Combine, class Finish>
 Kernel Pooling(const xir::Op& op, Value start, Combine combine, Finish finish) {
   return [=, window = ReadWindow(op), batch = op.shape()[0],
           channels = op.shape()[3]](const Call& call) {
-    call.pool.ParallelFor(batch * window.h.output, [&](int index) {
-      const Extent rows(window.h, index % window.h.output);
-      const int64_t first_row = int64_t{index / window.h.output} * window.h.input;
-      T* out = call.Out<T>() + int64_t{index} * window.w.output * channels;
-      std::vector<Value> values(channels);
-      for (int x = 0; x < window.w.output; ++x) {
-        const Extent columns(window.w, x);
-        std::ranges::fill(values, start);
-        for (int row = rows.begin; row < rows.end; ++row) {
-          for (int column = columns.begin; column < columns.end; ++column) {
-            const T* pixel =
-                call.In<T>() + ((first_row + row) * window.w.input + column) * channels;
-            std::transform(values.begin(), values.end(), pixel, values.begin(), combine);
+    call.pool.ParallelFor(
+        batch * window.h.output, channels * int64_t{sizeof(Value)},
+        [&](int index, std::byte* scratch) {
+          const Extent rows(window.h, index % window.h.output);
+          const int64_t first_row = int64_t{index / window.h.output} * window.h.input;
+          T* out = call.Out<T>() + int64_t{index} * window.w.output * channels;
+          const std::span values(reinterpret_cast<Value*>(scratch), channels);
+          for (int x = 0; x < window.w.output; ++x) {
+            const Extent columns(window.w, x);
+            std::ranges::fill(values, start);
+            for (int row = rows.begin; row < rows.end; ++row) {
+              for (int column = columns.begin; column < columns.end; ++column) {
+                const T* pixel =
+                    call.In<T>() + ((first_row + row) * window.w.input + column) * channels;
+                std::transform(values.begin(), values.end(), pixel, values.begin(), combine);
+              }
+            }
+            const int real = (rows.end - rows.begin) * (columns.end - columns.begin);
+            out = std::transform(values.begin(), values.end(), out,
+                                 [&](Value value) { return finish(value, real); });
           }
-        }
-        const int real = (rows.end - rows.begin) * (columns.end - columns.begin);
-        out = std::transform(values.begin(), values.end(), out,
-                             [&](Value value) { return finish(value, real); });
-      }
-    });
+        });
   };
 }
 

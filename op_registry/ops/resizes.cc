@@ -1,9 +1,12 @@
 // Nearest and bilinear resizing of NHWC maps, float and int8.
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/error.h"
 #include "base/math.h"
+#include "base/vectorised.h"
+#include "op_registry/bulk.h"
 #include "op_registry/fixed_point.h"
 #include "op_registry/ops/families.h"
 
@@ -50,44 +53,66 @@ AxisSamples SamplesOf(const xir::Op& op, int axis) {
   return result;
 }
 
-template <class T, class Finish>
-Kernel Interpolating(const xir::Op& op, Finish finish) {
-  return [=, rows = SamplesOf(op, 1), columns = SamplesOf(op, 2),
-          input = op.input().shape()](const Call& call) {
+// The four pixels round an output, and the parts of each along the row and down the column.
+template <class T>
+struct Corners {
+  std::array<const T*, 4> pixels;
+  std::array<double, 2> across;
+  std::array<double, 2> down;
+  double parts;
+
+  [[nodiscard]] double Blend(int64_t c) const {
+    return (down[0] * (across[0] * pixels[0][c] + across[1] * pixels[1][c]) +
+            down[1] * (across[0] * pixels[2][c] + across[1] * pixels[3][c])) /
+           parts;
+  }
+};
+
+DPUFORGE_VECTORISED void Blend(Corners<float> corners, int64_t channels, int /*shift*/,
+                               float* __restrict out) {
+  for (int64_t c = 0; c < channels; ++c) out[c] = static_cast<float>(corners.Blend(c));
+}
+
+DPUFORGE_VECTORISED void Blend(Corners<int8_t> corners, int64_t channels, int shift,
+                               int8_t* __restrict out) {
+  const double scale = std::ldexp(1.0, -shift);
+  for (int64_t c = 0; c < channels; ++c) out[c] = dpu::Quantize(corners.Blend(c), scale);
+}
+
+template <class T>
+Kernel Interpolating(const xir::Op& op) {
+  return [rows = SamplesOf(op, 1), columns = SamplesOf(op, 2), input = op.input().shape(),
+          shift = std::is_integral_v<T> ? RescaleShift(op.input(), op) : 0](const Call& call) {
     const int64_t channels = input[3];
     const int height = static_cast<int>(rows.samples.size());
-    const auto parts = static_cast<double>(rows.parts * columns.parts);
+    const auto parts = [](const AxisSamples& axis, const Sample& sample) {
+      return std::array{static_cast<double>(axis.parts - sample.share),
+                        static_cast<double>(sample.share)};
+    };
     call.pool.ParallelFor(input[0] * height, [&](int index) {
       const Sample& y = rows.samples[index % height];
-      const auto pixel = [&](int row, int column) {
-        return call.In<T>() +
-               ((int64_t{index / height} * input[1] + row) * input[2] + column) * channels;
+      const T* image = call.In<T>() + int64_t{index / height} * input[1] * input[2] * channels;
+      const auto pixel = [&](int64_t row, int column) {
+        return image + (row * input[2] + column) * channels;
       };
       T* out = call.Out<T>() + index * std::ssize(columns.samples) * channels;
       for (const Sample& x : columns.samples) {
-        const auto along = [&](int row, int64_t c) {
-          return static_cast<double>(columns.parts - x.share) * pixel(row, x.low)[c] +
-                 static_cast<double>(x.share) * pixel(row, x.high)[c];
-        };
-        for (int64_t c = 0; c < channels; ++c) {
-          *out++ = finish(x.share == 0 && y.share == 0
-                              ? pixel(y.low, x.low)[c]
-                              : (static_cast<double>(rows.parts - y.share) * along(y.low, c) +
-                                 static_cast<double>(y.share) * along(y.high, c)) /
-                                    parts);
+        if (x.share != 0 || y.share != 0) {
+          Blend({{pixel(y.low, x.low), pixel(y.low, x.high), pixel(y.high, x.low),
+                  pixel(y.high, x.high)},
+                 parts(columns, x),
+                 parts(rows, y),
+                 static_cast<double>(rows.parts * columns.parts)},
+                channels, shift, out);
+        } else if (shift == 0) {
+          std::copy_n(pixel(y.low, x.low), channels, out);
+        } else if constexpr (std::is_integral_v<T>) {
+          RescaleValues(pixel(y.low, x.low), channels, shift, out);
         }
+        out += channels;
       }
     });
   };
-}
-
-Kernel FloatResize(const xir::Op& op) {
-  return Interpolating<float>(op, [](double value) { return static_cast<float>(value); });
-}
-
-Kernel FixedResize(const xir::Op& op) {
-  const double scale = std::ldexp(1.0, -RescaleShift(op.input(), op));
-  return Interpolating<int8_t>(op, [scale](double value) { return dpu::Quantize(value, scale); });
 }
 
 // With a `size` argument, which AMD's quantizer may give, the stored height and width are trusted.
@@ -119,7 +144,7 @@ OpDef Resize(const char* type, const char* doc, xir::DataType data_type) {
           .layout = Layout::kFixed,
           .in_xir = true,
           .infer = [data_type](const xir::Op& op) { return InferResize(op, data_type); },
-          .prepare = data_type == xir::kFloat32 ? FloatResize : FixedResize};
+          .prepare = data_type == xir::kFloat32 ? Interpolating<float> : Interpolating<int8_t>};
 }
 
 }  // namespace

@@ -4,6 +4,9 @@
 #include <limits>
 #include <numbers>
 
+#include "base/vectorised.h"
+#include "op_registry/bulk.h"
+#include "op_registry/ops/exponential.h"
 #include "op_registry/ops/families.h"
 
 namespace dpuforge::ops {
@@ -15,7 +18,8 @@ constexpr bool kInXir = true;
 // This argument order lets NaN through, as PyTorch does. If the bounds cross, `high` wins.
 float Clamp(float x, float low, float high) { return std::min(std::max(x, low), high); }
 float HardSigmoid(float x) { return Clamp(x + 3, 0, 6) / 6; }
-float Sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
+[[gnu::always_inline]] inline float Sigmoid(float x) { return 1 / (1 + Exp(-x)); }
+[[gnu::always_inline]] inline float Swish(float x) { return x * Sigmoid(x); }
 float Softplus(float x) { return x > 20 ? x : std::log1p(std::exp(x)); }
 float Gelu(float x) { return x / 2 * (1 + std::erf(x / std::numbers::sqrt2_v<float>)); }
 
@@ -34,8 +38,10 @@ OpDef Configured(const char* type, const char* doc, bool in_xir, Make make) {
           .infer = SameFloats,
           .prepare = [make](const xir::Op& op) -> Kernel {
             return [function = make(op), count = op.output().elements()](const Call& call) {
-              std::transform(call.In<float>(), call.In<float>() + count, call.Out<float>(),
-                             function);
+              ForEachChunk(call.pool, count, [&](int64_t first, int64_t size) {
+                std::transform(call.In<float>() + first, call.In<float>() + first + size,
+                               call.Out<float>() + first, function);
+              });
             };
           }};
 }
@@ -50,6 +56,29 @@ OpDef Called(const char* type, const char* doc, float (*function)(float), bool i
   return Inlined(type, doc, in_xir, function);
 }
 
+template <float (*kFunction)(float)>
+DPUFORGE_VECTORISED void MapWidely(const float* __restrict in, int64_t count,
+                                   float* __restrict out) {
+  for (int64_t i = 0; i < count; ++i) out[i] = kFunction(in[i]);
+}
+
+// For a function with enough arithmetic to gain from the widest vectors.
+template <float (*kFunction)(float)>
+OpDef Wide(const char* type, const char* doc) {
+  return {.type = type,
+          .doc = doc,
+          .layout = Layout::kAny,
+          .in_xir = true,
+          .infer = SameFloats,
+          .prepare = [](const xir::Op& op) -> Kernel {
+            return [count = op.output().elements()](const Call& call) {
+              ForEachChunk(call.pool, count, [&](int64_t first, int64_t size) {
+                MapWidely<kFunction>(call.In<float>() + first, size, call.Out<float>() + first);
+              });
+            };
+          }};
+}
+
 std::vector<OpDef> Activations() {
   return {
       Inlined("relu", "max(x, 0).", kInXir, [](float x) { return std::max(x, 0.0F); }),
@@ -57,10 +86,8 @@ std::vector<OpDef> Activations() {
       Inlined("hard-sigmoid", "relu6(x + 3) / 6.", kInXir, [](float x) { return HardSigmoid(x); }),
       Inlined("hard-swish", "x * hard-sigmoid(x).", kInXir,
               [](float x) { return x * HardSigmoid(x); }),
-      Called("sigmoid", "1 / (1 + exp(-x)).", Sigmoid, kInXir),
-      Called(
-          "swish", "x * sigmoid(x), also called SiLU.", [](float x) { return x * Sigmoid(x); },
-          kInXir),
+      Wide<Sigmoid>("sigmoid", "1 / (1 + exp(-x))."),
+      Wide<Swish>("swish", "x * sigmoid(x), also called SiLU."),
       Called("tanh", "The hyperbolic tangent.", tanhf, kInXir),
       Called("gelu", "x times the normal distribution function of x.", Gelu, kInXir),
       Called("gelu-tanh", "The approximation of `gelu` through tanh.", GeluByTanh),
@@ -97,7 +124,7 @@ std::vector<OpDef> Unary() {
       Called("trunc", "Rounds towards 0.", truncf),
       Called("round", "Rounds to the nearest whole number, ties to even.", nearbyintf),
       Called("sqrt", "The square root.", sqrtf),
-      Called("exp", "e to the power x.", expf, kInXir),
+      Wide<Exp>("exp", "e to the power x."),
       Called("expm1", "exp(x) - 1.", expm1f),
       Called("log", "The natural logarithm.", logf),
       Called("log1p", "log(1 + x).", log1pf),

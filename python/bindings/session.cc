@@ -5,9 +5,9 @@
 #include <nanobind/stl/vector.h>
 
 #include "base/text.h"
+#include "kernels/kernel_set.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/support.h"
-#include "runtime/host/fast_kernels.h"
 
 namespace dpuforge::python {
 
@@ -65,7 +65,10 @@ void BindSession(nb::module_& module) {
           outputs.emplace(key, ToNumpy(std::move(array)));
         return outputs;
       });
-  module.def("fast_kernel_set", [] { return std::string(runtime::FastKernelSet()); });
+  module.def("fast_kernel_set", [] {
+    const kernels::KernelSet* set = kernels::ChosenSet();
+    return std::string(set != nullptr ? set->name : "plain");
+  });
 }
 
 }  // namespace dpuforge::python

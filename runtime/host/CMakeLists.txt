@@ -1,8 +1,8 @@
-dpuforge_library(runtime_host HOT
+dpuforge_library(runtime_host
   SOURCES
-    avx2_conv.cc
-    avx2_elementwise.cc
-    conv_layout.cc
+    bands.cc
+    convolutions.cc
     fast_kernels.cc
+    fusion.cc
     host_runner.cc
-  USES runtime_core)
+  USES runtime_core kernels)

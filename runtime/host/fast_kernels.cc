@@ -1,27 +1,77 @@
 #include "runtime/host/fast_kernels.h"
 
+#include <algorithm>
+
+#include "kernels/packing.h"
+#include "op_registry/bulk.h"
+#include "op_registry/fixed_point.h"
+#include "op_registry/strides.h"
 #include "op_registry/window.h"
-#include "runtime/host/avx2.h"
 
 namespace dpuforge::runtime {
+namespace {
 
-#ifdef __x86_64__
-
-std::string_view FastKernelSet() { return __builtin_cpu_supports("avx2") ? "avx2" : "plain"; }
-
-Kernel FastKernel(const xir::Op& op) {
-  if (FastKernelSet() != "avx2" || op.data_type() != xir::kFixed8) return {};
-  if (IsConvolution(op)) return avx2::Convolution(op);
-  if (op.type() == "eltwise-fix") return avx2::Eltwise(op);
-  if (op.type() == "pool-fix") return avx2::MaxPool(op);
-  return {};
+// An operand that broadcasts is first spread over the output.
+Kernel Eltwise(const xir::Op& op, const kernels::KernelSet& set) {
+  const std::optional<kernels::Combination> combination = CombinationOf(op);
+  if (!combination) return {};
+  const auto is_whole = [&](size_t k) {
+    return op.input(k).output().elements() == op.output().elements();
+  };
+  if (!is_whole(0) && !is_whole(1)) return {};
+  const size_t small = is_whole(0) ? 1 : 0;
+  std::optional<StridedCopy> spread;
+  if (!is_whole(small))
+    spread.emplace(op.shape(), BroadcastStrides(op.input(small).shape(), op.shape()), 0,
+                   xir::kFixed8);
+  return [&set, spread, small, how = *combination,
+          count = op.output().elements()](const Call& call) {
+    std::array operands = {call.In<int8_t>(0), call.In<int8_t>(1)};
+    if (spread) (*spread)(std::exchange(operands[small], call.Out<int8_t>()), call.output);
+    ForEachChunk(call.pool, count, [&](int64_t first, int64_t size) {
+      set.combine(how, operands[0] + first, operands[1] + first, call.Out<int8_t>() + first, size);
+    });
+  };
 }
 
-#else
+Kernel Pool(const xir::Op& op, const kernels::KernelSet& set) {
+  constexpr int64_t kExactInFloat = 1 << 24;  // See dpu::ScaleSum.
+  const PoolArithmetic pool = PoolArithmeticOf(op);
+  const Window window = ReadWindow(op);
+  if (pool.average && (pool.shift < 1 || pool.shift > 31 ||
+                       int64_t{window.taps()} * pool.multiplier * 128 > kExactInFloat))
+    return {};
+  return [&set, pool, window, batch = op.shape()[0], channels = op.shape()[3]](const Call& call) {
+    const WindowAxis& h = window.h;
+    const WindowAxis& w = window.w;
+    const int64_t row_values = int64_t{w.input} * channels;
+    const int64_t row_outputs = int64_t{w.output} * channels;
+    const int64_t scratch_bytes = row_values * int64_t{sizeof(int32_t)} + kernels::kSlackBytes;
+    call.pool.ParallelFor(batch * h.output, scratch_bytes, [&](int index, std::byte* scratch) {
+      const int start = index % h.output * h.stride - h.pad_before;
+      const int first = std::clamp(start, 0, h.input);
+      int8_t* out = call.Out<int8_t>() + index * row_outputs;
+      (pool.average ? set.average_pool : set.max_pool)(
+          {call.In<int8_t>() + (int64_t{index / h.output} * h.input + first) * row_values,
+           std::min(start + h.kernel, h.input) - first, w.input, channels, w.kernel, w.stride,
+           w.pad_before, w.output, pool.multiplier, pool.shift, scratch, out});
+      if (!pool.average && pool.shift != 0) RescaleValues(out, row_outputs, pool.shift, out);
+    });
+  };
+}
 
-std::string_view FastKernelSet() { return "plain"; }
-Kernel FastKernel(const xir::Op& /*op*/) { return {}; }
+}  // namespace
 
-#endif
+std::optional<kernels::Combination> CombinationOf(const xir::Op& op) {
+  if ((op.type() != "eltwise-fix" && op.type() != "depthwise-fix") || op.inputs().size() != 2)
+    return std::nullopt;
+  const EltwiseArithmetic arithmetic = EltwiseArithmeticOf(op);
+  return kernels::CombinationOf(arithmetic.multiply, arithmetic.read_shifts[0],
+                                arithmetic.read_shifts[1], arithmetic.shift, arithmetic.activation);
+}
+
+Kernel FastKernel(const xir::Op& op, const kernels::KernelSet& set) {
+  return op.type() == "pool-fix" ? Pool(op, set) : Eltwise(op, set);
+}
 
 }  // namespace dpuforge::runtime

@@ -1,16 +1,48 @@
-// Tuned twins of the plain int8 kernels. They give the same bytes.
+// Tuned twins of the plain kernels. The int8 ones give the same bytes; a float convolution adds its
+// products in another order.
+//
+// Each maker returns an empty kernel for an op that it cannot compute exactly. The kernels keep no
+// state, so copies share their weights and may run at once.
 #pragma once
 
-#include <string_view>
+#include <array>
+#include <memory>
+#include <optional>
+#include <variant>
+#include <vector>
 
+#include "kernels/kernel_set.h"
 #include "op_registry/op_def.h"
 
 namespace dpuforge::runtime {
 
-// Empty if this processor has none for the op, or the op's numbers could overflow it.
-[[nodiscard]] Kernel FastKernel(const xir::Op& op);
+// An int8 function of an int8 value, indexed by the value's byte.
+using Table = std::array<int8_t, 256>;
 
-// "avx2", or "plain" on a processor that has no tuned kernels.
-[[nodiscard]] std::string_view FastKernelSet();
+// Combines a value with the same element of another of the call's inputs.
+struct Partner {
+  kernels::Combination combination;  // The partner is the second operand.
+  size_t input;
+};
+
+// Element-wise work that a convolution does on its results while they are in the cache.
+using Tail = std::vector<std::variant<Table, Partner>>;
+
+// The weights of a convolution, packed. It reads only its first input.
+class FastConvolution {
+ public:
+  // `non_negative` promises that of every input value.
+  static std::shared_ptr<const FastConvolution> Of(const xir::Op& op, const kernels::KernelSet& set,
+                                                   bool non_negative);
+  virtual ~FastConvolution() = default;
+
+  virtual void Run(const Call& call, const Tail& tail) const = 0;
+};
+
+// What a sum or product of two int8 operands computes, if a kernel can.
+[[nodiscard]] std::optional<kernels::Combination> CombinationOf(const xir::Op& op);
+
+// Of an op that is no convolution.
+[[nodiscard]] Kernel FastKernel(const xir::Op& op, const kernels::KernelSet& set);
 
 }  // namespace dpuforge::runtime

@@ -2,10 +2,6 @@
 
 #include <cstring>
 
-#include "base/error.h"
-#include "op_registry/registry.h"
-#include "runtime/host/fast_kernels.h"
-
 namespace dpuforge::runtime {
 namespace {
 
@@ -28,16 +24,17 @@ class HostRunner final : public DpuRunner {
 
 }  // namespace
 
-Step HostStep(const xir::Op& op, Kernels kernels, ThreadPool& pool) {
-  if (kernels == Kernels::kPlain) return StepOf(op, {}, pool);
-  return StepOf(op, WithContext(Where(op), [&] { return FastKernel(op); }), pool);
+Step HostStep(const FusedOp& fused, ThreadPool& pool) {
+  Step step = StepOf(*fused.op, fused.kernel, pool);
+  if (fused.kernel) step.inputs = fused.inputs;
+  return step;
 }
 
-std::unique_ptr<DpuRunner> MakeHostRunner(const DpuSubgraph& subgraph, Kernels kernels,
+std::unique_ptr<DpuRunner> MakeHostRunner(const DpuSubgraph& subgraph, std::span<const FusedOp> ops,
                                           ThreadPool& pool) {
   std::vector<Step> steps;
-  steps.reserve(subgraph.ops.size());
-  for (const xir::Op* op : subgraph.ops) steps.push_back(HostStep(*op, kernels, pool));
+  steps.reserve(ops.size());
+  for (const FusedOp& op : ops) steps.push_back(HostStep(op, pool));
   return std::make_unique<HostRunner>(subgraph, std::move(steps));
 }
 

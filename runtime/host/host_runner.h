@@ -5,16 +5,15 @@
 
 #include "op_registry/compiled_model.h"
 #include "runtime/dpu_runner.h"
+#include "runtime/host/fusion.h"
 
 namespace dpuforge::runtime {
 
-enum class Kernels : uint8_t { kFastest, kPlain };
+[[nodiscard]] Step HostStep(const FusedOp& fused, ThreadPool& pool);
 
-// A step with the fastest exact kernel that this processor can run, or with the plain one.
-[[nodiscard]] Step HostStep(const xir::Op& op, Kernels kernels, ThreadPool& pool);
-
-// The subgraph's constants must have been recovered.
+// `ops` are the subgraph's, fused after its constants were recovered.
 [[nodiscard]] std::unique_ptr<DpuRunner> MakeHostRunner(const DpuSubgraph& subgraph,
-                                                        Kernels kernels, ThreadPool& pool);
+                                                        std::span<const FusedOp> ops,
+                                                        ThreadPool& pool);
 
 }  // namespace dpuforge::runtime

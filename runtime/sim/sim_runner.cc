@@ -9,8 +9,9 @@ namespace {
 
 class SimRunner final : public DpuRunner {
  public:
-  explicit SimRunner(const DpuSubgraph& subgraph)
+  SimRunner(const DpuSubgraph& subgraph, const kernels::KernelSet* set)
       : subgraph_(subgraph),
+        set_(set),
         simulator_(dpu::Decode(subgraph.code.view()), subgraph.target, subgraph.regions) {
     for (int region = 0; region < dpu::kRegionCount; ++region) {
       const std::span<const int8_t> constants = subgraph.constants[region].as<int8_t>();
@@ -27,7 +28,7 @@ class SimRunner final : public DpuRunner {
     for (size_t i = 0; const DpuPort& port : subgraph_.inputs) {
       std::memcpy(&memory_[port.region][port.offset], inputs[i++], port.op->output().bytes());
     }
-    simulator_.Run(memory_, {.seed = ++seed_, .shuffle_engines = true});
+    simulator_.Run(memory_, {.seed = ++seed_, .shuffle_engines = true, .kernels = set_});
     for (size_t i = 0; const DpuPort& port : subgraph_.outputs) {
       std::memcpy(outputs[i++], &memory_[port.region][port.offset], port.op->output().bytes());
     }
@@ -35,6 +36,7 @@ class SimRunner final : public DpuRunner {
 
  private:
   DpuSubgraph subgraph_;
+  const kernels::KernelSet* set_;
   simulator::Simulator simulator_;
   std::array<std::vector<int8_t>, dpu::kRegionCount> regions_;
   simulator::Memory memory_;
@@ -43,8 +45,9 @@ class SimRunner final : public DpuRunner {
 
 }  // namespace
 
-std::unique_ptr<DpuRunner> MakeSimRunner(const DpuSubgraph& subgraph) {
-  return std::make_unique<SimRunner>(subgraph);
+std::unique_ptr<DpuRunner> MakeSimRunner(const DpuSubgraph& subgraph,
+                                         const kernels::KernelSet* set) {
+  return std::make_unique<SimRunner>(subgraph, set);
 }
 
 }  // namespace dpuforge::runtime

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "kernels/kernel_set.h"
 #include "op_registry/compiled_model.h"
 #include "runtime/dpu_runner.h"
 
@@ -10,6 +11,7 @@ namespace dpuforge::runtime {
 
 // Throws Error if the code is damaged, leaves its regions or has a race. Each run has new noise in
 // the banks and in DDR, and a new order of the engines.
-[[nodiscard]] std::unique_ptr<DpuRunner> MakeSimRunner(const DpuSubgraph& subgraph);
+[[nodiscard]] std::unique_ptr<DpuRunner> MakeSimRunner(const DpuSubgraph& subgraph,
+                                                       const kernels::KernelSet* set);
 
 }  // namespace dpuforge::runtime

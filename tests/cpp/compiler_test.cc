@@ -59,7 +59,7 @@ TEST_P(RandomGraphs, SimAndHostEqualThePlainKernels) {
                         xir::SerializeXmodel(Compile(quantized, TargetOf(seed)).graph)));
     const std::vector<std::string> expected = test::OutputsOf(quantized, input, "host", true);
     ASSERT_TRUE(test::OutputsOf(compiled, input, "host", false, 1 + seed % 3) == expected);
-    ASSERT_TRUE(test::OutputsOf(compiled, input, "sim") == expected);
+    ASSERT_TRUE(test::OutputsOf(compiled, input, "sim", seed % 7 == 0) == expected);
     for (const DpuSubgraph& subgraph : DpuSubgraphsOf(compiled)) {
       ASSERT_THAT(dpu::FindUnseen(dpu::Decode(subgraph.code.view()), subgraph.target).addressing,
                   testing::IsEmpty());

@@ -21,7 +21,11 @@ void CheckVector(const std::filesystem::path& source) {
     for (const uint32_t word : program[i].words()) words.push_back(fmt::format("{:08x}", word));
     ASSERT_EQ(Join(words, " "), vector["words"][i]);
   }
-  for (const bool shuffle : {false, true}) {
+  std::vector<std::pair<bool, const kernels::KernelSet*>> ways = {{false, nullptr},
+                                                                  {true, nullptr}};
+  for (const auto* const* set = kernels::AvailableSets(); *set != nullptr; ++set)
+    ways.emplace_back(true, *set);
+  for (const auto& [shuffle, set] : ways) {
     std::array<std::string, dpu::kRegionCount> contents;
     dpu::Regions regions;
     simulator::Memory memory;
@@ -38,7 +42,8 @@ void CheckVector(const std::filesystem::path& source) {
     simulator::Simulator(program, dpu::FindTarget(vector["fingerprint"]), regions)
         .Run(memory, {.seed = shuffle ? 2U : 1U,
                       .shuffle_engines = shuffle,
-                      .zero_spare_lanes = vector["needs_zeroed_spare_lanes"]});
+                      .zero_spare_lanes = vector["needs_zeroed_spare_lanes"],
+                      .kernels = set});
     for (int id = 0; id < dpu::kRegionCount; ++id)
       EXPECT_EQ(test::Sha256(contents[id]), expected[id]) << "region " << id;
   }

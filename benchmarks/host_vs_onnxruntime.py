@@ -1,0 +1,139 @@
+"""Times the `host` backend against ONNX Runtime's int8, from float input to float output."""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from host_models import Network, prepare
+from host_timing import median_milliseconds, print_table
+
+import dpuforge
+from dpuforge import _core
+
+BATCH = 8
+SIDES = (224, 448, 712)  # The last has ten times the pixels of the first.
+
+# Each loads a model and runs it in a new process, and prints its peak resident size.
+MEMORY_SCRIPT = """
+import re, sys, numpy
+{}
+print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+OUR_RUN = "import dpuforge; dpuforge.Session(sys.argv[1], 'host')(numpy.load(sys.argv[2]))"
+THEIR_RUN = """import onnxruntime
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = 1
+session = onnxruntime.InferenceSession(sys.argv[1], options)
+session.run(None, {session.get_inputs()[0].name: numpy.load(sys.argv[2])})"""
+
+
+def ours(
+    network: Network, backend: str = "host", threads: int = 1, batch: int = 1
+) -> Callable[[], object]:
+    return partial(
+        dpuforge.Session(network.xmodel, backend, threads), np.repeat(network.picture, batch, 0)
+    )
+
+
+def theirs(network: Network, precise: bool) -> Callable[[], object]:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.add_session_config_entry("session.x64quantprecision", str(int(precise)))
+    session = onnxruntime.InferenceSession(network.onnx, options)
+    return partial(session.run, None, {session.get_inputs()[0].name: network.picture})
+
+
+def report_speed(networks: list[Network], rounds: int, peak: float | None) -> None:
+    rows: list[list[str | float]] = []
+    ratios = []
+    for network in networks:
+        runs = [ours(network), theirs(network, precise=False), theirs(network, precise=True)]
+        host, default, precise = median_milliseconds(runs, rounds)
+        ratios.append(host / default)
+        share = f"{network.multiplications() / host / 1e6 / peak:.0%}" if peak else ""
+        rows.append([network.name, host, default, precise, host / default, host / precise, share])
+    rows.append(["Geometric mean", "", "", "", statistics.geometric_mean(ratios), "", ""])
+    times = ["`host`, ms", "ONNX Runtime, ms", "Its precise mode, ms"]
+    print_table(["Network", *times, "Ratio", "Ratio to precise", "Share of peak"], rows)
+
+
+def report_threads(networks: list[Network], rounds: int) -> None:
+    rows: list[list[str | float]] = []
+    for network in networks:
+        runs = [ours(network, "host", threads, batch) for batch in (1, BATCH) for threads in (1, 2)]
+        one, two, batch_one, batch_two, sim = median_milliseconds(
+            [*runs, ours(network, "sim")], rounds
+        )
+        rows.append([network.name, one / two, batch_one / batch_two, sim / one])
+    gains = ["Gain of two threads, one picture", f"The same, batch of {BATCH}"]
+    print_table(["Network", *gains, "`sim` over `host`"], rows)
+
+
+def report_memory(networks: list[Network]) -> None:
+    def megabytes(run: str, model: Path, network: Network) -> str:
+        command = [
+            sys.executable,
+            "-c",
+            MEMORY_SCRIPT.format(run),
+            str(model),
+            str(network.folder / "picture.npy"),
+        ]
+        return f"{int(subprocess.check_output(command)) / 1024:.0f}"
+
+    print_table(
+        ["Network", "`host`, peak MiB", "ONNX Runtime, peak MiB"],
+        [
+            [n.name, megabytes(OUR_RUN, n.xmodel, n), megabytes(THEIR_RUN, n.onnx, n)]
+            for n in networks
+        ],
+    )
+
+
+def report_growth(model: str, folder: Path, rounds: int) -> None:
+    times = median_milliseconds([ours(prepare(model, folder, side)) for side in SIDES], rounds)
+    print_table(
+        [f"{model}, side", "Pixels, relative", "Time, relative"],
+        [
+            [str(side), (side / SIDES[0]) ** 2, time / times[0]]
+            for side, time in zip(SIDES, times, strict=True)
+        ],
+    )
+
+
+def main() -> None:
+    parts = ["speed", "threads", "memory", "growth"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "models",
+        nargs="*",
+        default=["resnet18", "resnet50", "mobilenet_v2"],
+        help="torchvision's names, or ONNX files",
+    )
+    parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--parts", nargs="*", choices=parts, default=parts)
+    parser.add_argument("--peak", type=float, help="what host_peak.cc prints")
+    parser.add_argument("--folder", type=Path, help="keeps the int8 models for the next run")
+    arguments = parser.parse_args()
+    print(f"ONNX Runtime {onnxruntime.__version__}; kernels: {_core.fast_kernel_set()}\n")
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = arguments.folder or Path(temporary)
+        networks = [prepare(model, folder) for model in arguments.models]
+        if "speed" in arguments.parts:
+            report_speed(networks, arguments.rounds, arguments.peak)
+        if "threads" in arguments.parts:
+            report_threads(networks, arguments.rounds)
+        if "memory" in arguments.parts:
+            report_memory(networks)
+        if "growth" in arguments.parts:
+            report_growth("resnet18", folder, arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()

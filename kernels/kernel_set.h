@@ -1,0 +1,156 @@
+// Vector loops for one instruction set, and the jobs that they take. They know nothing of graphs or
+// machine code: the `host` backend and the simulator both lay their work out in these terms.
+//
+// Offsets and pitches are in bytes.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace dpuforge::kernels {
+
+// A kernel may read this far past the end of staged input, and ignores what it finds.
+inline constexpr int kSlackBytes = 256;
+
+// `rows` pieces of `bytes` each.
+struct Pieces {
+  const void* from;
+  int64_t from_pitch;
+  void* to;
+  int64_t to_pitch;
+  int64_t bytes;  // Of the source.
+  int64_t rows;
+};
+
+// How input is copied into the form in which a kernel multiplies it.
+enum class Staging : uint8_t {
+  kCopy,
+  kOffset,  // To uint8, by adding 128. The biases make up for it.
+  kWiden,   // To int16.
+};
+
+// From a sum and its bias to int8.
+struct Rounding {
+  int shift;
+  bool leaky;
+  int8_t lowest;
+  int8_t highest;
+};
+
+// A contiguous part of every window.
+struct Run {
+  int offset;
+  int steps;
+};
+
+// One block of output channels, for some pixels.
+struct DenseJob {
+  const std::byte* input;
+  const int* windows;  // For each pixel: where its window starts in `input`,
+  const int* outputs;  // and where its block lies in `output`.
+  int pixels;
+  const Run* runs;
+  int run_count;
+  const std::byte* weights;
+  const std::byte* biases;
+  int vectors;   // 1, 2 or 4.
+  int channels;  // Those that are stored.
+  Rounding rounding;
+  std::byte* output;
+  // Null, or the weights of a next block of this size, to be fetched into the cache meanwhile.
+  const std::byte* upcoming;
+};
+
+// Rows in which output value i is a weighted sum of the values i after each of the `taps`. The
+// weights repeat after `span` values, which are a whole number of pixels and at least a block. The
+// last block of a span ends with it, and so may overlap the one before.
+struct DepthwiseJob {
+  const std::byte* input;
+  const int* taps;
+  int steps;  // Of `interleave` taps each.
+  const std::byte* weights;
+  const std::byte* biases;
+  int span;
+  int row_values;
+  int rows;
+  int64_t input_pitch;
+  int64_t output_pitch;
+  Rounding rounding;
+  std::byte* output;
+};
+
+// The form in which a kernel wants its operands.
+struct Format {
+  Staging staging;
+  int lanes;         // 32-bit sums in a vector.
+  int vectors;       // In the widest block.
+  int interleave;    // Consecutive weights of one channel that lie together.
+  int step_values;   // Of a window, that one step multiplies.
+  int weight_bytes;  // Of one packed weight.
+  // Products are summed in 16 bits until a run ends, so runs must be cut by `SplitRuns`.
+  bool short_sums;
+  void (*stage)(const Pieces&);
+};
+
+struct DenseKernel {
+  Format format;
+  void (*run)(const DenseJob&);
+};
+
+struct DepthwiseKernel {
+  Format format;
+  void (*run)(const DepthwiseJob&);
+};
+
+// The element-wise engine's arithmetic on two operands.
+struct Combination {
+  bool multiply;
+  int read_shifts[2];
+  int shift;  // To the right, from -7 to 15, and with a sum's guard bits.
+  int8_t lowest;
+};
+
+// One output row of a pool. Scratch holds an input row of int32, and the slack.
+struct PoolJob {
+  const int8_t* input;  // The first of the windows' rows that is not padding.
+  int rows;
+  int width;
+  int channels;
+  int kernel;  // These three are along the row.
+  int stride;
+  int pad_before;
+  int outputs;
+  int multiplier;  // These two are an average's. The product of a sum stays below 2^24.
+  int shift;
+  std::byte* scratch;
+  int8_t* output;
+};
+
+struct KernelSet {
+  const char* name;
+  DenseKernel dense;
+  DenseKernel dense_non_negative;  // For input without negative values.
+  DenseKernel dense_float;
+  DepthwiseKernel depthwise;
+  DepthwiseKernel depthwise_float;
+  // In these two, `out` may be an input. The table is indexed by a value's byte.
+  void (*combine)(const Combination&, const int8_t* a, const int8_t* b, int8_t* out, int64_t count);
+  void (*look_up)(const int8_t* table, const int8_t* in, int8_t* out, int64_t count);
+  void (*copy)(const Pieces&);
+  void (*max_pool)(const PoolJob&);
+  void (*average_pool)(const PoolJob&);
+};
+
+// The sets that this processor can run, the fastest first, and then null.
+[[nodiscard]] const KernelSet* const* AvailableSets();
+
+// The fastest, or the one that the environment variable DPUFORGE_KERNELS names. Null for "plain",
+// or if there is none. Throws Error for a name that this processor cannot run.
+[[nodiscard]] const KernelSet* ChosenSet();
+
+// Each is defined on its own architecture only.
+extern const KernelSet kAvx2;
+extern const KernelSet kAvx512Vnni;
+extern const KernelSet kNeon;
+
+}  // namespace dpuforge::kernels

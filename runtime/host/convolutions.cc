@@ -1,0 +1,470 @@
+// Lays convolutions out for the kernels, and shares their work among threads.
+#include <algorithm>
+
+#include "base/math.h"
+#include "kernels/packing.h"
+#include "op_registry/array.h"
+#include "op_registry/fixed_point.h"
+#include "op_registry/registry.h"
+#include "runtime/host/bands.h"
+#include "runtime/host/fast_kernels.h"
+
+namespace dpuforge::runtime {
+namespace {
+
+using kernels::Block;
+
+// What fits the first and the second cache, with room to spare, on the processors of today.
+constexpr int64_t kSmallBandBytes = 24 << 10;
+constexpr int64_t kLargeBandBytes = 256 << 10;
+constexpr int kTilePixels = 24;  // Every kernel's tile divides this, or nearly.
+
+// A pointwise convolution sees no rows, so any number of pixels can form a band.
+ConvShape AsOneColumnIfPointwise(ConvShape conv) {
+  const auto pointwise = [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 &&
+           axis.input == axis.output;
+  };
+  if (conv.depthwise || !pointwise(conv.window.h) || !pointwise(conv.window.w)) return conv;
+  const int pixels = std::exchange(conv.batch, 1) * conv.window.h.input * conv.window.w.input;
+  conv.window = {.h = {.input = pixels, .output = pixels}, .w = {}};
+  return conv;
+}
+
+template <class T>
+struct Parameters {
+  const T* weights;
+  std::vector<T> biases;
+  dpu::OutputStage stage = {};
+  kernels::Rounding rounding = {};
+
+  void Pack(const Block& block, const T* rows, int64_t depth, const T* own_biases,
+            std::byte* weights_to, std::byte* biases_to) const {
+    block.PackWeights(rows, depth, depth, weights_to);
+    if constexpr (std::is_integral_v<T>) {
+      block.PackBiases(own_biases, stage, rows, depth, depth, biases_to);
+    } else {
+      block.PackBiases(own_biases, biases_to);
+    }
+  }
+};
+
+// What the two kinds share: the bands, the phases and the tail.
+class BandedConvolution : public FastConvolution {
+ public:
+  [[nodiscard]] bool Fits() const {
+    return bands_.Fits() && output_pitch() * conv_.window.h.stride <= kMaxOffset;
+  }
+
+  void Run(const Call& call, const Tail& tail) const final {
+    const int threads = call.pool.threads();
+    const int rows = bands_.rows();
+    const int splits = std::min(channel_splits_, threads);
+    int count = CeilDiv(rows, band_rows_);
+    if (splits == 1) count = RoundUp(count, threads);
+    const int granule = conv_.window.w.output == 1 && count > threads ? kTilePixels : 1;
+    const int height = std::min(RoundUp(CeilDiv(rows, count), granule), band_rows_);
+    count = CeilDiv(rows, height);
+    call.pool.ParallelFor(
+        splits * conv_.batch * count, bands_.ScratchBytes(band_rows_),
+        [&](int index, std::byte* scratch) {
+          const int image = index / count % conv_.batch;
+          const int first = index % count * height;
+          const int end = std::min(first + height, rows);
+          const int64_t top = int64_t{image} * conv_.window.h.output + first * output_step();
+          const Task task = {bands_.Stage(call.inputs[0], image, first, end, scratch),
+                             call.Out<std::byte>() + top * output_pitch(),
+                             first,
+                             end,
+                             index / count / conv_.batch,
+                             splits};
+          const Channels channels = Compute(task);
+          if (tail.empty()) return;
+          const int64_t own_rows =
+              std::min(end * output_step(), int64_t{conv_.window.h.output}) - first * output_step();
+          FinishTail(call, tail, top * conv_.window.w.output, own_rows * conv_.window.w.output,
+                     channels);
+        });
+  }
+
+ protected:
+  static constexpr int64_t kMaxOffset = int64_t{1} << 27;
+
+  // Rows `first` to `end` of every phase, for one of `splits` shares of the channels.
+  struct Task {
+    const std::byte* input;
+    std::byte* output;
+    int first;
+    int end;
+    int split;
+    int splits;
+  };
+  struct Channels {
+    int first;
+    int end;
+  };
+
+  BandedConvolution(const ConvShape& conv, const kernels::KernelSet& set,
+                    const kernels::Format& format, int value_bytes, bool deal_columns)
+      : conv_(conv),
+        set_(set),
+        bands_(conv, format, value_bytes, deal_columns),
+        value_bytes_(value_bytes) {}
+
+  [[nodiscard]] virtual Channels Compute(const Task& task) const = 0;
+
+  [[nodiscard]] int64_t output_step() const {
+    return conv_.window.transposed ? conv_.window.h.stride : 1;
+  }
+  [[nodiscard]] int64_t output_pixel_bytes() const {
+    return int64_t{conv_.out_channels} * value_bytes_;
+  }
+  [[nodiscard]] int64_t output_pitch() const {
+    return conv_.window.w.output * output_pixel_bytes();
+  }
+
+  // About `bytes` of input and output, but at least `least` rows while offsets stay small.
+  void ChooseBandRows(int64_t bytes, int least) {
+    const int64_t row_bytes = bands_.row_step() + output_step() * output_pitch();
+    const int64_t wanted = std::max<int64_t>({bytes / row_bytes, least, bands_.halo_rows()});
+    band_rows_ = static_cast<int>(
+        std::clamp<int64_t>(std::min(wanted, kMaxOffset / row_bytes), 1, bands_.rows()));
+  }
+
+  ConvShape conv_;
+  const kernels::KernelSet& set_;
+  Bands bands_;
+  int value_bytes_;
+  int band_rows_ = 1;
+  int channel_splits_ = 1;  // At most.
+  kernels::Rounding rounding_ = {};
+
+ private:
+  void FinishTail(const Call& call, const Tail& tail, int64_t first_pixel, int64_t pixels,
+                  Channels channels) const {
+    const bool whole = channels.end - channels.first == conv_.out_channels;
+    const int64_t count = (whole ? pixels : 1) * (channels.end - channels.first);
+    for (int64_t piece = 0; piece < (whole ? 1 : pixels); ++piece) {
+      const int64_t at = (first_pixel + piece) * conv_.out_channels + channels.first;
+      int8_t* values = call.Out<int8_t>() + at;
+      for (const auto& stage : tail) {
+        if (const auto* partner = std::get_if<Partner>(&stage)) {
+          set_.combine(partner->combination, values, call.In<int8_t>(partner->input) + at, values,
+                       count);
+        } else {
+          set_.look_up(std::get<Table>(stage).data(), values, values, count);
+        }
+      }
+    }
+  }
+};
+
+class DenseConvolution final : public BandedConvolution {
+ public:
+  DenseConvolution(const ConvShape& conv, const kernels::KernelSet& set,
+                   const kernels::DenseKernel& kernel, int value_bytes)
+      : BandedConvolution(AsOneColumnIfPointwise(conv), set, kernel.format, value_bytes, false),
+        kernel_(kernel) {
+    if (conv.group_inputs() % kernel.format.step_values == 0) bands_.ReadInPlaceIfPossible();
+  }
+
+  template <class T>
+  void Pack(const Parameters<T>& parameters) {
+    rounding_ = parameters.rounding;
+    const kernels::Format& format = kernel_.format;
+    const int64_t channel_bytes = int64_t{conv_.window.taps()} * conv_.group_inputs() * sizeof(T);
+    // A block's weights are read once for each tile, so they must stay in the cache.
+    const bool deep = channel_bytes * format.vectors * format.lanes > 2 * kLargeBandBytes;
+    const int outputs = conv_.group_outputs();
+    for (int first = 0; first < conv_.out_channels; first += blocks_.back().channels()) {
+      blocks_.push_back(Block::Next(format, outputs - first % outputs, deep ? 2 : format.vectors));
+      first_channels_.push_back(first);
+    }
+    first_channels_.push_back(conv_.out_channels);
+
+    // All the weights are read once for each band, so many of them call for large bands. Threads
+    // then share out the weights rather than the pixels.
+    weight_bytes_ = channel_bytes * conv_.out_channels;
+    ChooseBandRows(std::clamp(4 * weight_bytes_, kSmallBandBytes, kLargeBandBytes),
+                   CeilDiv(2 * kTilePixels, bands_.columns()));
+    if (weight_bytes_ > 2 * bands_.row_step() * bands_.rows() * conv_.batch + kSmallBandBytes)
+      channel_splits_ = static_cast<int>(blocks_.size());
+    for (const Phase& rows : conv_.window.Phases(conv_.window.h)) {
+      for (const Phase& columns : conv_.window.Phases(conv_.window.w))
+        AddPass(rows, columns, parameters);
+    }
+  }
+
+ private:
+  struct PackedBlock {
+    const std::byte* weights;
+    const std::byte* biases;
+    std::vector<kernels::Run> short_runs;
+  };
+  // One phase.
+  struct Pass {
+    int rows;
+    int columns;
+    std::vector<int> windows;  // These two are for each pixel of a full band.
+    std::vector<int> outputs;
+    std::vector<kernels::Run> runs;
+    kernels::AlignedBytes packed;
+    std::vector<PackedBlock> blocks;
+  };
+  // Where a tap's weights lie among those of a channel: in the model, and for the kernel.
+  struct TapPlace {
+    int64_t from;
+    int64_t to;
+  };
+
+  // Joins taps that lie side by side into runs, and fills those up to whole steps with zero
+  // weights.
+  std::vector<TapPlace> JoinTaps(const Phase& rows, const Phase& columns, Pass& pass,
+                                 int64_t& depth) const {
+    const int inputs = conv_.group_inputs();
+    const int step = kernel_.format.step_values;
+    std::vector<TapPlace> places;
+    int64_t next_offset = -1;
+    int64_t run_start = 0;
+    for (const Phase::Tap& j : rows.taps) {
+      for (const Phase::Tap& i : columns.taps) {
+        const int64_t offset = bands_.TapOffset(j, i);
+        if (offset != next_offset) {
+          depth = run_start = RoundUp(depth, step);
+          pass.runs.push_back({static_cast<int>(offset), 0});
+        }
+        const int64_t tap = j.index * conv_.window.w.kernel + i.index;
+        places.push_back({tap * (conv_.depthwise ? conv_.in_channels : inputs), depth});
+        depth += inputs;
+        pass.runs.back().steps = static_cast<int>(CeilDiv(depth - run_start, step));
+        next_offset = offset + int64_t{inputs} * bands_.staged_value_bytes();
+      }
+    }
+    depth = RoundUp(depth, step);
+    return places;
+  }
+
+  template <class T>
+  void AddPass(const Phase& rows, const Phase& columns, const Parameters<T>& parameters) {
+    Pass& pass = passes_.emplace_back();
+    pass.rows = rows.count;
+    pass.columns = columns.count;
+    for (int y = 0; y < std::min(band_rows_, rows.count); ++y) {
+      for (int x = 0; x < columns.count; ++x) {
+        pass.windows.push_back(static_cast<int>(y * bands_.row_step() + x * bands_.column_step()));
+        pass.outputs.push_back(static_cast<int>(
+            (rows.first_output + y * rows.output_step) * output_pitch() +
+            (columns.first_output + x * columns.output_step) * output_pixel_bytes()));
+      }
+    }
+    int64_t depth = 0;
+    const std::vector<TapPlace> places = JoinTaps(rows, columns, pass, depth);
+    int64_t bytes = 0;
+    for (const Block& block : blocks_) bytes += block.WeightBytes(depth) + block.bias_bytes();
+    pass.packed.Reserve(bytes);
+
+    const int inputs = conv_.group_inputs();
+    const int64_t taps = conv_.window.taps();
+    const bool as_stored = !conv_.depthwise && std::ssize(places) == taps && depth == taps * inputs;
+    std::vector<T> gathered;
+    std::byte* to = pass.packed.data();
+    for (size_t b = 0; b < blocks_.size(); ++b) {
+      const Block& block = blocks_[b];
+      const int first = first_channels_[b];
+      gathered.assign(as_stored ? 0 : block.channels() * depth, 0);
+      for (int c = 0; c < block.channels() && !as_stored; ++c) {
+        const int o = first + c;
+        const int outputs = conv_.group_outputs();
+        const T* kernel = parameters.weights +
+                          (conv_.depthwise ? o % outputs * taps * conv_.in_channels + o / outputs
+                                           : o * taps * inputs);
+        for (const TapPlace& place : places)
+          std::copy_n(kernel + place.from, inputs, &gathered[c * depth + place.to]);
+      }
+      std::byte* weights = to + block.bias_bytes();
+      parameters.Pack(block, as_stored ? parameters.weights + first * depth : gathered.data(),
+                      depth, &parameters.biases[first], weights, to);
+      pass.blocks.push_back({weights, to, {}});
+      if (kernel_.format.short_sums)
+        pass.blocks.back().short_runs = block.SplitRuns(pass.runs, weights);
+      to = weights + block.WeightBytes(depth);
+    }
+  }
+
+  [[nodiscard]] Channels Compute(const Task& task) const override {
+    const size_t first = blocks_.size() * task.split / task.splits;
+    const size_t end = blocks_.size() * (task.split + 1) / task.splits;
+    const bool cold = task.first == 0 || weight_bytes_ > 2 * kLargeBandBytes;
+    const int outputs = conv_.group_outputs();
+    for (const Pass& pass : passes_) {
+      const int pixels = (std::min(task.end, pass.rows) - task.first) * pass.columns;
+      for (size_t b = first; b < end && pixels > 0; ++b) {
+        const PackedBlock& packed = pass.blocks[b];
+        const std::vector<kernels::Run>& runs =
+            kernel_.format.short_sums ? packed.short_runs : pass.runs;
+        const int channel = first_channels_[b];
+        const bool fetches =
+            cold && b + 1 < end && blocks_[b + 1].vectors() == blocks_[b].vectors();
+        kernel_.run({task.input + int64_t{channel / outputs} * conv_.group_inputs() *
+                                      bands_.staged_value_bytes(),
+                     pass.windows.data(), pass.outputs.data(), pixels, runs.data(),
+                     static_cast<int>(runs.size()), packed.weights, packed.biases,
+                     blocks_[b].vectors(), blocks_[b].channels(), rounding_,
+                     task.output + int64_t{channel} * value_bytes_,
+                     fetches ? pass.blocks[b + 1].biases : nullptr});
+      }
+    }
+    return {first_channels_[first], first_channels_[end]};
+  }
+
+  kernels::DenseKernel kernel_;
+  int64_t weight_bytes_ = 0;
+  std::vector<Block> blocks_;
+  std::vector<int> first_channels_;  // Of each block, and then their end.
+  std::vector<Pass> passes_;
+};
+
+// A row is taken as one long run of values, so that few channels still fill the vectors.
+class DepthwiseConvolution final : public BandedConvolution {
+ public:
+  DepthwiseConvolution(const ConvShape& conv, const kernels::KernelSet& set,
+                       const kernels::DepthwiseKernel& kernel, int value_bytes)
+      : BandedConvolution(conv, set, kernel.format, value_bytes, true),
+        kernel_(kernel),
+        block_(kernel.format, kernel.format.vectors, kernel.format.vectors * kernel.format.lanes) {}
+
+  template <class T>
+  void Pack(const Parameters<T>& parameters) {
+    rounding_ = parameters.rounding;
+    ChooseBandRows(2 * kSmallBandBytes, 2 * bands_.halo_rows());
+    // The fewest pixels that waste little of their blocks.
+    const int width = block_.width();
+    span_ = RoundUp(width, conv_.in_channels);
+    while (RoundUp(span_, width) - span_ > span_ / 16 &&
+           span_ / conv_.in_channels < bands_.columns())
+      span_ += conv_.in_channels;
+    for (const Phase& rows : conv_.window.Phases(conv_.window.h)) {
+      for (const Phase& columns : conv_.window.Phases(conv_.window.w))
+        AddPass(rows, columns, parameters);
+    }
+  }
+
+ private:
+  struct Pass {
+    Phase rows;
+    Phase columns;
+    std::vector<int> taps;
+    kernels::AlignedBytes weights;
+    kernels::AlignedBytes biases;
+  };
+
+  template <class T>
+  void AddPass(const Phase& rows, const Phase& columns, const Parameters<T>& parameters) {
+    Pass& pass = passes_.emplace_back(Pass{rows, columns, {}, {}, {}});
+    std::vector<const T*> sources;
+    for (const Phase::Tap& j : rows.taps) {
+      for (const Phase::Tap& i : columns.taps) {
+        pass.taps.push_back(static_cast<int>(bands_.TapOffset(j, i)));
+        sources.push_back(parameters.weights +
+                          int64_t{j.index * conv_.window.w.kernel + i.index} * conv_.in_channels);
+      }
+    }
+    const int64_t depth = RoundUp(std::ssize(sources), kernel_.format.interleave);
+    pass.taps.resize(depth);
+    const int width = block_.width();
+    const int blocks = CeilDiv(span_, width);
+    pass.weights.Reserve(blocks * block_.WeightBytes(depth));
+    pass.biases.Reserve(int64_t{blocks} * block_.bias_bytes());
+    std::vector<T> weights(width * depth);
+    std::vector<T> biases(width);
+    for (int b = 0; b < blocks; ++b) {
+      for (int c = 0; c < width; ++c) {
+        const int channel = (std::min(b * width, span_ - width) + c) % conv_.in_channels;
+        biases[c] = parameters.biases[channel];
+        for (size_t tap = 0; tap < sources.size(); ++tap)
+          weights[c * depth + tap] = sources[tap][channel];
+      }
+      parameters.Pack(block_, weights.data(), depth, biases.data(),
+                      pass.weights.data() + b * block_.WeightBytes(depth),
+                      pass.biases.data() + int64_t{b} * block_.bias_bytes());
+    }
+  }
+
+  [[nodiscard]] Channels Compute(const Task& task) const override {
+    for (const Pass& pass : passes_) {
+      kernels::DepthwiseJob job = {task.input,
+                                   pass.taps.data(),
+                                   static_cast<int>(pass.taps.size()) / kernel_.format.interleave,
+                                   pass.weights.data(),
+                                   pass.biases.data(),
+                                   span_,
+                                   pass.columns.count * conv_.in_channels,
+                                   std::min(task.end, pass.rows.count) - task.first,
+                                   bands_.row_step(),
+                                   output_step() * output_pitch(),
+                                   rounding_,
+                                   task.output + pass.rows.first_output * output_pitch() +
+                                       pass.columns.first_output * output_pixel_bytes()};
+      // The outputs of a phase may lie apart, and then each column is a job.
+      const bool apart = pass.columns.output_step > 1;
+      if (apart) job.row_values = conv_.in_channels;
+      for (int x = 0; x < (apart ? pass.columns.count : 1); ++x) {
+        kernel_.run(job);
+        job.input += bands_.column_step();
+        job.output += pass.columns.output_step * output_pixel_bytes();
+      }
+    }
+    return {0, conv_.out_channels};
+  }
+
+  kernels::DepthwiseKernel kernel_;
+  Block block_;
+  int span_ = 0;
+  std::vector<Pass> passes_;
+};
+
+template <class T>
+std::shared_ptr<const FastConvolution> Make(const ConvShape& conv, const Parameters<T>& parameters,
+                                            const kernels::KernelSet& set,
+                                            const kernels::DenseKernel& dense,
+                                            const kernels::DepthwiseKernel& depthwise) {
+  const auto packed = [&](auto convolution) -> std::shared_ptr<const FastConvolution> {
+    if (!convolution->Fits()) return nullptr;
+    convolution->Pack(parameters);
+    return convolution;
+  };
+  if (conv.depthwise && conv.group_outputs() == 1)
+    return packed(std::make_shared<DepthwiseConvolution>(conv, set, depthwise, sizeof(T)));
+  return packed(std::make_shared<DenseConvolution>(conv, set, dense, sizeof(T)));
+}
+
+}  // namespace
+
+std::shared_ptr<const FastConvolution> FastConvolution::Of(const xir::Op& op,
+                                                           const kernels::KernelSet& set,
+                                                           bool non_negative) {
+  const std::vector<xir::Op*> operands = Operands(op);
+  if (!std::all_of(operands.begin() + 1, operands.end(),
+                   [](const xir::Op* p) { return IsConstant(*p); }))
+    return nullptr;
+  const ConvShape conv = ReadConvShape(op);
+  if (op.data_type() == xir::kFloat32) {
+    Parameters<float> parameters = {ConstantValues<float>(*operands[1]).data(),
+                                    std::vector<float>(conv.out_channels)};
+    if (operands.size() > 2)
+      std::ranges::copy(ConstantValues<float>(*operands[2]), parameters.biases.begin());
+    return Make(conv, parameters, set, set.dense_float, set.depthwise_float);
+  }
+  const ConvArithmetic arithmetic = ConvArithmeticOf(op);
+  const std::optional<kernels::Rounding> rounding = kernels::RoundingOf(arithmetic.stage);
+  if (!rounding || arithmetic.gate || arithmetic.slope ||
+      int64_t{conv.window.taps()} * conv.group_inputs() > kernels::kMaxProducts) {
+    return nullptr;
+  }
+  const Parameters<int8_t> parameters = {ConstantValues<int8_t>(*operands[1]).data(),
+                                         StoredBiases(op), arithmetic.stage, *rounding};
+  return Make(conv, parameters, set, non_negative ? set.dense_non_negative : set.dense,
+              set.depthwise);
+}
+
+}  // namespace dpuforge::runtime

@@ -1,0 +1,253 @@
+// Every kernel set that this processor runs must give the plain kernels' bytes, on seeded random
+// operators with odd sizes and extreme operands. Usage: kernel_properties SEEDS
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <map>
+#include <numeric>
+#include <random>
+
+#include "op_registry/builder.h"
+#include "op_registry/bulk.h"
+#include "op_registry/fixed_point.h"
+#include "op_registry/ops/exponential.h"
+#include "op_registry/quantize_values.h"
+#include "op_registry/window.h"
+#include "runtime/host/host_runner.h"
+
+namespace dpuforge {
+namespace {
+
+using dpu::Activation;
+
+// A few operators on constants. Its result is the last of them.
+class Case {
+ public:
+  explicit Case(uint32_t seed) : random_(seed), extreme_(seed % 4 == 0) {}
+
+  [[nodiscard]] const xir::Graph& graph() const { return graph_; }
+
+  void Convolution() { Convolve(Map(), false); }
+  void FloatConvolution() { Convolve(Map(true), true); }
+  void Pool() { Pool(Map()); }
+  void Eltwise() { Combine(Map()); }
+  void Table() { Tabulated(Map()); }
+
+  // As in a network, so that inputs are known not to be negative, and tails are fused.
+  void Chain() {
+    xir::Op* x = &Fixed("eltwise-fix", {&Map()}, {{"type", "ADD"}, {"nonlinear", "RELU"}}, 4);
+    x = &Convolve(Between(0, 3) == 0 ? Pool(*x) : *x, false);
+    for (int stage = Between(0, 3); stage > 0; --stage)
+      x = Between(0, 1) == 0 ? &Combine(*x) : &Tabulated(*x);
+  }
+
+  // The longest sum that the kernels take, and one that is longer.
+  void DeepConvolution() {
+    xir::Op& given = Values({1, 1, Between(1, 7), (1 << 15) + OneOf({-1, 0, 0, 1})}, 4);
+    xir::Op& x = Between(0, 1) == 0
+                     ? given
+                     : Fixed("eltwise-fix", {&given}, {{"type", "ADD"}, {"nonlinear", "RELU"}}, 4);
+    xir::Attrs attrs = Window().ToAttrs();
+    SetActivation(attrs, OneOf({Activation::kNone, Activation::kLeakyRelu}));
+    Fixed("conv2d-fix", {&x, &Values({3, 1, 1, x.shape()[3]}, 16), &Values({3}, 1)}, attrs, 4);
+  }
+
+ private:
+  int Between(int low, int high) { return low + static_cast<int>(random_() % (high - low + 1)); }
+  template <class T>
+  T OneOf(std::initializer_list<T> choices) {
+    return choices.begin()[random_() % choices.size()];
+  }
+
+  xir::Op& Fixed(std::string_view type, const std::vector<xir::Op*>& operands,
+                 const xir::Attrs& attrs, int position) {
+    return builder_.AddFixed(type, operands, attrs, position);
+  }
+
+  // Floats are small whole numbers, whose sums are exact in any order.
+  xir::Op& Values(const xir::Shape& shape, int position, bool floats = false) {
+    std::vector<int8_t> values(xir::ElementCount(shape), OneOf<int8_t>({-128, -128, 127}));
+    const int spread = floats ? 7 : OneOf({127, 127, 40, 9});
+    if (!extreme_ || floats)
+      std::ranges::generate(values, [&] { return Between(-spread - 1, spread); });
+    if (floats) return builder_.Floats(shape, {values.begin(), values.end()});
+    xir::Op& op = builder_.Constant(shape, xir::kFixed8, xir::Bytes::Of(values));
+    op.output().attrs = FixAttrs(position);
+    return op;
+  }
+
+  xir::Op& Map(bool floats = false) {
+    const int channels = OneOf({1, 3, 4, 16, 24, 64, 72, Between(1, 40), Between(41, 150)});
+    const int side = channels < 5 ? 70 : channels < 30 ? 24 : 11;
+    return Values({OneOf({1, 1, 1, 2}), Between(1, side), Between(1, side), channels}, 4, floats);
+  }
+
+  WindowAxis Axis(int input, bool transposed, bool dilates) {
+    WindowAxis axis = {OneOf({1, 2, 3, 3, 3, 5, 7}), OneOf({1, 1, 1, 2, 2, 3}),
+                       dilates ? OneOf({1, 1, 1, 2, 3}) : 1};
+    if (transposed) {
+      const int whole = (input - 1) * axis.stride + axis.span();
+      axis.pad_before = Between(0, std::min(whole - 1, axis.span()));
+      axis.pad_after = Between(-1, std::min(whole - 1 - axis.pad_before, 2));
+    } else {
+      axis.pad_before = OneOf({0, axis.span() / 2, Between(0, axis.span())});
+      axis.pad_after = std::max(Between(0, axis.pad_before), axis.span() - input - axis.pad_before);
+    }
+    return axis;
+  }
+
+  xir::Op& Convolve(xir::Op& x, bool floats) {
+    const int channels = x.shape()[3];
+    const bool transposed = Between(0, 4) == 0;
+    const bool depthwise = Between(0, 2) == 0;
+    Window window = {Axis(x.shape()[1], transposed, true), Axis(x.shape()[2], transposed, true)};
+    if (Between(0, 3) == 0) window = {};
+    const int groups = depthwise ? channels : std::gcd(channels, OneOf({1, 1, 1, 2, 12}));
+    const int each = depthwise
+                         ? OneOf({1, 1, 1, 1, 3})
+                         : (OneOf({Between(1, 20), 32, Between(21, 140)}) + groups - 1) / groups;
+    const int outputs = each * groups;
+    const xir::Shape kernel = {depthwise ? each : outputs, window.h.kernel, window.w.kernel,
+                               depthwise ? channels : channels / groups};
+    const int shift = extreme_ ? Between(0, 17) : Between(0, 11);
+    std::vector<xir::Op*> operands = {
+        &x, &Values(kernel, floats ? 0 : shift + 4 - PositionOf(x), floats)};
+    if (Between(0, 4) > 0)
+      operands.push_back(&Values(
+          {outputs}, shift + 5 - OneOf({0, Between(-2, shift + 1), Between(0, 20)}), floats));
+    xir::Attrs attrs = window.ToAttrs();
+    attrs.Set("group", groups);
+    const std::string type =
+        fmt::format("{}{}conv2d", transposed ? "transposed-" : "", depthwise ? "depthwise-" : "");
+    if (floats) return builder_.Add(type, operands, attrs);
+    SetActivation(attrs, OneOf({Activation::kNone, Activation::kRelu, Activation::kRelu6,
+                                Activation::kLeakyRelu}));
+    return Fixed(type + "-fix", operands, attrs, 4);
+  }
+
+  xir::Op& Pool(xir::Op& x) {
+    Window window = {Axis(x.shape()[1], false, false), Axis(x.shape()[2], false, false)};
+    if (Between(0, 4) == 0) window = {{.kernel = x.shape()[1]}, {.kernel = x.shape()[2]}};
+    xir::Attrs attrs = window.ToAttrs();
+    attrs.Set("type", OneOf({"MAX", "AVG"}));
+    return Fixed("pool-fix", {&x}, attrs, OneOf({4, 4, Between(-6, 14)}));
+  }
+
+  xir::Op& Combine(xir::Op& x) {
+    xir::Shape shape = x.shape();
+    for (int& extent : shape) extent = Between(0, 7) == 0 ? 1 : extent;
+    std::vector<xir::Op*> operands = {&x, &Values(shape, OneOf({Between(2, 6), Between(-8, 16)}))};
+    if (Between(0, 1) == 0) std::swap(operands[0], operands[1]);
+    xir::Attrs attrs = {{"type", OneOf({"ADD", "MUL"})}, {"nonlinear", OneOf({"NONE", "RELU"})}};
+    return Fixed("eltwise-fix", operands, attrs, OneOf({Between(1, 5), Between(-12, 16)}));
+  }
+
+  xir::Op& Tabulated(xir::Op& x) {
+    const auto any = [&](xir::Op& input) -> xir::Op& {
+      return builder_.Add(OneOf({"sigmoid", "swish", "gelu", "relu", "neg", "hard-swish"}),
+                          {&input});
+    };
+    xir::Op* y = &builder_.Add("fix2float", {&x}, FixAttrs(PositionOf(x)));
+    if (Between(0, 3) == 0) y = &builder_.Transpose(*y, {0, 3, 1, 2});
+    y = Between(0, 1) == 0 ? &any(*y) : &builder_.Add("mul", {y, &any(*y)});
+    if (Between(0, 1) == 0) y = &builder_.Add("sub", {&builder_.Floats({1}, {0.3F}), y});
+    const int position = Between(3, 7);
+    return Fixed("float2fix", {y}, FixAttrs(position), position);
+  }
+
+  std::mt19937 random_;
+  bool extreme_;
+  xir::Graph graph_;
+  Builder builder_ = {graph_, Origin{"case"}};
+};
+
+// `tuned` becomes whether one tuned kernel made the result.
+std::string ResultOf(const xir::Graph& graph, const kernels::KernelSet* set, ThreadPool& pool,
+                     bool& tuned) {
+  std::vector<const xir::Op*> ops;
+  for (const xir::Op& op : graph) ops.push_back(&op);
+  std::vector<runtime::Step> steps;
+  for (const runtime::FusedOp& op : runtime::FuseOps(ops, {}, set)) {
+    steps.push_back(runtime::HostStep(op, pool));
+    tuned = op.kernel != nullptr;
+  }
+  runtime::Executor executor(std::move(steps), {}, {ops.back()});
+  return {static_cast<const char*>(executor.Run({})[0]),
+          static_cast<size_t>(ops.back()->output().bytes())};
+}
+
+void CompareSets(const char* name, void (Case::*build)(), int seeds) {
+  std::array<ThreadPool, 3> pools = {ThreadPool(1), ThreadPool(2), ThreadPool(3)};
+  std::map<std::string, int> counts;
+  for (int seed = 0; seed < seeds; ++seed) {
+    WithContext(fmt::format("{}, seed {}", name, seed), [&] {
+      Case made(seed);
+      (made.*build)();
+      bool tuned = false;
+      const std::string expected = ResultOf(made.graph(), nullptr, pools[0], tuned);
+      for (const auto* const* set = kernels::AvailableSets(); *set != nullptr; ++set) {
+        if (ResultOf(made.graph(), *set, pools[seed % 3], tuned) != expected)
+          throw Error("the {} kernels differ from the plain ones", (*set)->name);
+        counts[(*set)->name] += tuned ? 1 : 0;
+      }
+    });
+  }
+  for (const auto& [set, count] : counts) {
+    fmt::print("{}: {} of {} cases ran on {}\n", name, count, seeds, set);
+    if (count < seeds / 2) throw Error("too few cases reach the tuned kernels");
+  }
+}
+
+// The loops that the plain kernels share, against the arithmetic's own definitions.
+void CompareSharedLoops() {
+  std::vector<int8_t> all(256);
+  std::iota(all.begin(), all.end(), 0);
+  std::vector<int8_t> out(all.size());
+  for (int shift = -20; shift <= 20; ++shift) {
+    RescaleValues(all.data(), std::ssize(all), shift, out.data());
+    if (!std::ranges::equal(out, all, {}, {}, [&](int8_t q) { return dpu::Requantize(q, shift); }))
+      throw Error("rescaling by {} differs", shift);
+  }
+  for (const int position : {-kMaxPosition, -3, 0, 7, kMaxPosition}) {
+    std::vector<float> values = {INFINITY, -INFINITY, 3e38F, -3e38F, 1e-45F, -1e-45F};
+    for (int halves = -300; halves <= 300; ++halves) {
+      const float tie = std::ldexp(static_cast<float>(halves), -position - 1);
+      values.insert(values.end(),
+                    {std::nextafter(tie, -INFINITY), tie, std::nextafter(tie, INFINITY)});
+    }
+    out.resize(values.size());
+    QuantizeValues(values, position, out.data(), "ties");
+    if (!std::ranges::equal(out, values, {}, {},
+                            [&](float x) { return dpu::Quantize(x, std::ldexp(1.0, position)); }))
+      throw Error("quantizing at position {} differs", position);
+  }
+  for (int i = -104000; i < 88700; i += 7) {
+    const float x = static_cast<float>(i) / 1000;
+    const double exact = std::exp(double{x});
+    if (std::abs(ops::Exp(x) - exact) > 1.3e-7 * exact + 1.5e-45)
+      throw Error("exp({}) is {}", x, ops::Exp(x));
+  }
+  if (ops::Exp(0) != 1 || ops::Exp(-INFINITY) != 0 || !std::isinf(ops::Exp(88.8F)) ||
+      !std::isnan(ops::Exp(NAN)))
+    throw Error("exp is wrong at a special value");
+}
+
+}  // namespace
+}  // namespace dpuforge
+
+int main(int argc, char** argv) try {  // NOLINT(bugprone-exception-escape)
+  using dpuforge::Case;
+  const int seeds = std::stoi(argc > 1 ? argv[1] : "100");
+  dpuforge::CompareSharedLoops();
+  CompareSets("convolution", &Case::Convolution, seeds);
+  CompareSets("float convolution", &Case::FloatConvolution, seeds / 3);
+  CompareSets("deep convolution", &Case::DeepConvolution, seeds / 10);
+  CompareSets("pool", &Case::Pool, seeds);
+  CompareSets("sum or product", &Case::Eltwise, seeds);
+  CompareSets("table", &Case::Table, seeds / 3);
+  CompareSets("chain", &Case::Chain, seeds);
+  return 0;
+} catch (const std::exception& error) {
+  fmt::print(stderr, "error: {}\n", error.what());
+  return 1;
+}
