@@ -36,6 +36,7 @@ class Estimator {
         AddCompute(stage, width);
       }
       if (stage.saves) AddSave(stage);
+      conv_until_.push_back(conv_);
       laps = std::max(
           laps, CeilDiv(stage.height,
                         stage.band > 1 ? std::max(stage.band, target_.group_banks) : INT32_MAX));
@@ -45,7 +46,8 @@ class Estimator {
 
     // What the other engines do while the pipeline fills and drains is not hidden.
     const double rounds = 1.0 * laps * tiling_.strips * chunks_;
-    const double busiest = std::max({loads_ + weights_, saves_, conv_ + stalls_, misc_});
+    const double busiest =
+        std::max({loads_ + weights_, saves_, conv_ + stalls_, misc_, in_series_});
     const double lesser = std::min(conv_, misc_);
     const double exposed = (loads_ + saves_ + lesser) / (rounds + 1) + reloads_exposed_;
     const double charge = kCyclesPerByte * bytes_ + 2 * dpu::kComputeOverhead;
@@ -156,6 +158,9 @@ class Estimator {
       weights_ += times * banks * (bank_words + (conv ? kMergedShare : 1) * dpu::kTransferOverhead);
       bytes_ +=
           times * stage.weights.width * stage.output.channels * (conv ? stage.weights.channels : 1);
+      // What follows a layer of one row cannot start until all its weights have come.
+      if (conv && stage.height == 1)
+        in_series_ = std::max(in_series_, weights_ + conv_ - conv_until_[index]);
       // Weights that all stay for many bands and fill more than half the banks cannot be fetched
       // ahead in full.
       if (conv && stage.band < stage.height && words[index] <= kBankWords) {
@@ -182,6 +187,8 @@ class Estimator {
   double conv_ = 0;
   double misc_ = 0;
   double stalls_ = 0;
+  double in_series_ = 0;
+  std::vector<double> conv_until_;  // The end of each stage.
   double reloads_exposed_ = 0;
   double bytes_ = 0;
 };
