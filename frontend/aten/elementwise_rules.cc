@@ -129,8 +129,9 @@ std::vector<Rule> Functions() {
        }},
       {"logit",
        [](const Node& n) {
-         const Value x =
-             n.Has("eps") ? Clamp(n.self(), n.Real("eps"), 1 - n.Real("eps")) : ToFloat(n.self());
+         Value x = ToFloat(n.self());
+         if (n.Has("eps"))
+           x = Where(x < n.Tensor("eps"), n.Tensor("eps"), Clamp(x, -INFINITY, 1 - n.Real("eps")));
          return Function("log", x / (-x + 1));
        }},
       {"nan_to_num", NanToNumber},

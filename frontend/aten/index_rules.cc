@@ -126,7 +126,11 @@ Results Unpool(const Node& n) {
 }
 
 // Each row is added to the bag of the last offset at or before it.
+// Only the public overload counts a negative `padding_idx` from the end; elsewhere it means none.
+template <bool kWraps>
 Results EmbeddingBag(const Node& n) {
+  int64_t padding = n.Int("padding_idx", -1);
+  if (kWraps && padding < 0 && n.Has("padding_idx")) padding += n.Tensor("weight").size(0);
   Builder& builder = n.builder();
   const Value indices = n.Tensor("indices");
   const Value offsets = n.Tensor("offsets");
@@ -135,9 +139,8 @@ Results EmbeddingBag(const Node& n) {
   const Value starts = Reduce(
       "reduction_sum", offsets <= Unsqueeze(Arange(builder, indices.size(0)), 1), {1}, false);
   // Padding goes to a spare bag.
-  const Value bag = Unsqueeze(Where(Equal(indices, Whole(builder, n.Int("padding_idx", -1))),
-                                    all_bags, starts - Whole(builder, 1)),
-                              1);
+  const Value bag = Unsqueeze(
+      Where(Equal(indices, Whole(builder, padding)), all_bags, starts - Whole(builder, 1)), 1);
   Value rows = Take(n.Tensor("weight"), 0, indices);
   if (n.Has("per_sample_weights")) rows = rows * Unsqueeze(n.Tensor("per_sample_weights"), 1);
   Value result = Expand(Scalar(builder, 0), {bags + 1, rows.size(1)});
@@ -169,8 +172,8 @@ std::vector<Rule> IndexRules() {
                      Reshape(n.Tensor("index"), n.self().rank() > 0 ? Shape{-1} : Shape()));
        }},
       {"embedding", [](const Node& n) { return Take(n.Tensor("weight"), 0, n.Tensor("indices")); }},
-      {"embedding_bag embedding_bag.padding_idx _embedding_bag _embedding_bag_forward_only",
-       EmbeddingBag},
+      {"embedding_bag _embedding_bag _embedding_bag_forward_only", EmbeddingBag<false>},
+      {"embedding_bag.padding_idx", EmbeddingBag<true>},
       {"take", [](const Node& n) { return Take(Reshape(n.self(), {-1}), 0, n.Tensor("index")); }},
       {"take_along_dim", TakeAlong},
       {"gather", [](const Node& n) { return Gather(n.self(), n.Int("dim"), n.Tensor("index")); }},

@@ -47,6 +47,7 @@ Results MaxPooling(const Node& n) {
 
 template <int kAxes>
 Results AveragePooling(const Node& n) {
+  if (!n.self().is_float()) throw Unsupported("a mean of integers must be divided exactly");
   const auto divisor = n.Has("divisor_override")
                            ? std::optional(static_cast<int>(n.Int("divisor_override")))
                            : std::nullopt;

@@ -184,8 +184,13 @@ std::vector<Rule> LayerRules() {
       {"MaxPool", MaxPooling},
       {"AveragePool",
        [](const Node& n) {
-         return AveragePool(n.x(), PoolWindow(n), RoundsUp(n), n.Flag("count_include_pad"),
-                            std::nullopt);
+         const WindowSpec window = PoolWindow(n);
+         if (RoundsUp(n) && n.Flag("count_include_pad") &&
+             std::ranges::any_of(window.dilation, [](int d) { return d > 1; }))
+           throw Error(
+               "ONNX leaves open what a dilated window divides by with ceil_mode and "
+               "count_include_pad; clear one of them");
+         return AveragePool(n.x(), window, RoundsUp(n), n.Flag("count_include_pad"), std::nullopt);
        }},
       {"LpPool", LpPooling},
       {"Col2Im",

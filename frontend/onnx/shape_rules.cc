@@ -166,6 +166,17 @@ Results Dropout(const Node& n) {
   return {n.x(), Expand(Cast(Whole(n.builder, 1), xir::kBool), n.x().shape())};
 }
 
+// A mean includes the value that was there.
+template <class Write>
+Value Scattered(const Node& n, const Write& write) {
+  const std::string reduction = n.Text("reduction", "none");
+  if (reduction != "mean") return write(n.x(), n.Input(2), reduction);
+  const auto ones = [&](const Value& like) { return Expand(Whole(n.builder, 1), like.shape()); };
+  return Cast(Binary(n.x().is_float() ? "div" : "floor-div", write(Widen(n.x()), n.Input(2), "add"),
+                     write(ones(n.x()), ones(n.Input(2)), "add")),
+              n.x().type());
+}
+
 }  // namespace
 
 std::vector<Rule> ShapeRules() {
@@ -226,12 +237,15 @@ std::vector<Rule> ShapeRules() {
       {"GatherND", [](const Node& n) { return Index(n.x(), Coordinates(n)); }},
       {"Scatter ScatterElements",
        [](const Node& n) {
-         return Scatter(n.x(), n.Int("axis", 0), n.Input(1), n.Input(2),
-                        n.Text("reduction", "none"));
+         return Scattered(n, [&](const Value& x, const Value& updates, const std::string& reduce) {
+           return Scatter(x, n.Int("axis", 0), n.Input(1), updates, reduce);
+         });
        }},
       {"ScatterND",
        [](const Node& n) {
-         return IndexPut(n.x(), Coordinates(n), n.Input(2), n.Text("reduction", "none"));
+         return Scattered(n, [&](const Value& x, const Value& updates, const std::string& reduce) {
+           return IndexPut(x, Coordinates(n), updates, reduce);
+         });
        }},
       {"NonZero", [](const Node& n) { return SwapAxes(NonZero(n.x()), 0, 1); }, kAsGiven},
       {"Compress",

@@ -74,6 +74,8 @@ def _decompositions() -> Any:
     """Operators that the importer or the user knows stay whole; the others break down to core ATen."""
     table = torch.export.default_decompositions()
     kept = {f"aten::{name.removesuffix('.default')}" for name in _core.known_aten_operators()}
+    # Its decomposition gives another second result than the operator does.
+    kept.add("aten::_scaled_dot_product_flash_attention_for_cpu")
     for operator in list(table.keys()):
         if operator.name() in kept or operator.name().split(".")[0] in REGISTRATIONS:
             table.pop(operator)

@@ -1,6 +1,7 @@
 """What the two outside suites share: how a case is judged, and how the results are summed up."""
 
 import collections
+import warnings
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from dpuforge import _core
 PASSED = "passed"  # With C++ kernels alone.
 THROUGH_PYTORCH = "passed through PyTorch"  # As a custom operator, which needs a plugin on a board.
 REFUSED = "refused with a message"
+NARROWED = "differs, after the warning that float64 is computed as float32"
 WRONG = "wrong"
 
 
@@ -27,14 +29,17 @@ def judge(model, inputs, expected, folder, tolerance=1e-4):
     """Converts and runs a model whose results are a flat sequence: (verdict, detail)."""
     path = folder / "case.xmodel"
     try:
-        dpuforge.convert(model, inputs, output=path)
+        with warnings.catch_warnings(record=True) as notes:
+            warnings.simplefilter("always")
+            dpuforge.convert(model, inputs, output=path)
         results = dpuforge.Session(path)(*inputs)
     except dpuforge.Error as error:
         return REFUSED, str(error)
     results = results if isinstance(results, tuple | list) else [results]
     for ours, theirs in zip(results, expected, strict=True):
         if not agrees(ours, theirs, tolerance):
-            return WRONG, f"{ours!r:.400} instead of {theirs!r:.400}"
+            warned = any("computed in float32" in str(note.message) for note in notes)
+            return NARROWED if warned else WRONG, f"{ours!r:.400} instead of {theirs!r:.400}"
     native = all(map(_core.is_built_in, _core.load_model(bytes(path)).op_types))
     return PASSED if native else THROUGH_PYTORCH, ""
 
@@ -45,7 +50,7 @@ def print_summary(verdicts):
     print(f"{len(verdicts)} operators, {totals.total()} cases:", dict(totals))
     whole = [name for name, cases in verdicts.items() if set(cases) == {PASSED}]
     print(f"{len(whole)} operators pass every case")
-    for verdict in (THROUGH_PYTORCH, REFUSED, WRONG):
+    for verdict in (THROUGH_PYTORCH, REFUSED, NARROWED, WRONG):
         for share, test in (("every", all), ("some", lambda hits: any(hits) and not all(hits))):
             names = [
                 name for name, cases in verdicts.items() if test([v == verdict for v in cases])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from conformance import PASSED, WRONG, judge, print_summary
+from conformance import NARROWED, PASSED, WRONG, judge, print_summary
 from onnx.backend.test.case.node import collect_testcases
 
 # Deployed models hold these as constants. The suite feeds them as inputs, so they are stored first.
@@ -79,7 +79,9 @@ def run_suite(folder):
 def test_no_case_is_wrong_and_the_common_operators_pass(tmp_path):
     results = list(run_suite(tmp_path))
     assert [(name, detail) for _, name, verdict, detail in results if verdict == WRONG] == []
-    excused = ("element type", "no elements", "not a tensor")
+    narrowed = {name for _, name, verdict, _ in results if verdict == NARROWED}
+    assert narrowed <= {"test_log1p_near_negative_one_float64"}
+    excused = ("element type", "no elements", "not a tensor", "ONNX leaves open")
     failed = [
         (name, detail)
         for operator, name, verdict, detail in results
