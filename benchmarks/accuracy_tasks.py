@@ -47,7 +47,6 @@ TASKS = {
     ),
     "resnet18": _classifier("resnet18.a1_in1k"),
     "resnet50": _classifier("resnet50.a1_in1k"),
-    "mobilenetv2": _classifier("mobilenetv2_100.ra_in1k"),
 }
 
 

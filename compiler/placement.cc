@@ -11,25 +11,26 @@
 namespace dpuforge::compiler {
 namespace {
 
-// Each changes the network, so all but the last few need some retraining.
+// Each changes the network, so most need some retraining.
 std::string_view RemedyFor(const xir::Op& op) {
   static const xir::Map<std::string_view> kRemedies = {
       {"group_norm", "train with BatchNorm, which folds into the convolution"},
       {"layer_norm", "train with BatchNorm, which folds into the layer before it"},
-      {"swish", "train with Hardswish"},
+      {"swish", "train with Hardswish, or try convert_silu_to_hswish in the configuration"},
       {"mish", "train with Hardswish"},
       {"gelu", "train with Hardswish or ReLU"},
       {"gelu-tanh", "train with Hardswish or ReLU"},
       {"elu", "train with LeakyReLU"},
-      {"sigmoid", "train with Hardsigmoid"},
+      {"sigmoid",
+       "train with Hardsigmoid, or try convert_sigmoid_to_hsigmoid in the configuration"},
       {"resize",
        "enlarge by a whole factor with nearest, or by 2 or 4 with bilinear and "
        "align_corners=False"},
       {"resample",
        "use nearest or bilinear resizing, and pools without dilation whose size divides the map"},
       {"avgpool2d", "set count_include_pad=True"},
-      {"pad", "pad with zeros"},
-      {"take", "pad with zeros, or select with slices"},
+
+      {"take", "select with slices"},
       {"transpose", "keep maps in one layout between convolutions"},
   };
   const auto found = kRemedies.find(op.type());

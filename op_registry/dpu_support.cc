@@ -86,10 +86,7 @@ Reason ConvolutionObstacle(const xir::Op& op, const dpu::Target& target) {
   if (conv.depthwise) return AluWindowObstacle(conv.window, true, target);
   PieceKernel kernel;
   if (Reason reason = WindowObstacle(conv.window, dpu::kMaxConvKernel, kernel)) return reason;
-  const int words = target.Words(conv.group_inputs());
-  if ((words <= dpu::kMaxPixelWords && kernel.h * kernel.w * words <= dpu::kBankWords) ||
-      FoldedInput(conv, target))
-    return std::nullopt;
+  if (FitsBanks(conv, target)) return std::nullopt;
   return fmt::format("a {}x{} kernel over {} channels does not fit the on-chip banks", kernel.h,
                      kernel.w, conv.group_inputs());
 }
@@ -175,8 +172,11 @@ Reason PreluObstacle(const xir::Op& op) {
 std::optional<std::string> WhyNotOnDpu(const xir::Op& op, const dpu::Target& target) {
   const std::string& type = op.type();
   if (op.data_type() != xir::kFixed8 || !type.ends_with("-fix")) {
+    const bool from_dpu = std::ranges::all_of(
+        op.producers(), [](const xir::Op* input) { return input->type() == "fix2float"; });
     return WhyFloatOnly(op).value_or(
-        "it is not quantized, or not at positions that the DPU can apply");
+        from_dpu ? "it is not quantized, or not at positions that the DPU can apply"
+                 : "it reads float values from the CPU, so it stays float with them");
   }
   if (op.output().bytes() > dpu::kMaxRegionBytes)
     return "its result is larger than a DPU memory region";
@@ -265,6 +265,14 @@ BilinearTaps BilinearTapsOf(const xir::Op& op, int axis) {
     taps.phases.push_back({FloorDiv(source, parts), {parts - share, share}});
   }
   return taps;
+}
+
+bool FitsBanks(const ConvShape& conv, const dpu::Target& target) {
+  PieceKernel kernel;
+  if (WindowObstacle(conv.window, dpu::kMaxConvKernel, kernel)) return false;
+  const int words = target.Words(conv.group_inputs());
+  return (words <= dpu::kMaxPixelWords && kernel.h * kernel.w * words <= dpu::kBankWords) ||
+         FoldedInput(conv, target);
 }
 
 std::optional<xir::Shape> FoldedInput(const ConvShape& conv, const dpu::Target& target) {

@@ -51,4 +51,7 @@ struct BilinearTaps {
 [[nodiscard]] std::optional<xir::Shape> FoldedInput(const ConvShape& conv,
                                                     const dpu::Target& target);
 
+// Whether a convolution's window, over all its input channels, fits the on-chip banks.
+[[nodiscard]] bool FitsBanks(const ConvShape& conv, const dpu::Target& target);
+
 }  // namespace dpuforge

@@ -176,6 +176,8 @@ xir::Op* LowerMove(Lowering& layer) {
       "paddings", "mode", "scale",   "upscale",    "channels"};
   xir::Attrs attrs;
   attrs.CopyFrom(layer.op.attrs(), kShared);
+  // AMD's library aborts on a `pixel-shuffle-fix` that lacks either.
+  if (attrs.Has("upscale")) attrs.Set("reverse", attrs.Get<bool>("upscale"));
   std::vector<int8_t> fills;
   for (const float fill : layer.op.attr("constant_values", std::vector<float>()))
     fills.push_back(dpu::Quantize(fill, std::ldexp(1.0, layer.position)));

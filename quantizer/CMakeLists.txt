@@ -28,5 +28,6 @@ dpuforge_library(quantizer HOT
     tensor_statistics.cc
     walker.cc
     weights.cc
+    wide_layers.cc
   USES passes runtime
   PRIVATE nlohmann_json::nlohmann_json openblas)

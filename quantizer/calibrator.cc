@@ -154,7 +154,7 @@ QuantInfo Calibrator::ChooseBest(const std::vector<const Sample*>& samples,
   double highest = -INFINITY;
   const auto offer = [&](QuantInfo candidate) {
     const double snr = judge.Measure(Quantized(model_, candidate).ExcerptOf(results)).SnrDb();
-    if (getenv("QDEBUG")) fmt::print(stderr, "cand {:.2f}\n", snr);
+
     if (!(snr > highest)) return;
     highest = snr;
     best = std::move(candidate);

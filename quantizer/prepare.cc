@@ -12,6 +12,7 @@
 #include "passes/rewrite.h"
 #include "quantizer/given_scales.h"
 #include "quantizer/plan.h"
+#include "quantizer/wide_layers.h"
 
 namespace dpuforge::quantizer {
 namespace {
@@ -158,6 +159,7 @@ Prepared Prepare(xir::Graph float_graph, const Config& config) {
   }
   config.MarkLayers(graph);
   if (config.for_dpu()) {
+    SplitWideLayers(graph);
     RewriteArithmetic(graph);
     RoundSlopes(prepared);
   }

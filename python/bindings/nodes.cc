@@ -37,8 +37,10 @@ nb::dict AttrsOf(const xir::Op& op) {
   if (op.type() != "strided_slice") return attrs;
   const Moves moves = MovesOf(op);
   std::vector<xir::Ints> runs;
-  for (const AxisMove& move : moves.blocks.at(0))
-    runs.push_back({move.from, move.count, move.from_step});
+  for (const AxisMove& move : moves.blocks.at(0)) {
+    const bool whole = move.from_step == 1 && move.count == op.input().shape()[runs.size()];
+    runs.push_back(whole ? xir::Ints() : xir::Ints{move.from, move.count, move.from_step});
+  }
   attrs["runs"] = runs;
   return attrs;
 }
@@ -75,14 +77,15 @@ void BindNodes(nb::module_& module) {
         array.data = ConstantBytes(op).view();
         return ToNumpy(std::move(array));
       });
-  module.def(
-      "nodes",
-      [](const xir::Graph& graph) {
-        quantizer::Ops outputs;
-        for (const Port& port : SignatureOf(graph).outputs) outputs.push_back(port.op);
-        return quantizer::Cone(outputs, [](const xir::Op& op) { return IsInput(op); }).ops;
-      },
-      nb::rv_policy::reference_internal);
+  module.def("nodes", [](const xir::Graph& graph) {
+    quantizer::Ops outputs;
+    for (const Port& port : SignatureOf(graph).outputs) outputs.push_back(port.op);
+    nb::list nodes;
+    for (const xir::Op* op :
+         quantizer::Cone(outputs, [](const xir::Op& op) { return IsInput(op); }).ops)
+      nodes.append(nb::cast(op, nb::rv_policy::reference_internal, nb::find(graph)));
+    return nodes;
+  });
   module.def("ports", [](const xir::Graph& graph) {
     const Signature signature = SignatureOf(graph);
     nb::list ends;

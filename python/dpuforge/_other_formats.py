@@ -78,12 +78,16 @@ class _FrozenForOnnx(_Frozen):
 
 def to_torch_script(graph: _core.Graph) -> tuple[Any, bytes]:
     """The script and its file. It takes and returns flat tensors, and rounds as the DPU does."""
+    # Recent releases of PyTorch have these under no public name.
+    from torch.jit._serialization import save
+    from torch.jit._trace import trace
+
     module, file = _Frozen(graph, "TorchScript"), io.BytesIO()
     module.interpreter.try_batches()
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # Of shapes that become constants, which they are.
-        script = torch.jit.trace(module, tuple(module.interpreter.example()), check_trace=False)
-        torch.jit.save(script, file)
+        script = trace(module, tuple(module.interpreter.example()), check_trace=False)
+        save(script, file)
     return script, file.getvalue()
 
 

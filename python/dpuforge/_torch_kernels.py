@@ -148,10 +148,12 @@ def _product(x: Tensor, axes: list[int], keepdim: bool) -> Tensor:
 
 
 def _slice(a: Attrs, x: Tensor) -> Tensor:
-    for axis, (first, count, step) in enumerate(a["runs"]):
-        if (first, step) == (0, 1) and (count == x.shape[axis] or (axis, count) == (0, 1)):
-            continue
-        x = x.index_select(axis, torch.arange(count, device=x.device) * step + first)
+    for axis, run in enumerate(a["runs"]):
+        if run:
+            first, count, step = run
+            low, high = sorted((first, first + (count - 1) * step))
+            x = x[(slice(None),) * axis + (slice(low, high + 1, abs(step)),)]
+            x = x if step > 0 else x.flip(axis)
     return x
 
 

@@ -8,6 +8,10 @@ from helpers import assert_backends_equal, assert_matches, deploy, run
 
 import dpuforge
 
+SIZES = ["B512", "B800", "B1024", "B1152", "B1600", "B2304", "B3136", "B4096"]
+ALL_ON_THE_DPU = """plain_resnet dead_channels uneven_channels extreme_scales size_one_dims shared_weights
+conv1d_causal padding_modes grouped_shuffle wide_layers unfoldable_batchnorm fake_quantized"""
+
 
 @pytest.mark.filterwarnings("ignore:Using padding='same'", "ignore:.*has no C.. kernel")
 @pytest.mark.parametrize("name", CASES)
@@ -21,6 +25,16 @@ def test_imports_quantizes_compiles_and_runs(name, tmp_path):
     quant_model, compiled, report = deploy(model, batches, tmp_path)
     assert_backends_equal(quant_model, compiled, example)
     assert report.dpu_subgraphs
+    (quantized,) = tmp_path.glob("*_int.xmodel")
+    for target in SIZES:
+        other = dpuforge.compile(quantized, target, tmp_path / "other.xmodel")
+        assert all(op.reason for op in other.cpu_ops)
+        if name in ALL_ON_THE_DPU.split():
+            assert (len(other.dpu_subgraphs), other.cpu_ops) == (1, []), target
+        elif name.startswith("rotated_fcos"):  # Two GroupNorms lie one after the other.
+            assert len(other.dpu_subgraphs) == 3, target
+        if name != "large_kernels":
+            assert [op for op in other.cpu_ops if "conv" in op.type] == [], target
 
     if name == "rotated_fcos":
         assert [op for op in report.cpu_ops if "conv" in op.type] == []

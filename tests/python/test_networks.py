@@ -46,10 +46,19 @@ def test_resnet18_keeps_its_accuracy(shared, tmp_path):
     assert float_top1 - int8_top1 <= 2
 
 
-@pytest.mark.parametrize(("name", "target"), [("mobilenet_v2", "kv260"), ("resnet18", "B512")])
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        ("mobilenet_v2", "kv260"),
+        ("mobilenet_v3_large", "B2304"),
+        ("resnet50", "B512"),
+        ("googlenet", "B4096"),
+    ],
+)
 def test_random_weights_are_one_subgraph_and_exact(name, target, tmp_path):
     pictures = torch.randn(4, 3, 224, 224)
-    model = settled(torchvision.models.get_model(name), pictures)
+    options = {"aux_logits": False, "init_weights": False} if name == "googlenet" else {}
+    model = settled(torchvision.models.get_model(name, **options), pictures)
     quant_model, compiled, report = deploy(model, [(pictures,)], tmp_path, target)
     assert (len(report.dpu_subgraphs), report.cpu_ops) == (1, [])
     assert_backends_equal(quant_model, compiled, (pictures[:2],))

@@ -253,7 +253,11 @@ class Generator {
               xir::Bytes::Of(std::vector<int8_t>(8, static_cast<int8_t>(Between(-9, 9))))}},
             Near(position));
       }
-      case 3:
+      case 3: {
+        Ints channels(Between(1, 12));
+        for (int& channel : channels) channel = Between(0, x.shape()[3] - 1);
+        return Add("gather-channels-fix", {&x}, {{"channels", channels}}, Near(position));
+      }
       case 4:
         return Add(
             std::array{"tile-fix", "reorg-fix", "pixel-shuffle-fix"}[Between(0, 2)],

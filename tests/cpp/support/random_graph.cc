@@ -135,10 +135,36 @@ class Generator {
     return Activate(Pointwise(x, free_axis == 3 ? Between(1, 20) : std::min(x.shape()[3], 600)));
   }
 
+  xir::Op& RandomMove(xir::Op& x) {
+    const xir::Shape& shape = x.shape();
+    xir::Ints list;
+    switch (Between(0, 3)) {
+      case 0:
+        for (const int extent : shape)
+          list.push_back(list.empty() || OneIn(2) ? 0 : Between(0, extent - 1));
+        return builder_.Add(
+            "strided_slice", {&x},
+            {{"begin", list},
+             {"end", shape},
+             {"strides", xir::Ints{1, Between(1, 3), Between(1, 3), Between(1, 2)}}});
+      case 1:
+        for (int end = 0; end < 8; ++end) list.push_back(end < 2 ? 0 : Between(0, 2));
+        return builder_.Add(
+            "pad", {&x},
+            {{"paddings", list}, {"mode", std::string(OneIn(2) ? "CONSTANT" : "REFLECT")}});
+      case 2:
+        return builder_.Add("pixel-shuffle", {&x}, {{"scale", 2}, {"upscale", OneIn(2)}});
+      default:
+        for (int count = Between(1, 12); count > 0; --count)
+          list.push_back(Between(0, shape[3] - 1));
+        return builder_.Add("gather-channels", {&x}, {{"channels", list}});
+    }
+  }
+
   xir::Op& RandomLayer(xir::Op& x) {
     const int channels = x.shape()[3];
     const std::string direction = OneIn(6) ? "transposed-" : "";
-    switch (Between(0, 13)) {
+    switch (Between(0, 19)) {
       case 0:
       case 1:
       case 2:
@@ -174,6 +200,29 @@ class Generator {
       }
       case 12:
         return builder_.Add(OneIn(2) ? "hard-swish" : (OneIn(2) ? "hard-sigmoid" : "tanh"), {&x});
+      case 13: {
+        xir::Op& scaled = builder_.Add("mul", {&x, &Parameter({OneIn(3) ? 1 : channels}, 1)});
+        return Pointwise(Activate(builder_.Add(OneIn(2) ? "add" : "sub",
+                                               {&scaled, &Parameter({channels}, 0.5)})),
+                         Between(1, 20));
+      }
+      case 14: {
+        xir::Op& mean =
+            builder_.Add("reduction_mean", {&x}, {{"axis", xir::Ints{1, 2}}, {"keep_dims", true}});
+        if (channels > 600) throw Error("too slow");
+        return builder_.Add("mul",
+                            {&x, &builder_.Add("hard-sigmoid", {&Pointwise(mean, channels)})});
+      }
+      case 15:
+        return builder_.Add("parametric-relu", {&x, &Parameter({channels}, 0.3)});
+      case 16:
+        return builder_.Add("resize", {&x},
+                            {{"mode", "BILINEAR"},
+                             {"scale", std::vector(2, OneIn(3) ? 4.0F : 2.0F)},
+                             {"half_pixel_centers", true}});
+      case 17:
+      case 18:
+        return Pointwise(RandomMove(x), Between(1, 20));
       default:
         return Activate(Pointwise(x, Between(1, 70)));
     }
