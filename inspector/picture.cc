@@ -16,8 +16,8 @@ namespace dpuforge::inspector {
 namespace {
 
 constexpr size_t kMaxLineBytes = 60;
-// Past this, curved edges and a careful layout take `dot` minutes.
-constexpr size_t kMaxLayersForCurves = 300;
+// Of all edges together, in layers. `dot` takes minutes over a careful layout of DenseNet's.
+constexpr int64_t kMaxLengthForCare = 2000;
 
 // One line of a label. `dot` gives a meaning to backslashes and to HTML's entities.
 std::string Line(std::string_view text) {
@@ -43,6 +43,14 @@ std::string Node(const Inspection& inspection, size_t index) {
   return fmt::format("  n{} [label=\"{}\" fillcolor=\"{}\"]\n", index, label, colour);
 }
 
+int64_t EdgeLength(const Inspection& inspection) {
+  int64_t length = 0;
+  for (int index = 0; index < std::ssize(inspection.layers); ++index) {
+    for (const int input : inspection.layers[index].inputs) length += index - input;
+  }
+  return length;
+}
+
 std::string ToDot(const Inspection& inspection) {
   std::string title = Line(inspection.model);
   if (!inspection.target.empty()) title += Line(inspection.target);
@@ -51,8 +59,7 @@ std::string ToDot(const Inspection& inspection) {
       "digraph model {{\n  graph [label=\"{}\" labelloc=t fontname=Helvetica ranksep=0.25{}]\n"
       "  node [shape=box style=\"filled,rounded\" penwidth=0 fontname=Helvetica fontsize=10]\n"
       "  edge [color=\"#59636e\" arrowsize=0.6]\n",
-      title,
-      inspection.layers.size() > kMaxLayersForCurves ? " splines=line nslimit=1 mclimit=0.1" : "");
+      title, EdgeLength(inspection) > kMaxLengthForCare ? " nslimit=1 mclimit=0.1" : "");
   for (size_t index = 0; index < inspection.layers.size(); ++index) {
     text += Node(inspection, index);
     for (const int input : inspection.layers[index].inputs)

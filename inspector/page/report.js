@@ -150,7 +150,7 @@ function bar(text, share, colour) {
 
 function makeRows() {
   const columns = [["name", "Name"], ["type", "Type"], ["shape", "Shape"], ["number", "ms"], ["number", "DDR"]];
-  if (data.analysis) columns.push(["number", "SNR, dB"], ["number", "Error"]);
+  if (data.analysis) columns.push(["number", "SNR dB"], ["number", "Error"]);
   byId("columns").append(...columns.map(([kind, title]) => element("span", kind, title)));
   const slowest = largest((layer) => layer.estimate.cycles);
   const worst = largest((layer) => layer.error?.share ?? 0);
@@ -158,11 +158,11 @@ function makeRows() {
     const { estimate, error } = layer;
     const onDpu = layer.device === "DPU";
     layer.row = element("div", `row layer ${deviceClass(layer)}`,
-      element("button", "name", layer.name),
+      element("button", "name", element("bdi", "", layer.name)),
       element("span", "type", layer.type),
       element("span", "shape quiet", layer.shape.join("×")),
       bar(onDpu ? toMs(estimate.cycles).toFixed(3) : "", estimate.cycles / slowest, "#bcd7f5"),
-      element("span", "number", onDpu ? bytes(traffic(estimate)) : ""));
+      element("span", "number", traffic(estimate) ? bytes(traffic(estimate)) : ""));
     if (data.analysis) {
       layer.row.append(element("span", "number", error?.snr_db.toFixed(1) ?? ""),
         bar(error ? percent(error.share) : "", (error?.share ?? 0) / worst, "#f7c0c0"));
@@ -188,7 +188,7 @@ function assignLanes() {
 function subgraphRow({ device, number, name, estimate }) {
   const time = device === "DPU" ? `, ${ms(estimate.cycles)}` : "";
   return element("div", `row subgraph ${deviceClass({ device })}`,
-    element("span", "", `${device} subgraph ${number}${time}`), element("span", "name quiet", name));
+    element("span", "", `${device} subgraph ${number}${time}`), element("span", "name quiet", element("bdi", "", name)));
 }
 
 // The rows in running order under their subgraphs' headings, and the drawing that goes beside them.

@@ -55,7 +55,8 @@ def _load(model: Model, inputs: Any, kwargs: Mapping[str, Any] | None) -> _core.
 
 def _layer(item: dict[str, Any]) -> InspectedLayer:
     fields = {name: item[name] for name in InspectedLayer.__annotations__}
-    return InspectedLayer(**fields | {"estimate": Estimate(**item["estimate"])})
+    fields["estimate"] = Estimate(**item["estimate"])
+    return InspectedLayer(**fields)
 
 
 class Inspector:

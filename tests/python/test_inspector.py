@@ -65,7 +65,8 @@ def in_browser(page, script):
     probe = f"""<pre id="probe"></pre><script>
         const all = (selector) => [...document.querySelectorAll(selector)];
         const texts = (selector) => all(selector).map((element) => element.textContent);
-        const enter = (id, value, event) => Object.assign(all(id)[0], {{ value }}).dispatchEvent(new Event(event));
+        const enter = (id, value, event) =>
+          Object.assign(all(id)[0], {{ value }}).dispatchEvent(new Event(event));
         onload = () => all("#probe")[0].append(JSON.stringify((() => {{ {script} }})()));
         </script>"""
     copy = Path("probed.html").resolve()
@@ -174,7 +175,7 @@ def test_the_class_writes_vitis_ais_files(capsys):
     assert capsys.readouterr().out == ""
     with pytest.raises(dpuforge.Error, match="need the float model"):
         dpuforge.Inspector().inspect("net.xmodel", batches=[X])
-    with pytest.raises(dpuforge.Error, match="DPUCZDX8G_ISA1_ followed by one of B512, .*B4096"):
+    with pytest.raises(dpuforge.Error, match=r"DPUCZDX8G_ISA1_ followed by one of B512, .*B4096"):
         dpuforge.Inspector("DPUCAHX8L_ISA0_SP")
 
 
@@ -221,9 +222,13 @@ def test_the_report():
     seen = in_browser(
         "net.html",
         """
-        const middle = (element) => { const box = element.getBoundingClientRect(); return Math.round(box.y + box.height / 2); };
+        const middle = (element) => {
+          const box = element.getBoundingClientRect();
+          return Math.round(box.y + box.height / 2);
+        };
         const seen = {
-          figures: texts("#figures b"), names: texts(".layer .name"), reasons: texts("#reasons summary"),
+          figures: texts("#figures b"), names: texts(".layer .name"),
+          reasons: texts("#reasons summary"),
           colours: all("#graph circle").map((node) => getComputedStyle(node).fill),
           nodes: all("#graph circle").map(middle), rows: all(".layer").map(middle),
           edges: all("#graph path").length, timeline: data.timeline,
@@ -235,7 +240,10 @@ def test_the_report():
         seen.picked = texts(".layer.picked .name");
         enter("#zoom", 2, "input");
         seen.zoom = all("#tracks")[0].offsetWidth / all("#scroller")[0].clientWidth;
-        for (const order of ["time", "error"]) { enter("#order", order, "change"); seen[order] = texts(".layer .name")[0]; }
+        for (const order of ["time", "error"]) {
+          enter("#order", order, "change");
+          seen[order] = texts(".layer .name")[0];
+        }
         enter("#find", "GROUP_", "input");
         return { ...seen, matches: texts(".layer .name") };
         """,
@@ -280,7 +288,8 @@ def test_a_name_full_of_markup_stays_text():
     seen = in_browser(
         "net.html",
         """all("#reasons button")[0].click();
-        return [document.title, all("img").length, texts(".layer .name")[1], texts("#tracks title")[0], texts("#detail b")[0]];""",
+        return [document.title, all("img").length, texts(".layer .name")[1],
+                texts("#tracks title")[0], texts("#detail b")[0]];""",
     )
     assert seen == ['<b>&" on DPUCZDX8G_ISA1_B4096', 0, name, name, f"{MARKUP}!/erf"]
 
@@ -295,7 +304,7 @@ def test_a_thousand_operators_stay_readable():
     rows, cut, graph_width, overflow = in_browser(
         "big.html",
         """const names = all(".layer .name");
-        return [names.length, names.filter((name) => name.scrollWidth > name.clientWidth).length,
+        return [names.length, names.filter((x) => x.scrollWidth > x.clientWidth).length,
                 all("#graph")[0].clientWidth, document.documentElement.scrollWidth - innerWidth];""",
     )
     assert (rows, cut) == (count + 2, 0)

@@ -283,6 +283,12 @@ def test_a_runner_refuses_wrong_arrays(inputs, outputs, message):
         vart.Runner.create_runner(dpu_subgraphs()[0], "run").execute_async(inputs, outputs)
 
 
+def test_a_variable_that_has_no_effect_is_pointed_out(monkeypatch):
+    monkeypatch.setenv("XLNX_ENABLE_DUMP", "1")
+    with pytest.warns(UserWarning, match="XLNX_ENABLE_DUMP is not supported"):
+        run_graph("net.xmodel", NHWC[:1])
+
+
 def test_the_graph_hangs_together():
     graph = xir.Graph.deserialize("net.xmodel")
     root = graph.get_root_subgraph()
@@ -336,7 +342,8 @@ def write_kernel(monkeypatch, tmp_path):
     def write(name, body):
         Path("vart_op_imp").mkdir()
         Path(f"vart_op_imp/{name}.py").write_text(
-            f"import numpy as np\nclass {name}:\n    def __init__(self, op):\n        self.op = op\n"
+            f"import numpy as np\nclass {name}:\n"
+            "    def __init__(self, op):\n        self.op = op\n"
             f"    def calculate(self, output, input):\n        {body}\n"
         )
         monkeypatch.syspath_prepend(tmp_path)
@@ -397,7 +404,7 @@ def test_amds_models_give_amds_bytes(shared, call):
 def test_amds_model_with_a_python_kernel(shared, write_kernel):
     path = shared / "vendor/tf2_custom_op.v3.0.b4096.xmodel"
     picture = np.random.default_rng(0).integers(0, 64, (1, 28, 28, 1), np.int8)
-    with pytest.raises(dpuforge.Error, match="vart_op_imp/Mylayer.py"):
+    with pytest.raises(dpuforge.Error, match=r"vart_op_imp/Mylayer\.py"):
         run_graph(path, picture)
     write_kernel("Mylayer", "output[...] = np.where(input[0] < 0, input[0] * input[1], input[0])")
     (scores,) = run_graph(path, picture)

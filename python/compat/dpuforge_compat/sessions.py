@@ -1,9 +1,16 @@
 """Opens the sessions behind the runners. A script cannot name a backend, so the environment may."""
 
 import os
+import warnings
 from collections.abc import Callable
 
 from dpuforge import _core, _custom, load_plugin
+
+_IGNORED = {
+    "XLNX_ENABLE_DUMP": "--dump_dir",
+    "XLNX_ENABLE_DEBUG_MODE": "--verify",
+    "XLNX_SHOW_DPU_COUNTER": "--benchmark",
+}
 
 
 def open_session(
@@ -11,6 +18,9 @@ def open_session(
     find_kernel: Callable[[_core.CustomCall], _custom.Kernel | None],
     backend: str | None = None,
 ) -> _core.Session:
+    for name, flag in _IGNORED.items():
+        if os.environ.get(name, "0") not in ("", "0"):
+            warnings.warn(f"{name} is not supported; use `dpuforge-run {flag}`", stacklevel=4)
     for path in filter(None, os.environ.get("DPUFORGE_PLUGINS", "").split(os.pathsep)):
         load_plugin(path)
     token = _custom.KERNEL_SOURCE.set(find_kernel)
