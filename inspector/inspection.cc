@@ -29,12 +29,17 @@ struct Group {
   std::vector<const xir::Op*> ops;
 };
 
+std::span<const xir::Subgraph> ChildrenOf(const xir::Graph& graph) {
+  if (!graph.root || !IsCompiled(graph)) return {};
+  return graph.root->children;
+}
+
 std::vector<Group> GroupsInRunningOrder(const xir::Graph& graph) {
   std::vector<Group> groups;
   std::unordered_map<const xir::Op*, size_t> group_of;
-  for (size_t i = 0; IsCompiled(graph) && i < graph.root->children.size(); ++i) {
-    groups.push_back({&graph.root->children[i], {}});
-    for (const std::string& name : groups[i].subgraph->AllOpNames()) group_of[graph.Find(name)] = i;
+  for (const xir::Subgraph& child : ChildrenOf(graph)) {
+    for (const std::string& name : child.AllOpNames()) group_of[graph.Find(name)] = groups.size();
+    groups.push_back({&child, {}});
   }
   groups.push_back({nullptr, {}});
   std::vector<std::vector<size_t>> needs(groups.size());
@@ -100,7 +105,7 @@ struct Code {
 
 // What a crossing or a constant costs goes to the layer before it, or else the one after.
 Code ReadCode(const xir::Graph& graph, const DpuSubgraph& subgraph) {
-  const auto node = std::ranges::find(graph.root->children, subgraph.name, &xir::Subgraph::name);
+  const auto node = std::ranges::find(ChildrenOf(graph), subgraph.name, &xir::Subgraph::name);
   Code code = {dpu::Decode(subgraph.code.view()), {}};
   if (subgraph.ops.empty()) throw Error("it has no operators");
   for (const int index : compiler::AttributeInstructions(subgraph, node->attrs, code.program))

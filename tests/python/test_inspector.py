@@ -305,7 +305,8 @@ def test_a_thousand_operators_stay_readable():
         "big.html",
         """const names = all(".layer .name");
         return [names.length, names.filter((x) => x.scrollWidth > x.clientWidth).length,
-                all("#graph")[0].clientWidth, document.documentElement.scrollWidth - innerWidth];""",
+                all("#graph")[0].clientWidth,
+                document.documentElement.scrollWidth - innerWidth];""",
     )
     assert (rows, cut) == (count + 2, 0)
     assert graph_width < 60
