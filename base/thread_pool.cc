@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 
 namespace dpuforge {
 namespace {
@@ -93,7 +94,10 @@ void ThreadPool::ParallelFor(int count, int64_t scratch_bytes,
     scratch_bytes_ = scratch_bytes;
   }
   if (workers_.empty() || count <= 1) {
-    for (int i = 0; i < count; ++i) body(i, shares_[0].scratch);
+    for (int i = 0; i < count; ++i) {
+      CheckInterrupt();
+      body(i, shares_[0].scratch);
+    }
     return;
   }
   body_ = &body;
@@ -129,8 +133,10 @@ void ThreadPool::TakeIndices(int thread) {
   try {
     for (size_t turn = 0; turn < shares_.size(); ++turn) {
       Share& share = shares_[(thread + turn) % shares_.size()];
-      for (int64_t i = share.next++; i < share.end; i = share.next++)
+      for (int64_t i = share.next++; i < share.end; i = share.next++) {
+        if (thread == 0) CheckInterrupt();
         (*body_)(static_cast<int>(i), shares_[thread].scratch);
+      }
     }
   } catch (...) {
     const std::scoped_lock lock(mutex_);

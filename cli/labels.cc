@@ -37,20 +37,21 @@ const std::string& Cell(const Row& row, size_t column) {
   return column < row.cells.size() ? row.cells[column] : empty;
 }
 
-// A spreadsheet may write 7 as 7.0. But 1.000 could be a thousand.
+// A spreadsheet may write 7 as 7.0, and NumPy as 7.000e+00. But 1.000 could be a thousand.
 int LabelIn(const Row& row, size_t column) {
   const std::string& text = Cell(row, column);
-  const size_t point = std::min(text.find_first_of(".,"), text.size());
-  const std::string fraction = text.substr(std::min(point + 1, text.size()));
-  const auto value = ParseNumber<int>(std::string_view(text).substr(0, point));
-  if (!value || *value < 0 || fraction.size() == 3 ||
-      fraction.find_first_not_of('0') != std::string::npos) {
+  std::string number = text;
+  std::ranges::replace(number, ',', '.');
+  const double value = ParseNumber<double>(number).value_or(-1);
+  const bool ambiguous = number.size() > 4 && number.end()[-4] == '.' &&
+                         number.find_first_of("eE") == std::string::npos;
+  if (!(value >= 0 && value <= INT32_MAX) || value != std::floor(value) || ambiguous) {
     throw Error(
         "line {}: '{}' is not a class number; each row is a file name and a number from 0 up, "
         "under the headings file,label",
         row.line, text);
   }
-  return *value;
+  return static_cast<int>(value);
 }
 
 std::map<std::string, int> LabelsByFile(std::span<const Row> rows, const std::string& split) {
@@ -67,6 +68,7 @@ std::map<std::string, int> LabelsByFile(std::span<const Row> rows, const std::st
     std::string file = Cell(row, columns.file);
     std::ranges::replace(file, '\\', '/');
     if (file.starts_with("./")) file.erase(0, 2);
+    if (file.empty()) throw Error("line {}: the file name is missing", row.line);
     const int label = LabelIn(row, columns.label);
     if (labels.try_emplace(file, label).first->second != label)
       throw Error("line {}: '{}' has two different labels", row.line, file);

@@ -130,8 +130,12 @@ Target DecodeFingerprint(uint64_t fingerprint) {
 
 Target FindTarget(const std::string& text) {
   if (Extension(text) != ".json") return FindTargetByName(text);
-  const auto arch =
-      nlohmann::json::parse(ReadText(text, 1 << 20), nullptr, /*allow_exceptions=*/false);
+  nlohmann::json arch;
+  try {
+    arch = nlohmann::json::parse(ReadText(text, 1 << 20), nullptr, true, /*ignore_comments=*/true);
+  } catch (const nlohmann::json::exception& error) {
+    throw Error("'{}' is not an arch.json: {}", text, error.what());
+  }
   for (const char* key : {"fingerprint", "target"}) {
     if (arch.is_object() && arch.contains(key) && arch[key].is_string()) {
       return WithContext(text, [&] { return FindTargetByName(arch[key].get<std::string>()); });

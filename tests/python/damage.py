@@ -1,23 +1,27 @@
 """Gives damaged copies of models to every reader, under caps on memory and time.
 
-Usage: damage.py COPIES MODEL...   It ends with a signal or a traceback if one is mishandled.
+Usage: damage.py COPIES MEBIBYTES MODEL...
+It ends with a signal or a traceback at the first copy that is mishandled.
 """
 
 import contextlib
+import io
 import random
 import re
 import resource
 import signal
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 import dpuforge
 
-MEMORY_BYTES = 4 << 30
-PROCESSOR_SECONDS = 60  # For each copy.
+PROCESSOR_SECONDS = 20  # For each copy.
+EDGES = (2**24, 2**31 - 1, -(2**31), 2**32, 2**63 - 1, -(2**63))
 
 
 def damaged(whole, generator):
@@ -33,29 +37,103 @@ def damaged(whole, generator):
     return copy
 
 
+def awkward(generator):
+    return generator.choice(EDGES) if generator.random() < 0.4 else generator.randrange(-3, 9)
+
+
+def with_awkward_number(values, generator):
+    if values and generator.random() < 0.2:
+        del values[-1]
+    elif values:
+        values[generator.randrange(len(values))] = awkward(generator)
+
+
+def edited_onnx(whole, generator):
+    """Still well-formed, with another attribute, extent or whole constant."""
+    model = onnx.load_from_string(whole)
+    attributes = [attribute for node in model.graph.node for attribute in node.attribute]
+    wholes = [tensor for tensor in model.graph.initializer if tensor.data_type == tensor.INT64]
+    shapes = [port.type.tensor_type.shape for port in model.graph.input]
+    for part in generator.choices(
+        [*attributes, *wholes, *shapes, model], k=generator.randint(1, 2)
+    ):
+        if isinstance(part, onnx.AttributeProto):
+            part.i, part.f = awkward(generator), awkward(generator)
+            with_awkward_number(part.ints, generator)
+        elif isinstance(part, onnx.TensorProto):
+            values = onnx.numpy_helper.to_array(part).ravel().tolist()
+            with_awkward_number(values, generator)
+            part.raw_data = np.array(values, np.int64).tobytes()
+            part.ClearField("int64_data")
+            part.dims[:] = [len(values)] if part.dims or not values else []
+        elif isinstance(part, onnx.TensorShapeProto):
+            extents = [dim.dim_value for dim in part.dim]
+            with_awkward_number(extents, generator)
+            part.ClearField("dim")
+            for extent in extents:
+                part.dim.add(dim_value=extent)
+    return model.SerializeToString()
+
+
+def edited_pt2(whole, generator):
+    """With another number in the program, and checksums that fit."""
+    copy = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(whole)) as old, zipfile.ZipFile(copy, "w") as new:
+        for name in old.namelist():
+            text = old.read(name)
+            if name.endswith("/model.json"):
+                pattern = rb'(?<=as_int": )-?\d+|(?<=\[)-?\d+|(?<=\d, )-?\d+'
+                begin, end = generator.choice([*re.finditer(pattern, text)]).span()
+                text = text[:begin] + b"%d" % awkward(generator) + text[end:]
+            new.writestr(name, text)
+    return copy.getvalue()
+
+
+def make_copy(model, seed):
+    edit = {".onnx": edited_onnx, ".pt2": edited_pt2}.get(model.suffix, damaged)
+    return (edit if seed % 3 else damaged)(
+        model.read_bytes(), random.Random(f"{model.name} {seed}")
+    )
+
+
 def use(path):
     if path.suffix != ".xmodel":
         dpuforge.convert(path, None, output=(path := path.with_suffix(".xmodel")))
     with contextlib.suppress(dpuforge.Error):
         dpuforge.Session(path, "sim")
     session = dpuforge.Session(path, "host")
-    session(*(np.zeros(port.shape, port.dtype) for port in session.inputs))
+    session._session.run(
+        [
+            np.zeros(port.shape, np.float32 if "float" in port.dtype else port.dtype)
+            for port in session.inputs
+        ]
+    )
 
 
-def main(copies, *models):
-    resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+def cap_memory(mebibytes):
+    """At so much more than the process has now."""
+    pages = int(Path("/proc/self/statm").read_text().split()[0])
+    limit = pages * resource.getpagesize() + (mebibytes << 20)
+    resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+
+
+def try_copies(model, copies, path):
+    for seed in range(copies):
+        print("copy", seed, "of", model.name, file=sys.stderr, flush=True)
+        path.write_bytes(make_copy(model, seed))
+        signal.setitimer(signal.ITIMER_PROF, PROCESSOR_SECONDS)
+        with contextlib.suppress(dpuforge.Error, MemoryError):
+            use(path)
+
+
+def main(copies, mebibytes, *models):
     with tempfile.TemporaryDirectory() as folder:
+        # OpenBLAS takes its buffer at the first product, and tries for ever if it cannot.
+        use(min(Path(__file__).parents[1].glob("formats/*/net.xmodel")))
+        cap_memory(int(mebibytes))
         for model in map(Path, models):
-            whole, path, refused = model.read_bytes(), Path(folder, model.name), 0
-            for seed in range(int(copies)):
-                print(model.name, "copy", seed, file=sys.stderr, flush=True)
-                path.write_bytes(damaged(whole, random.Random(f"{model.name} {seed}")))
-                signal.setitimer(signal.ITIMER_PROF, PROCESSOR_SECONDS)
-                try:
-                    use(path)
-                except (dpuforge.Error, MemoryError):
-                    refused += 1
-            print(model.name, "refused", refused, flush=True)
+            try_copies(model, int(copies), Path(folder, model.name))
+    print(int(copies) * len(models), "copies")
 
 
 if __name__ == "__main__":

@@ -79,6 +79,7 @@ def test_runner_prints_the_best_classes(here):
     "rewrite",
     [
         lambda text: text,
+        lambda text: text.replace("\n", ".000000e+00\n").replace("label.000000e+00", "label"),
         lambda text: "\ufeff" + text.replace(",", ";").replace("\n", "\r\n"),
         lambda text: "My labels\n\n" + text.replace("file,label", '"File", "Label"') + ",\n",
         lambda text: text.removeprefix("file,label\n").replace(",", " "),
@@ -95,6 +96,8 @@ def test_top1_is_printed_however_the_labels_are_saved(here, rewrite):
     ("text", "message"),
     [
         ("file,label\n0.png,cat\n", "line 2: 'cat' is not a class number"),
+        ("file,label\n0.png,1.000\n", "'1.000' is not a class number"),
+        ("file,label\n,1\n", "line 2: the file name is missing"),
         ("file,label\n0.png,5\n", "classes are 0 to 4"),
         ("file,label\n0.png,1\n0.png,2\n", "two different labels"),
         ("file,label\nother.png,1\n", "names none of the samples"),

@@ -1,16 +1,13 @@
 """Files that are damaged, huge or built to do harm."""
 
-import os
 import struct
-import subprocess
-import sys
 import zipfile
 
 import numpy as np
 import onnx
 import pytest
 import torch
-from helpers import ROOT, run
+from helpers import run
 from onnx import TensorProto, helper, numpy_helper
 
 import dpuforge
@@ -29,16 +26,6 @@ def assert_refused(path, content, message):
     path.write_bytes(content if isinstance(content, bytes) else content.SerializeToString())
     with pytest.raises(dpuforge.Error, match=message):
         dpuforge.convert(path, None, output=path.with_name("out.xmodel"))
-
-
-def test_damaged_copies_of_the_reference_models_cause_no_signal(shared):
-    models = [*shared.glob("vendor/*.xmodel"), *shared.glob("models/*.onnx")]
-    copies = os.environ.get("DPUFORGE_DAMAGED_COPIES", "3")
-    command = [sys.executable, ROOT / "tests/python/damage.py", copies, *models]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr[-2000:]
-    refused = [int(line.split()[-1]) for line in result.stdout.splitlines()]
-    assert len(refused) == len(models) and sum(refused) > 0
 
 
 def test_too_many_operators_are_refused_before_they_are_parsed(tmp_path):

@@ -1,6 +1,7 @@
 """The ONNX backend node tests. Run this file as a script to print the counts."""
 
 import collections
+import functools
 import sys
 import tempfile
 import warnings
@@ -29,10 +30,11 @@ def as_array(value):
     return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
 
 
-def run_case(case, folder):
+def stored_model(case):
+    """The model with its shaping inputs as constants, and the other inputs."""
     model = onnx.ModelProto()
     model.CopyFrom(case.model)
-    inputs, expected = ([as_array(value) for value in values] for values in case.data_sets[0])
+    inputs = [as_array(value) for value in case.data_sets[0][0]]
     shaping = {
         node.input[i]
         for node in model.graph.node
@@ -47,6 +49,12 @@ def run_case(case, folder):
             )
         else:
             fed.append(value)
+    return model, fed
+
+
+def run_case(case, folder):
+    model, fed = stored_model(case)
+    expected = [as_array(value) for value in case.data_sets[0][1]]
     onnx.save(model, folder / "case.onnx")
     types = {port.type.tensor_type.elem_type for port in (*model.graph.input, *model.graph.output)}
     # We compute in float32, and the references round as they go.
@@ -66,14 +74,17 @@ def run_case(case, folder):
     )
 
 
-def run_suite(folder):
-    """Yields the operator, name, verdict and detail of each case that is one node."""
+@functools.cache
+def single_node_cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        cases = collect_testcases(None)
-    for case in cases:
-        if len(case.model.graph.node) == 1:
-            yield case.model.graph.node[0].op_type, case.name, *run_case(case, folder)
+        return [case for case in collect_testcases(None) if len(case.model.graph.node) == 1]
+
+
+def run_suite(folder):
+    """Yields the operator, name, verdict and detail of each case."""
+    for case in single_node_cases():
+        yield case.model.graph.node[0].op_type, case.name, *run_case(case, folder)
 
 
 def test_no_case_is_wrong_and_the_common_operators_pass(tmp_path):
