@@ -1,6 +1,5 @@
 """Time and peak memory of compiling ResNet-50, and whether every run gives the same bytes."""
 
-import os
 import subprocess
 import tempfile
 import time
@@ -29,7 +28,7 @@ def main() -> None:
                 ]
                 start = time.perf_counter()
                 done = subprocess.run(
-                    ["time", "-f", "%M", *map(os.fspath, command)], capture_output=True, check=True
+                    ["time", "-f", "%M", *map(str, command)], capture_output=True, check=True
                 )
                 seconds = time.perf_counter() - start
                 contents.add(output.read_bytes())

@@ -22,6 +22,8 @@ constexpr size_t kTailSamples = 256;
 constexpr int64_t kKeptBytes = int64_t{64} << 20;
 constexpr int64_t kTuningBytes = int64_t{384} << 20;
 constexpr int kSamplesPerOutlier = 50;
+// Saturation is rare, so the few judged samples may not show what it costs.
+constexpr double kOutlierMarginDb = 1;
 
 void RequireFinite(std::span<const Port> ports, std::span<const ArrayView> batch) {
   for (size_t i = 0; i < ports.size(); ++i) {
@@ -152,17 +154,17 @@ QuantInfo Calibrator::ChooseBest(const std::vector<const Sample*>& samples,
   const Judge judge(Excerpt(InputsOf(model_.graph()), results), samples, options_.threads);
   QuantInfo best = plain;
   double highest = -INFINITY;
-  const auto offer = [&](QuantInfo candidate) {
+  const auto offer = [&](QuantInfo candidate, double margin_db = 0) {
     const double snr = judge.Measure(Quantized(model_, candidate).ExcerptOf(results)).SnrDb();
 
-    if (!(snr > highest)) return;
+    if (!(snr > highest + margin_db)) return;
     highest = snr;
     best = std::move(candidate);
   };
   const bool corrects = model_.config.Flag("include_bias_corr");
-  const auto offer_corrected = [&](QuantInfo candidate) {
+  const auto offer_corrected = [&](QuantInfo candidate, double margin_db = 0) {
     if (corrects) AddInputStatistics(model_, total_.points, candidate);
-    offer(std::move(candidate));
+    offer(std::move(candidate), margin_db);
   };
   offer(plain);
   if (corrects) offer_corrected(plain);
@@ -170,7 +172,8 @@ QuantInfo Calibrator::ChooseBest(const std::vector<const Sample*>& samples,
     const int outliers = static_cast<int>(
         std::min<int64_t>(total_.samples / kSamplesPerOutlier, TensorStatistics::kPeaks - 1));
     offer_corrected(Equalize(model_, total_.points, plain, 0));
-    if (outliers > 0) offer_corrected(Equalize(model_, total_.points, plain, outliers));
+    if (outliers > 0)
+      offer_corrected(Equalize(model_, total_.points, plain, outliers), kOutlierMarginDb);
   }
   if (options_.finetune)
     offer(Finetune(model_, best, total_.inputs.First(), options_.threads, progress));

@@ -93,7 +93,8 @@ class Equalizer {
         statistics_(statistics),
         info_(std::move(plain)),
         ties_(plan_),
-        costs_(EstimateSensitivities(plan_, statistics)),
+        white_costs_(EstimateSensitivities(plan_, statistics, Noise::kWhite)),
+        costs_(EstimateSensitivities(plan_, statistics, Noise::kSmooth)),
         channels_(ties_.size()),
         alike_(plan_.points.size()) {
     LockWhatMustStay();
@@ -157,7 +158,7 @@ class Equalizer {
         const size_t set = ties_.SetOf(i, c);
         const bool exact = EndsInRelu6(i) && statistics_[i].Peak(c, outliers) >= kRelu6;
         draft.Add(set, set == kLocked ? 0 : RangeOf(statistics_[i], c, outliers) / INT8_MAX,
-                  rounds ? costs_[i][c] : 0, exact);
+                  rounds ? white_costs_[i][c] : 0, exact);
       }
     }
     for (auto& [first, draft] : drafts) {
@@ -352,7 +353,8 @@ class Equalizer {
   std::span<const TensorStatistics> statistics_;
   QuantInfo info_;
   ChannelTies ties_;
-  Sensitivities costs_;
+  Sensitivities white_costs_;
+  Sensitivities costs_;                  // Of smooth noise.
   std::vector<ScaledChannel> channels_;  // By set.
   DisjointSets alike_;                   // Points with one position.
   std::map<size_t, ScaledTensor> maps_;  // By their first point.

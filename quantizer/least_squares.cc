@@ -178,7 +178,7 @@ std::vector<float> IntegerLeastSquares::Solve(std::span<const std::pair<double, 
     return products_[std::max(i, j) * n + std::min(i, j)];
   };
   // The fewer the rows, the less their correlations are to be trusted.
-  const double ridge = kLeastRidge + 0.5 * n / rows_;
+  const double ridge = kLeastRidge + 2.0 * n / rows_;
   for (int j = 0; j < n; ++j) {
     const double of_mean =
         has_bias ? product(n - 1, j) * product(n - 1, j) / product(n - 1, n - 1) : 0;

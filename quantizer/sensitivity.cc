@@ -1,6 +1,7 @@
 #include "quantizer/sensitivity.h"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "quantizer/channel_ties.h"
@@ -28,8 +29,8 @@ void ThroughWeights(const Layer& layer, const std::vector<double>& outputs,
 
 }  // namespace
 
-Sensitivities EstimateSensitivities(const Plan& plan,
-                                    std::span<const TensorStatistics> statistics) {
+Sensitivities EstimateSensitivities(const Plan& plan, std::span<const TensorStatistics> statistics,
+                                    Noise noise) {
   Sensitivities costs;
   for (const Point& point : plan.points) {
     double variance = 0;
@@ -45,12 +46,19 @@ Sensitivities EstimateSensitivities(const Plan& plan,
       ThroughWeights(layer, outputs, costs[layer.inputs[0]]);
       continue;
     }
+    const xir::Op& head = layer.head();
+    // Only the root, since the layers on the way have made some of it smooth.
+    const bool averages = head.type() == "avgpool2d" || head.type() == "reduction_mean";
+    const double kept = averages && noise == Noise::kWhite
+                            ? std::sqrt(static_cast<double>(head.output().elements()) /
+                                        static_cast<double>(head.input().output().elements()))
+                            : 1;
     for (size_t operand = 0; operand < layer.inputs.size(); ++operand) {
       std::vector<double>& inputs = costs[layer.inputs[operand]];
       const std::vector<int> sources = ChannelSources(plan, layer, operand);
       for (size_t c = 0; c < outputs.size(); ++c) {
         if (sources.empty() || sources[c] >= 0)
-          inputs[sources.empty() ? c % inputs.size() : sources[c]] += outputs[c];
+          inputs[sources.empty() ? c % inputs.size() : sources[c]] += outputs[c] * kept;
       }
     }
   }

@@ -9,10 +9,15 @@
 
 namespace dpuforge::quantizer {
 
-// By point and channel: the outputs' squared error, as a share of their variance, if white noise of
+// Rounding activations adds white noise, which an average removes. The errors of weights and biases
+// are as smooth as the input, so they survive it.
+enum class Noise : uint8_t { kWhite, kSmooth };
+
+// By point and channel: the outputs' squared error, as a share of their variance, if noise of
 // variance 1 is added just before the point is rounded. A ReLU that is off lets none through.
 using Sensitivities = std::vector<std::vector<double>>;
 [[nodiscard]] Sensitivities EstimateSensitivities(const Plan& plan,
-                                                  std::span<const TensorStatistics> statistics);
+                                                  std::span<const TensorStatistics> statistics,
+                                                  Noise noise);
 
 }  // namespace dpuforge::quantizer

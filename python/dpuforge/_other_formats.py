@@ -67,7 +67,7 @@ class _FrozenForOnnx(_Frozen):
         if (low, high) != _ONNX_LEVELS[dtype]:
             x = x.clamp((low - zero) * scale, (high - zero) * scale)
         grid = [p.reshape([-1] if axes else []) for p in (scale, zero.to(dtype))]
-        attrs = {"axis": axes[0] - scale.ndim} if axes else {}
+        attrs: dict[str, Any] = {"axis": axes[0] - scale.ndim} if axes else {}
         levels = torch.onnx.ops.symbolic(
             "QuantizeLinear", [x, *grid], attrs, dtype=dtype, shape=x.shape
         )

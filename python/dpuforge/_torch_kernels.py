@@ -30,7 +30,6 @@ sqrt sub tan tanh trunc where"""
 
 # They work in any layout.
 ELEMENTWISE: dict[str, Kernel] = {
-    **{name: _plain(getattr(torch, name)) for name in _SAME_NAME.split()},
     "bit-and": _plain(torch.bitwise_and),
     "bit-or": _plain(torch.bitwise_or),
     "bit-xor": _plain(torch.bitwise_xor),
@@ -58,6 +57,7 @@ ELEMENTWISE: dict[str, Kernel] = {
     "softplus": _plain(F.softplus),
     "swish": _plain(F.silu),
 }
+ELEMENTWISE.update((name, _plain(getattr(torch, name))) for name in _SAME_NAME.split())
 
 
 def _padded(a: Attrs, x: Tensor, fill: float = 0) -> tuple[Tensor, tuple[int, int]]:
@@ -147,6 +147,10 @@ def _product(x: Tensor, axes: list[int], keepdim: bool) -> Tensor:
     return x
 
 
+def _concat(a: Attrs, *parts: Tensor) -> Tensor:
+    return torch.cat(parts, a["axis"])
+
+
 def _slice(a: Attrs, x: Tensor) -> Tensor:
     for axis, run in enumerate(a["runs"]):
         if run:
@@ -172,7 +176,7 @@ def _pad(a: Attrs, x: Tensor) -> Tensor:
 ON_AXES: dict[str, Kernel] = {
     "argmax": lambda a, x: x.argmax(a["axis"], keepdim=True).to(a["dtype"]),
     "argmin": lambda a, x: x.argmin(a["axis"], keepdim=True).to(a["dtype"]),
-    "concat": lambda a, *parts: torch.cat(parts, a["axis"]),
+    "concat": _concat,
     "cumulative-max": lambda a, x: x.cummax(a["axis"]).values,
     "cumulative-min": lambda a, x: x.cummin(a["axis"]).values,
     "cumulative-product": lambda a, x: x.cumprod(a["axis"]),

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import torch
+from torch._library.custom_ops import CustomOpDef
 from torch.utils import _pytree as pytree
 
 from dpuforge import _core
@@ -153,9 +154,7 @@ def _blanks(metas: Sequence[Meta], device: str) -> list[torch.Tensor]:
 
 
 def is_operator(function: Any) -> bool:
-    return isinstance(
-        function, torch._ops.OpOverload | torch._ops.OpOverloadPacket | torch.library.CustomOpDef
-    )
+    return isinstance(function, torch._ops.OpOverload | torch._ops.OpOverloadPacket | CustomOpDef)
 
 
 def find_operator(op_type: str) -> Any:

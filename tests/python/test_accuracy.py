@@ -158,7 +158,7 @@ def test_layers_stay_float_by_name_type_or_stubs(tmp_path):
         nn.Sequential(layers[0], QuantStub(), layers[1], DeQuantStub(), *layers[2:]), x, tmp_path
     )
     assert on_cpu(tmp_path) == ["0/conv2d", "5/matmul"]
-    with pytest.raises(dpuforge.Error, match="no layer 'Liner' .did you mean 'Linear'"):
+    with pytest.raises(dpuforge.Error, match=r"no layer 'Liner' .did you mean 'Linear'"):
         quantized(nn.Sequential(*layers), x, tmp_path, keep_float=["Liner"])
 
 

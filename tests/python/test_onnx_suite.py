@@ -14,16 +14,19 @@ from onnx.backend.test.case.node import collect_testcases
 
 # Deployed models hold these as constants. The suite feeds them as inputs, so they are stored first.
 SHAPING_INPUTS = {
-    "AffineGrid": [1], "CenterCropPad": [1], "Col2Im": [1, 2], "Compress": [1], "ConstantOfShape": [0],
-    "CumProd": [1], "CumSum": [1], "Dropout": [1, 2], "Expand": [1], "OneHot": [1], "Pad": [1, 3],
-    "Range": [0, 1, 2], "Reshape": [1], "Resize": [1, 2, 3], "Slice": [1, 2, 3, 4], "Split": [1],
-    "Squeeze": [1], "Tile": [1], "TopK": [1], "Unsqueeze": [1], "Upsample": [1],
+    "AffineGrid": [1], "CenterCropPad": [1], "Col2Im": [1, 2], "Compress": [1],
+    "ConstantOfShape": [0], "CumProd": [1], "CumSum": [1], "Dropout": [1, 2], "Expand": [1],
+    "OneHot": [1], "Pad": [1, 3], "Range": [0, 1, 2], "Reshape": [1], "Resize": [1, 2, 3],
+    "Slice": [1, 2, 3, 4], "Split": [1], "Squeeze": [1], "Tile": [1], "TopK": [1],
+    "Unsqueeze": [1], "Upsample": [1],
 }  # fmt: skip
-# Operators whose every case passes, unless it has an element type or an empty tensor that is refused.
-EXPECTED = """Abs Add ArgMax ArgMin AveragePool Clip Concat Conv ConvTranspose CumSum DepthToSpace Div Einsum Expand
-Gather GatherElements GatherND Gemm GridSample GroupNormalization GRU InstanceNormalization
-LayerNormalization LeakyRelu LogSoftmax MatMul Mul Pad Pow PRelu ReduceMean ReduceSum Relu Reshape RNN
-ScatterElements ScatterND Slice Softmax Split Sub Tile TopK Transpose Upsample Where"""
+# Operators whose every case passes, unless it has an element type or an empty tensor that is
+# refused.
+EXPECTED = """Abs Add ArgMax ArgMin AveragePool Clip Concat Conv ConvTranspose CumSum DepthToSpace
+Div Einsum Expand Gather GatherElements GatherND Gemm GridSample GroupNormalization GRU
+InstanceNormalization LayerNormalization LeakyRelu LogSoftmax MatMul Mul Pad Pow PRelu ReduceMean
+ReduceSum Relu Reshape RNN ScatterElements ScatterND Slice Softmax Split Sub Tile TopK Transpose
+Upsample Where"""
 
 
 def as_array(value):

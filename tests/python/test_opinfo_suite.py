@@ -1,6 +1,7 @@
 """PyTorch's own operator samples. The test takes a spread of operators; run this file as a script
 for all of them, or for those that its arguments name."""
 
+import itertools
 import sys
 import tempfile
 import warnings
@@ -15,17 +16,19 @@ from torch.utils import _pytree as pytree
 SAMPLES = {torch.float32: 12, torch.int64: 3, torch.bool: 2}  # At most; evenly spread.
 # Their results are random, uninitialised, or depend on memory outside the tensor.
 UNDEFINED = (
-    "rand", "empty", "normal", "uniform", "bernoulli", "multinomial", "exponential", "geometric", "cauchy",
-    "dropout", "fractional_max_pool", "rrelu", "lowrank", "resize_", "as_strided.partial_views", "jiterator",
+    "rand", "empty", "normal", "uniform", "bernoulli", "multinomial", "exponential", "geometric",
+    "cauchy", "dropout", "fractional_max_pool", "rrelu", "lowrank", "resize_",
+    "as_strided.partial_views", "jiterator",
 )  # fmt: skip
 # PyTorch does not say which of several equal elements these index.
 TIES = ("topk", "kthvalue", "median", "mode", "sort", "argsort")
-SPREAD = """add div.floor_rounding remainder pow clamp where argmax var logsumexp cumsum topk sort gather
-scatter_reduce.mean index_put index_select cat split_with_sizes meshgrid.variadic_tensors unfold einsum matmul
-nn.functional.conv3d nn.functional.conv_transpose2d nn.functional.max_pool2d nn.functional.avg_pool2d
-nn.functional.adaptive_avg_pool2d nn.functional.group_norm nn.functional.layer_norm nn.functional.pad.reflect
-nn.functional.interpolate.bicubic nn.functional.interpolate.nearest nn.functional.grid_sample
-nn.functional.pixel_shuffle logit nn.functional.embedding_bag"""
+SPREAD = """add div.floor_rounding remainder pow clamp where argmax var logsumexp cumsum topk sort
+gather scatter_reduce.mean index_put index_select cat split_with_sizes meshgrid.variadic_tensors
+unfold einsum matmul nn.functional.conv3d nn.functional.conv_transpose2d nn.functional.max_pool2d
+nn.functional.avg_pool2d nn.functional.adaptive_avg_pool2d nn.functional.group_norm
+nn.functional.layer_norm nn.functional.pad.reflect nn.functional.interpolate.bicubic
+nn.functional.interpolate.nearest nn.functional.grid_sample nn.functional.pixel_shuffle logit
+nn.functional.embedding_bag"""
 OPERATORS = {op.full_name: op for op in op_db}
 
 
@@ -87,7 +90,7 @@ def samples_of(op, dtypes):
 
 
 def run_samples(op, samples, folder):
-    """A verdict and detail for each sample that PyTorch exports. A group that passes costs one export."""
+    """A verdict and detail for each sample that exports. A group that passes costs one export."""
     calls = Calls(op, samples)
     try:
         program = torch.export.export(calls, tuple(x.clone() for x in calls.inputs))
@@ -115,7 +118,7 @@ def run_operator(op, folder, dtypes=tuple(SAMPLES)):
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         groups = list(samples_of(op, dtypes))
-        together = run_samples(op, sum(groups, []), folder) if groups else []
+        together = run_samples(op, [*itertools.chain(*groups)], folder) if groups else []
         if len(groups) < 2 or all(verdict != THROUGH_PYTORCH for verdict, _ in together):
             return together
         return [result for group in groups for result in run_samples(op, group, folder)]
