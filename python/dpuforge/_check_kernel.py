@@ -76,8 +76,9 @@ def _compare(trial: _core.Trial, tolerance: float) -> float:
         at = np.unravel_index(errors.argmax(), errors.shape)
         if errors[at] > tolerance:
             raise Error(
-                f"{trial.where}: result {index} at {[int(i) for i in at]} is {ours[at]} from the C++ kernel, but "
-                f"{theirs[at]} from PyTorch; {np.sum(errors > tolerance)} of {errors.size} elements differ"
+                f"{trial.where}: result {index} at {[int(i) for i in at]} is {ours[at]} "
+                f"from the C++ kernel, but {theirs[at]} from PyTorch; "
+                f"{np.sum(errors > tolerance)} of {errors.size} elements differ"
             )
         worst = max(worst, float(errors[at]))
     return worst

@@ -55,7 +55,8 @@ def _as_float(module: Any) -> nn.Module | None:
     if "Packed" in kind or "dynamic" in type(module).__module__:
         raise Error(f"{type(module).__name__} is quantized at run time; give the float model")
     if callable(getattr(module, "weight", None)) and (kind == "Linear" or kind.startswith("Conv")):
-        keys = "in_features out_features in_channels out_channels kernel_size stride padding dilation groups padding_mode"
+        keys = "in_features out_features in_channels out_channels kernel_size stride"
+        keys += " padding dilation groups padding_mode"
         keys += " output_padding" if "Transpose" in kind else ""
         layer = getattr(nn, kind)(
             **{k: getattr(module, k) for k in keys.split() if hasattr(module, k)}
@@ -98,7 +99,8 @@ def _translate(module: nn.Module) -> nn.Module:
         layer = nn.Identity() if type(module).__name__.endswith("Quantize") else _as_float(module)
         if layer is None:
             raise Error(
-                f"the quantized {type(module).__name__} cannot be imported; use the model from before convert, or PT2E"
+                f"the quantized {type(module).__name__} cannot be imported; "
+                "use the model from before convert, or PT2E"
             )
         return _Rounded(layer, module) if hasattr(module, "scale") else layer
     twin = copy.copy(module)  # The user's model stays as it is.

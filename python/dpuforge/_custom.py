@@ -114,7 +114,8 @@ def _positional(
     bound.apply_defaults()
     if bound.kwargs:
         raise Error(
-            f"a custom operator cannot have keyword-only arguments, such as {next(iter(bound.kwargs))!r}"
+            "a custom operator cannot have keyword-only arguments, "
+            f"such as {next(iter(bound.kwargs))!r}"
         )
     return bound.args[1:]
 

@@ -71,7 +71,7 @@ def _is_batch(module: torch.nn.Module, call: Call) -> bool:
 
 
 def _decompositions() -> Any:
-    """Operators that the importer or the user knows stay whole; the others break down to core ATen."""
+    """Operators that we or the user know stay whole; the others break down to core ATen."""
     table = torch.export.default_decompositions()
     kept = {f"aten::{name.removesuffix('.default')}" for name in _core.known_aten_operators()}
     # Its decomposition gives another second result than the operator does.

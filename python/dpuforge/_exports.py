@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Exports(ABC):
-    """Each method writes `<class name>_int` with its extension, by default beside quant_info.json."""
+    """Each method writes `<class name>_int.*`, by default beside quant_info.json."""
 
     _name: str
     _folder: bytes
@@ -35,7 +35,7 @@ class Exports(ABC):
         deploy_check: bool = False,
         dynamic_batch: bool = False,
     ) -> Path:
-        """With `deploy_check`, also each layer's tensors for the last input. Any batch size runs."""
+        """With `deploy_check`, also each layer's tensors for the last input."""
         graph, model = self._quantized("export_xmodel")
         self._config.require_dpu()
         path = self._path(output_dir, ".xmodel")

@@ -131,7 +131,8 @@ def trace(registration: Registration, args: Sequence[Any]) -> Any:
     tensors, values = args[:count], args[count:]
     if count < 1 or not all(isinstance(x, torch.Tensor) for x in tensors):
         raise Error(
-            f"the custom operator '{registration.op_type}' must take one or more tensors and then its "
+            f"the custom operator '{registration.op_type}' must take one or more tensors "
+            "and then its "
             f"{len(registration.attrs)} attributes; name every other argument in attrs_list"
         )
     attributes = [

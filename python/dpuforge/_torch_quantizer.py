@@ -26,8 +26,8 @@ class torch_quantizer(Exports):  # noqa: N801 - Vitis AI's name.
     `export_xmodel` writes the quantized model.
 
     The arguments are Vitis AI's. The engine runs on the CPU whatever `device` is, and the result
-    suits every DPUCZDX8G whatever `target` is. `keep_float` lists names or types of layers that stay
-    on the CPU. "test" mode takes its configuration from the calibration.
+    suits every DPUCZDX8G whatever `target` is. `keep_float` lists names or types of layers that
+    stay on the CPU. "test" mode takes its configuration from the calibration.
     """
 
     def __init__(

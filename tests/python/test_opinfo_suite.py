@@ -103,7 +103,7 @@ def run_samples(op, samples, folder):
             for x in calls.expected()
         ]
         narrow = any(x.dtype in (torch.float16, torch.bfloat16) for x in calls.expected())
-        # A plain export has no decompositions, so it may fall back on PyTorch, but must not be wrong.
+        # A plain export may fall back on PyTorch, but must not be wrong.
         for model in (folder / "case.pt2", program):
             verdict, detail = judge(model, calls.inputs, expected, folder, 1e-2 if narrow else 1e-4)
             if verdict in (PASSED, WRONG):

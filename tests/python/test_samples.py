@@ -6,6 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pytest
+from board import BUILD, files_in, needs_mock, with_dpu
 from helpers import ROOT, run
 
 
@@ -25,12 +28,63 @@ def test_rotated_detector(tmp_path):
     assert float(re.search(r"float ones by (\S+)", printed)[1]) < 0.05
 
 
-def test_custom_operator(tmp_path):
-    result = run_sample("custom_op/deploy.py", tmp_path)
+@pytest.fixture(scope="module")
+def stereo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stereo")
+    return folder, run_sample("custom_op/deploy.py", folder)
+
+
+def test_custom_operator(stereo):
+    folder, result = stereo
     assert float(re.search(r"agree on (\S+)%", result.stdout)[1]) > 99
 
     # Without the plugin, the runner refuses in the words that the compiler warned with.
     warning = re.search(r"UserWarning: (.*)", result.stderr)[1]
     assert "dpuforge new-op MODEL cost_volume" in warning
-    refusal = run("dpuforge-run", tmp_path / "stereo_kv260.xmodel", tmp_path / "pair.npy", code=1)
+    refusal = run("dpuforge-run", folder / "stereo_kv260.xmodel", folder / "pair.npy", code=1)
     assert warning in refusal.stderr
+
+
+@needs_mock
+@pytest.mark.parametrize("packet", ["pairs", "image"])
+def test_the_custom_operator_gives_the_hosts_bytes_through_xrt(stereo, packet, tmp_path):
+    folder = stereo[0]
+    np.save(tmp_path / "x.npy", np.random.default_rng(0).normal(size=(8, 2, 64, 96)))
+    arguments = [
+        folder / "stereo_kv260.xmodel",
+        "x.npy",
+        f"--plugin={folder}/plugin/libcost_volume.so",
+    ]
+    run("dpuforge-run", *arguments, "--backend=host", "--output_dir=host", cwd=tmp_path)
+    flags = ["--backend=xrt", f"--packet={packet}", "--threads=4", "--output_dir=xrt"]
+    run("dpuforge-run", *arguments, *flags, cwd=tmp_path, env=with_dpu(cores=2))
+    assert files_in(tmp_path / "xrt") == files_in(tmp_path / "host")
+
+
+APPLICATION = """
+#include <dpuforge/custom_ops.h>
+#include <dpuforge/runner.h>
+#include <cstdio>
+int main(int, char** argv) {
+  dpuforge::RegisterCustomOp(dpuforge_plugin_entry()->ops[0]);
+  dpuforge::Runner runner(argv[1]);
+  auto inputs = runner.MakeInputs();
+  for (int i = 0; i < 2 * 64 * 96; ++i) inputs[0].floats()[i] = i % 5 - 2;
+  auto outputs = runner.Run(inputs);
+  for (int i = 0; i < 32 * 48; ++i) std::printf("%.9g ", outputs[0].floats()[i]);
+}
+"""
+
+
+@needs_mock
+def test_an_application_registers_the_kernel_itself(stereo, tmp_path):
+    model = stereo[0] / "stereo_kv260.xmodel"
+    (tmp_path / "main.cc").write_text(APPLICATION)
+    library = [f"-I{ROOT}/include", f"-L{BUILD}/lib", f"-Wl,-rpath,{BUILD}/lib", "-ldpuforge"]
+    run("c++", "main.cc", ROOT / "samples/custom_op/kernel.cc", *library, cwd=tmp_path)
+    printed = np.float32(run(tmp_path / "a.out", model).stdout.split())
+    np.save(tmp_path / "x.npy", np.float32(np.arange(2 * 64 * 96) % 5 - 2).reshape(2, 64, 96))
+    plugin = f"--plugin={stereo[0]}/plugin/libcost_volume.so"
+    run("dpuforge-run", model, "x.npy", plugin, "--output_dir=.", cwd=tmp_path)
+    assert printed.std() > 0
+    np.testing.assert_allclose(printed, np.load(tmp_path / "output.npy").ravel(), rtol=0, atol=0)
