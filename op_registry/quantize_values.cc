@@ -1,5 +1,7 @@
 #include "op_registry/quantize_values.h"
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "base/error.h"
@@ -13,17 +15,19 @@ namespace {
 // account. Returns whether there was a NaN.
 DPUFORGE_VECTORISED bool Quantize(const float* __restrict in, int64_t count, float scale,
                                   int8_t* __restrict out) {
-  int nan = 0;
+  // Magnitudes are ordered as their bits are, with NaN last, and integers compare more cheaply.
+  constexpr auto kLimit = std::bit_cast<int32_t>(256.0F);
+  int32_t largest = 0;
   for (int64_t i = 0; i < count; ++i) {
-    const float doubled = in[i] * scale * 2;
-    nan |= doubled != doubled ? 1 : 0;
-    const float raised = doubled > -256 ? doubled : -256;
-    const float limited = raised < 254 ? raised : 254;
-    const int truncated = static_cast<int>(limited);
-    out[i] =
-        static_cast<int8_t>((truncated + (limited < static_cast<float>(truncated) ? 0 : 1)) >> 1);
+    const auto bits = std::bit_cast<int32_t>(in[i] * scale * 2);
+    const int32_t magnitude = bits & INT32_MAX;
+    largest = std::max(largest, magnitude);
+    const auto doubled = std::bit_cast<float>(std::min(magnitude, kLimit) | (bits & INT32_MIN));
+    const int truncated = static_cast<int>(doubled);
+    const int rounded = (truncated + (doubled < static_cast<float>(truncated) ? 0 : 1)) >> 1;
+    out[i] = static_cast<int8_t>(std::min(rounded, INT8_MAX));
   }
-  return nan != 0;
+  return largest > std::bit_cast<int32_t>(INFINITY);
 }
 
 DPUFORGE_VECTORISED void Dequantize(const int8_t* __restrict in, int64_t count, float step,

@@ -1,14 +1,19 @@
 #include "runtime/boundary.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "base/text.h"
+#include "op_registry/bulk.h"
 #include "op_registry/fixed_point.h"
 #include "op_registry/quantize_values.h"
 
 namespace dpuforge::runtime {
 namespace {
+
+constexpr int kMaxPictureChannels = 16;
+constexpr int64_t kPiecePixels = 1024;
 
 bool HasBatchAxis(const xir::Shape& shape) { return !shape.empty() && shape[0] == 1; }
 
@@ -57,15 +62,38 @@ InputFeed::InputFeed(Port port, void* home) : port_(std::move(port)), home_(home
   if (tensor.type == xir::kFixed8) position_ = PositionOf(*port_.op);
   if (!port_.order.empty())
     transpose_ = StridedCopy::Transpose(port_.shape, port_.order, tensor.type);
-  if (position_ && transpose_) quantized_.resize(tensor.elements());
+  is_picture_ = position_ && port_.order == xir::Ints{0, 2, 3, 1} && port_.shape[0] == 1 &&
+                port_.shape[1] <= kMaxPictureChannels;
+  if (position_ && transpose_ && !is_picture_) quantized_.resize(tensor.elements());
   if ((position_ || transpose_) && home == nullptr) converted_.resize(tensor.bytes());
 }
 
-const void* InputFeed::Prepare(const ArrayView& input, int sample) {
+// Piece by piece, so that the bytes are interleaved while they are in the cache.
+void InputFeed::QuantizePlanes(const float* planes, int8_t* pixels, ThreadPool& pool) const {
+  const int channels = port_.shape[1];
+  const int64_t area = port_.op->output().elements() / channels;
+  ForEachChunk(pool, area, [&](int64_t first, int64_t size) {
+    std::array<int8_t, kMaxPictureChannels * kPiecePixels> piece;
+    for (int64_t at = first; at < first + size; at += kPiecePixels) {
+      const int64_t count = std::min(kPiecePixels, first + size - at);
+      for (int c = 0; c < channels; ++c)
+        QuantizeValues(std::span(planes + c * area + at, count), position_.value_or(0),
+                       &piece[c * kPiecePixels], port_.name);
+      CopyPlane({count, channels, {1, kPiecePixels}, {channels, 1}}, 1, piece.data(),
+                pixels + at * channels);
+    }
+  });
+}
+
+const void* InputFeed::Prepare(const ArrayView& input, int sample, ThreadPool& pool) {
   const int64_t elements = port_.op->output().elements();
   const int64_t offset = input.shape == port_.shape ? 0 : sample * elements * input.type.bytes();
   const void* data = static_cast<const std::byte*>(input.data) + offset;
   void* const last = home_ != nullptr ? home_ : converted_.data();
+  if (is_picture_) {
+    QuantizePlanes(static_cast<const float*>(data), static_cast<int8_t*>(last), pool);
+    return last;
+  }
   if (position_) {
     int8_t* to = transpose_ ? quantized_.data() : static_cast<int8_t*>(last);
     QuantizeValues(std::span(static_cast<const float*>(data), elements), *position_, to,

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "base/thread_pool.h"
 #include "op_registry/array.h"
 #include "op_registry/signature.h"
 #include "op_registry/strides.h"
@@ -21,13 +22,16 @@ class InputFeed {
   InputFeed(Port port, void* home);
 
   // One sample in the model's layout and type. It holds until the next call.
-  const void* Prepare(const ArrayView& input, int sample);
+  const void* Prepare(const ArrayView& input, int sample, ThreadPool& pool);
 
  private:
+  void QuantizePlanes(const float* planes, int8_t* pixels, ThreadPool& pool) const;
+
   Port port_;
   void* home_;
   std::optional<int> position_;  // Of a quantized input.
   std::optional<StridedCopy> transpose_;
+  bool is_picture_ = false;           // Quantized, and with a few planes that become its channels.
   std::vector<int8_t> quantized_;     // Before it is transposed.
   std::vector<std::byte> converted_;  // In place of a home.
 };

@@ -73,7 +73,8 @@ void Lane::Run(std::span<const ArrayView> inputs, int sample, std::span<Array> o
   if (!executor_) throw InternalError("a model that lacks a kernel was run");
   span_.stage = kNoStage;  // A run that failed has left its span open.
   Enter(0);
-  for (size_t i = 0; i < feeds_.size(); ++i) tensors_[i] = feeds_[i].Prepare(inputs[i], sample);
+  for (size_t i = 0; i < feeds_.size(); ++i)
+    tensors_[i] = feeds_[i].Prepare(inputs[i], sample, pool_);
   const Inputs results = executor_->Run(tensors_, observer);
   Enter(static_cast<int>(plan_.stages.size()) - 1);
   for (size_t i = 0; i < drains_.size(); ++i) drains_[i].Store(results[i], sample, outputs[i]);

@@ -120,9 +120,13 @@ void Session::Prepare(const SessionOptions& options, const std::string& path) {
   ChooseBackend(options, path);
   if (backend_ == "host") {
     RecoverConstants(graph_);
+    const auto release = [&](const xir::Op& weights) {
+      graph_.Find(weights.name())->attrs().Set("data", xir::Bytes());
+    };
     for (const DpuSubgraph& subgraph : plan_->subgraphs) {
       plan_->host_ops.push_back(WithContext(fmt::format("subgraph '{}'", subgraph.name), [&] {
-        return runtime::FuseOps(subgraph.ops, runtime::OpsOf(subgraph.outputs), plan_->kernels);
+        return runtime::FuseOps(subgraph.ops, runtime::OpsOf(subgraph.outputs), plan_->kernels,
+                                release);
       }));
     }
   }

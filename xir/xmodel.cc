@@ -167,7 +167,9 @@ void CheckMembership(const Subgraph& root, const Graph& graph) {
 
 }  // namespace
 
-Graph ParseXmodel(std::string_view bytes) {
+namespace {
+
+wire::Graph ParseMessage(std::string_view bytes) {
   CheckOpCount(CountFields(bytes, wire::Graph::kOpsFieldNumber));
   const google::protobuf::LogSilencer quiet;
   wire::Graph message;
@@ -176,6 +178,10 @@ Graph ParseXmodel(std::string_view bytes) {
       message.ops().empty()) {
     throw Error("it is not an xmodel, or it is damaged or cut short");
   }
+  return message;
+}
+
+Graph ReadGraph(const wire::Graph& message) {
   Graph graph(message.name());
   graph.attrs = ReadAttrs(message.attrs());
   graph.op_defs = {message.op_defs().begin(), message.op_defs().end()};
@@ -187,9 +193,17 @@ Graph ParseXmodel(std::string_view bytes) {
   return graph;
 }
 
+}  // namespace
+
+Graph ParseXmodel(std::string_view bytes) { return ReadGraph(ParseMessage(bytes)); }
+
 Graph LoadXmodel(const std::string& path) {
-  const std::string bytes = ReadFile(path);
-  return WithContext(path, [&] { return ParseXmodel(bytes); });
+  std::string bytes = ReadFile(path);
+  return WithContext(path, [&] {
+    const wire::Graph message = ParseMessage(bytes);
+    std::string().swap(bytes);  // Otherwise the weights would be in memory three times.
+    return ReadGraph(message);
+  });
 }
 
 std::string SerializeXmodel(const Graph& graph) {

@@ -106,8 +106,12 @@ Kernel LookUp(const xir::Op& op, const Pointwise& value, const kernels::KernelSe
 class Fusion {
  public:
   Fusion(std::span<const xir::Op* const> ops, std::span<const xir::Op* const> wanted,
-         const kernels::KernelSet& set)
-      : ops_(ops), set_(set), own_(ops.begin(), ops.end()), kept_(wanted.begin(), wanted.end()) {
+         const kernels::KernelSet& set, const Packed& packed)
+      : ops_(ops),
+        set_(set),
+        packed_(packed),
+        own_(ops.begin(), ops.end()),
+        kept_(wanted.begin(), wanted.end()) {
     for (const xir::Op* op : ops) {
       const auto is_own = [&](const xir::Op* user) { return own_.contains(user); };
       if (op->users().empty() || !std::ranges::all_of(op->users(), is_own)) kept_.insert(op);
@@ -123,7 +127,7 @@ class Fusion {
       });
     }
     for (const xir::Op* op : std::views::reverse(ops_)) {
-      if (kept_.contains(op) || readers_.contains(op) || IsConstant(*op))
+      if (kept_.contains(op) || readers_.contains(op) || op->type() == "const")
         WithContext(Where(*op), [&] { AddNode(*op); });
     }
     for (const xir::Op* op : ops_) {
@@ -231,7 +235,13 @@ class Fusion {
       node.fused = {&op, {value->root}, LookUp(op, *value, set_)};
     } else if (IsConvolution(op)) {
       node.convolution = FastConvolution::Of(op, set_, non_negative_.contains(&op.input()));
-      if (node.convolution) node.fused.inputs.resize(1);
+      if (node.convolution) {
+        node.fused.inputs.resize(1);
+        const xir::Op& weights = *operands[1];
+        if (packed_ && weights.type() == "const-fix" && own_.contains(&weights) &&
+            weights.only_user() != nullptr && !kept_.contains(&weights))
+          packed_(weights);
+      }
     } else {
       node.fused.kernel = FastKernel(op, set_);
     }
@@ -274,6 +284,7 @@ class Fusion {
 
   std::span<const xir::Op* const> ops_;
   const kernels::KernelSet& set_;
+  const Packed& packed_;
   std::unordered_set<const xir::Op*> own_;
   std::unordered_set<const xir::Op*> kept_;
   std::unordered_set<const xir::Op*> non_negative_;
@@ -285,9 +296,9 @@ class Fusion {
 }  // namespace
 
 std::vector<FusedOp> FuseOps(std::span<const xir::Op* const> ops,
-                             std::span<const xir::Op* const> wanted,
-                             const kernels::KernelSet* set) {
-  if (set != nullptr) return Fusion(ops, wanted, *set).Run();
+                             std::span<const xir::Op* const> wanted, const kernels::KernelSet* set,
+                             const Packed& packed) {
+  if (set != nullptr) return Fusion(ops, wanted, *set, packed).Run();
   std::vector<FusedOp> plain;
   for (const xir::Op* op : ops) plain.push_back({op, {}, {}});
   return plain;

@@ -19,10 +19,14 @@ struct FusedOp {
   Kernel kernel;  // Empty for the op's plain one. Otherwise it keeps no state.
 };
 
+// Is told of int8 weights whose bytes are no longer needed, as soon as they are packed.
+using Packed = std::function<void(const xir::Op&)>;
+
 // `ops` are in graph order. The results have every tensor that is `wanted`, or that another op
 // reads, and every one of a float graph. Without a `set`, nothing is changed.
 [[nodiscard]] std::vector<FusedOp> FuseOps(std::span<const xir::Op* const> ops,
                                            std::span<const xir::Op* const> wanted,
-                                           const kernels::KernelSet* set);
+                                           const kernels::KernelSet* set,
+                                           const Packed& packed = {});
 
 }  // namespace dpuforge::runtime

@@ -92,6 +92,14 @@ def test_amds_runtime_runs_our_xmodels_and_gives_our_bytes(network, name, tmp_pa
     assert len(set(b"".join(expected.values()))) > 20
 
 
+def test_the_neon_kernels_equal_the_plain_ones_on_a_cortex_a53():
+    program = BUILD / "arm64-test/tests/kernels/kernel_properties"
+    if not program.exists() or "DPUFORGE_SYSROOT" not in os.environ:
+        pytest.skip("the arm64 programs are not built; run `make test`")
+    emulator = ("qemu-aarch64", "-cpu", "cortex-a53", "-L", os.environ["DPUFORGE_SYSROOT"])
+    assert run(*emulator, program, 60).stdout.count("cases ran on neon") == 7
+
+
 def test_the_arm64_package_gives_x86s_results_on_a_cortex_a53(network, tmp_path):
     packages = list((BUILD / "arm64-test").glob("*_arm64.deb"))
     if not packages or "DPUFORGE_SYSROOT" not in os.environ:

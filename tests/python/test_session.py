@@ -66,6 +66,21 @@ def test_calls_from_many_threads_do_not_mix(compiled):
         assert_matches(list(pool.map(session, batches)), [session(x) for x in batches], 0)
 
 
+@pytest.mark.parametrize("backend", ["host", "sim"])
+def test_threads_and_kernel_sets_do_not_change_a_batch(compiled, backend, monkeypatch):
+    batch = torch.randn(7, 3, 16, 16)
+    results = [dpuforge.Session(compiled, backend, threads)(batch) for threads in (1, 2, 3, 8)]
+    monkeypatch.setenv("DPUFORGE_KERNELS", "plain")
+    plain = dpuforge.Session(compiled, backend)
+    assert_matches(results, [np.concatenate([plain(x) for x in batch.split(1)])] * 4, 0)
+
+
+def test_an_unknown_kernel_set_is_named(compiled, monkeypatch):
+    monkeypatch.setenv("DPUFORGE_KERNELS", "mmx")
+    with pytest.raises(dpuforge.Error, match=r"DPUFORGE_KERNELS is 'mmx'.*plain"):
+        dpuforge.Session(compiled)
+
+
 def test_run_subgraph_is_the_int8_core_of_a_call(compiled):
     session = dpuforge.Session(compiled)
     (subgraph,) = session.dpu_subgraphs
