@@ -3,7 +3,5 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set_source_files_properties(avx2.cc PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
   set_source_files_properties(avx512.cc PROPERTIES
     COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mavx512vl;-mavx512vnni;-mfma")
-elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
-  set(sets neon.cc)
 endif()
-dpuforge_library(kernels HOT SOURCES kernel_set.cc packing.cc ${sets} USES dpu)
+dpuforge_library(kernels HOT SOURCES kernel_set.cc neon.cc packing.cc ${sets} USES dpu)

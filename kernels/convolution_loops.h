@@ -27,7 +27,7 @@ DPUFORGE_INLINE Ints RoundLeaky(Ints sums, Ints last_bits, int shift) {
 template <class Isa, int kVectors, bool kLeaky>
 class FixedOutput {
  public:
-  using Ints = typename Isa::Ints;
+  using Ints = Isa::Ints;
   using Bytes = decltype(Isa::Narrow(Ints{}, Ints{}));
   static constexpr int kValueBytes = 1;
 
@@ -72,7 +72,7 @@ class FixedOutput {
 template <class Isa, int kVectors>
 class FloatOutput {
  public:
-  using Floats = typename Isa::Floats;
+  using Floats = Isa::Floats;
   static constexpr int kValueBytes = sizeof(float);
 
   DPUFORGE_INLINE FloatOutput(const std::byte* biases, const Rounding& /*rounding*/)
@@ -96,7 +96,7 @@ class FloatOutput {
 // One fused multiplication and addition after another, so every set gives the same floats.
 template <class Isa, int kWidest, int kWidePixels>
 struct FloatProduct {
-  using Sum = typename Isa::Floats;
+  using Sum = Isa::Floats;
   static constexpr Staging kStaging = Staging::kCopy;
   static constexpr int kVectors = kWidest, kInterleave = 1, kStepValues = 1;
   static constexpr int kInputBytes = sizeof(float), kWeightBytes = sizeof(float);
@@ -116,10 +116,13 @@ struct FloatProduct {
   }
 };
 
+template <class Product, class Sum = Product::Sum>
+inline constexpr int kLanes = sizeof(Sum) / sizeof(int32_t);
+
 // Of one step, for one vector of sums.
 template <class Product>
 inline constexpr int kStepWeightBytes =
-    sizeof(typename Product::Sum) / 4 * Product::kStepValues * Product::kWeightBytes;
+    kLanes<Product> * Product::kStepValues * Product::kWeightBytes;
 
 template <class Product, bool kFirst, class Sum, int kPixels, int kVectors>
 DPUFORGE_INLINE void DenseStep(Sum (&sums)[kPixels][kVectors],
@@ -147,7 +150,7 @@ DPUFORGE_INLINE void DenseStep(Sum (&sums)[kPixels][kVectors],
 template <class Product, class Output, int kVectors, int kPixels>
 DPUFORGE_INLINE void DenseTile(const DenseJob& job, const Output& output, int first,
                                const std::byte*& upcoming, int upcoming_step) {
-  using Sum = typename Product::Sum;
+  using Sum = Product::Sum;
   constexpr int kStepBytes = Product::kStepValues * Product::kInputBytes;
   Sum sums[kPixels][kVectors];
   const std::byte* windows[kPixels];
@@ -205,7 +208,7 @@ template <class Product, class Output, int kVectors>
 // `kSteps` is 0 if only the job knows their number.
 template <class Product, class Output, int kSteps>
 [[gnu::noinline]] void DepthwiseRows(const DepthwiseJob& given) {
-  using Sum = typename Product::Sum;
+  using Sum = Product::Sum;
   constexpr int kVectors = Product::kVectors;
   constexpr int kWidth = kVectors * sizeof(Sum) / 4;
   constexpr int kStepBytes = kVectors * kStepWeightBytes<Product>;
@@ -277,7 +280,7 @@ void Depthwise(const DepthwiseJob& job) {
 
 template <class Isa, class Product>
 inline constexpr Format kFormat = {.staging = Product::kStaging,
-                                   .lanes = sizeof(typename Product::Sum) / 4,
+                                   .lanes = kLanes<Product>,
                                    .vectors = Product::kVectors,
                                    .interleave = Product::kInterleave,
                                    .step_values = Product::kStepValues,
@@ -286,7 +289,7 @@ inline constexpr Format kFormat = {.staging = Product::kStaging,
                                    .stage = Stage<Isa, Product::kStaging>};
 
 template <class Isa, class Signed, class NonNegative, class Taps, class Float>
-constexpr KernelSet MakeSet(const char* name) {
+constexpr KernelSet MakeSet(const char* name) noexcept {
   return {.name = name,
           .dense = {kFormat<Isa, Signed>, Dense<Isa, Signed>},
           .dense_non_negative = {kFormat<Isa, NonNegative>, Dense<Isa, NonNegative>},

@@ -7,7 +7,7 @@ namespace dpuforge::kernels {
 
 template <class Isa, Staging kStaging>
 DPUFORGE_INLINE void StagePiece(const int8_t* from, int8_t* to, int64_t bytes) {
-  using Bytes = typename Isa::Bytes;
+  using Bytes = Isa::Bytes;
   constexpr int kGrowth = kStaging == Staging::kWiden ? 2 : 1;
   constexpr int64_t kWidth = sizeof(Bytes) / kGrowth;
   const auto convert = [](const void* at) __attribute__((always_inline)) {
@@ -40,7 +40,7 @@ void Stage(const Pieces& given) {
 template <class Isa, class Function>
 DPUFORGE_INLINE void Map(const int8_t* a, const int8_t* b, int8_t* out, int64_t count,
                          const Function& function) {
-  using Bytes = typename Isa::Bytes;
+  using Bytes = Isa::Bytes;
   int64_t i = 0;
   for (; i + int64_t{sizeof(Bytes)} <= count; i += sizeof(Bytes))
     Store(out + i, function(Load<Bytes>(a + i), Load<Bytes>(b + i)));
@@ -53,8 +53,8 @@ DPUFORGE_INLINE void Map(const int8_t* a, const int8_t* b, int8_t* out, int64_t 
 template <class Isa, class Function>
 DPUFORGE_INLINE void MapWords(const int8_t* a, const int8_t* b, int8_t* out, int64_t count,
                               int8_t lowest, const Function& function) {
-  using Bytes = typename Isa::Bytes;
-  using Words = typename Isa::Words;
+  using Bytes = Isa::Bytes;
+  using Words = Isa::Words;
   using Bits = Vector<uint16_t, sizeof(Words)>;
   const auto low = Splat<Words>(int16_t{lowest});
   const auto high = Splat<Words>(int16_t{INT8_MAX});
@@ -67,7 +67,7 @@ DPUFORGE_INLINE void MapWords(const int8_t* a, const int8_t* b, int8_t* out, int
 
 template <class Isa>
 void Combine(const Combination& how, const int8_t* a, const int8_t* b, int8_t* out, int64_t count) {
-  using Words = typename Isa::Words;
+  using Words = Isa::Words;
   const int first = Min(6 + how.read_shifts[0], 15);  // 8, less the guard bits.
   const int second = Min(6 + how.read_shifts[1], 15);
   const int shift = how.shift;
@@ -91,7 +91,7 @@ void Combine(const Combination& how, const int8_t* a, const int8_t* b, int8_t* o
 
 template <class Isa>
 void LookUp(const int8_t* table, const int8_t* in, int8_t* out, int64_t count) {
-  using Bytes = typename Isa::Bytes;
+  using Bytes = Isa::Bytes;
   const typename Isa::Table loaded(table);
   Map<Isa>(in, in, out, count, [&](Bytes x, Bytes /*same*/) { return loaded(x); });
 }
@@ -99,7 +99,7 @@ void LookUp(const int8_t* table, const int8_t* in, int8_t* out, int64_t count) {
 // The rows are combined first, which is one long loop however few channels there are.
 template <class Isa>
 void MaxPool(const PoolJob& given) {
-  using Bytes = typename Isa::Bytes;
+  using Bytes = Isa::Bytes;
   const PoolJob job = given;
   const int64_t row_values = int64_t{job.width} * job.channels;
   auto* columns = reinterpret_cast<int8_t*>(job.scratch);
@@ -124,7 +124,7 @@ void MaxPool(const PoolJob& given) {
 
 template <class Isa>
 void AveragePool(const PoolJob& given) {
-  using Ints = typename Isa::Ints;
+  using Ints = Isa::Ints;
   constexpr int kLanes = sizeof(Ints) / sizeof(int32_t);
   const PoolJob job = given;
   const int64_t row_values = int64_t{job.width} * job.channels;

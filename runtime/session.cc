@@ -1,6 +1,7 @@
 #include "runtime/session.h"
 
 #include <algorithm>
+#include <cmath>
 #include <thread>
 #include <unordered_set>
 
@@ -80,7 +81,8 @@ void CheckOptions(const SessionOptions& options) {
   }
   if (options.packet != "pairs" && options.packet != "image")
     throw UsageError("packet cannot be '{}'; give pairs or image", options.packet);
-  if (!(options.timeout_seconds > 0 && options.timeout_seconds <= kMaxTimeoutSeconds)) {
+  if (std::isnan(options.timeout_seconds) || options.timeout_seconds <= 0 ||
+      options.timeout_seconds > kMaxTimeoutSeconds) {
     throw UsageError("timeout is {}; give seconds, above 0 and up to {}", options.timeout_seconds,
                      kMaxTimeoutSeconds);
   }

@@ -28,5 +28,8 @@ add_library(cpp_sample OBJECT EXCLUDE_FROM_ALL
   ${PROJECT_SOURCE_DIR}/samples/cpp/classify.cc ${PROJECT_SOURCE_DIR}/samples/custom_op/kernel.cc)
 target_link_libraries(cpp_sample PRIVATE dpuforge_library opencv)
 
+# Likewise for the program that `make benchmark` builds.
+add_library(host_peak OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/benchmarks/host_peak.cc)
+
 include(GoogleTest)
 gtest_discover_tests(dpuforge_tests DISCOVERY_TIMEOUT 60)

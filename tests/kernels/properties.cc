@@ -129,7 +129,7 @@ class Case {
     Window window = {Axis(x.shape()[1], false, false), Axis(x.shape()[2], false, false)};
     if (Between(0, 4) == 0) window = {{.kernel = x.shape()[1]}, {.kernel = x.shape()[2]}};
     xir::Attrs attrs = window.ToAttrs();
-    attrs.Set("type", OneOf({"MAX", "AVG"}));
+    attrs.Set("type", OneOf<std::string>({"MAX", "AVG"}));
     return Fixed("pool-fix", {&x}, attrs, OneOf({4, 4, Between(-6, 14)}));
   }
 
@@ -138,7 +138,8 @@ class Case {
     for (int& extent : shape) extent = Between(0, 7) == 0 ? 1 : extent;
     std::vector<xir::Op*> operands = {&x, &Values(shape, OneOf({Between(2, 6), Between(-8, 16)}))};
     if (Between(0, 1) == 0) std::swap(operands[0], operands[1]);
-    xir::Attrs attrs = {{"type", OneOf({"ADD", "MUL"})}, {"nonlinear", OneOf({"NONE", "RELU"})}};
+    xir::Attrs attrs = {{"type", OneOf<std::string>({"ADD", "MUL"})},
+                        {"nonlinear", OneOf<std::string>({"NONE", "RELU"})}};
     return Fixed("eltwise-fix", operands, attrs, OneOf({Between(1, 5), Between(-12, 16)}));
   }
 
@@ -239,13 +240,13 @@ int main(int argc, char** argv) try {  // NOLINT(bugprone-exception-escape)
   using dpuforge::Case;
   const int seeds = std::stoi(argc > 1 ? argv[1] : "100");
   dpuforge::CompareSharedLoops();
-  CompareSets("convolution", &Case::Convolution, seeds);
-  CompareSets("float convolution", &Case::FloatConvolution, seeds / 3);
-  CompareSets("deep convolution", &Case::DeepConvolution, seeds / 10);
-  CompareSets("pool", &Case::Pool, seeds);
-  CompareSets("sum or product", &Case::Eltwise, seeds);
-  CompareSets("table", &Case::Table, seeds / 3);
-  CompareSets("chain", &Case::Chain, seeds);
+  dpuforge::CompareSets("convolution", &Case::Convolution, seeds);
+  dpuforge::CompareSets("float convolution", &Case::FloatConvolution, seeds / 3);
+  dpuforge::CompareSets("deep convolution", &Case::DeepConvolution, seeds / 10);
+  dpuforge::CompareSets("pool", &Case::Pool, seeds);
+  dpuforge::CompareSets("sum or product", &Case::Eltwise, seeds);
+  dpuforge::CompareSets("table", &Case::Table, seeds / 3);
+  dpuforge::CompareSets("chain", &Case::Chain, seeds);
   return 0;
 } catch (const std::exception& error) {
   fmt::print(stderr, "error: {}\n", error.what());
