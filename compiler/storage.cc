@@ -168,7 +168,7 @@ void Storage::PlacePieces(const xir::Op& concat) {
 std::optional<Place> Storage::Alias(const xir::Op& op) const {
   const Place& input = PlaceOf(op.input());
   if (!IsSlice(op)) return input.Reshaped(op.shape());
-  const Place slice = input.Source(MovesOf(op).blocks[0]);
+  Place slice = input.Source(MovesOf(op).blocks[0]);
   if (RescaleShift(op.input(), op) != 0 || !Suits(slice, op)) return std::nullopt;
   return slice;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <optional>
+#include <ranges>
 
 #include "op_registry/registry.h"
 #include "op_registry/strides.h"
@@ -125,8 +126,7 @@ xir::Op* ReplaceChain(std::span<xir::Op* const> chain, Builder& builder) {
   if (source.rank() != 4 || std::ranges::none_of(chain, Scrambles)) return nullptr;
   Indices indices(source.output().elements());
   std::iota(indices.begin(), indices.end(), 0);
-  for (auto op = chain.rbegin(); op != chain.rend(); ++op)
-    indices = Follow(**op, std::move(indices));
+  for (const xir::Op* op : std::views::reverse(chain)) indices = Follow(*op, std::move(indices));
   const std::array<xir::Ints, 2> layouts = {{{0, 1, 2, 3}, {0, 2, 3, 1}}};
   for (const xir::Ints& before : layouts) {
     for (const xir::Ints& after : layouts) {

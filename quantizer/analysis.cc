@@ -79,6 +79,7 @@ xir::Graph WithOneRounded(const Model& model, const QuantInfo& info, const Quant
     }
   }
   std::vector<Range> ranges;
+  ranges.reserve(units.size());
   const float step = std::ldexp(1.0F, -info.activations.at(point.key));
   for (const float unit : units) ranges.push_back({0, INT8_MAX * step * unit});
   xir::Op& tensor = *graph.Find(point.tensor->name());
@@ -97,6 +98,7 @@ xir::Graph WithOneRounded(const Model& model, const QuantInfo& info, const Quant
 
 void Suggest(const Plan& plan, Analysis& analysis) {
   std::vector<LayerAnalysis> worst;
+  worst.reserve(plan.layers.size());
   for (const Layer& layer : plan.layers) worst.push_back(analysis.layers[layer.output]);
   std::ranges::stable_sort(worst, std::greater(), &LayerAnalysis::share);
   const double bar =

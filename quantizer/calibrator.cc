@@ -188,10 +188,12 @@ void Calibrator::NoteChanges(const std::vector<const Sample*>& samples, QuantInf
   if (SamePorts(SignatureOf(source_), SignatureOf(model_.graph())))
     judge.emplace(Excerpt(InputsOf(source_), OutputsOf(source_)), samples, options_.threads);
   const auto note = [&](const std::string& change, xir::Graph changed) {
-    info.notes.push_back(!judge ? change
-                                : fmt::format("{}; against the model as given, the outputs have a "
-                                              "signal-to-noise ratio of {:.1f} dB",
-                                              change, judge->Measure(std::move(changed)).SnrDb()));
+    if (!judge) return info.notes.push_back(change);
+    const double snr = judge->Measure(std::move(changed)).SnrDb();
+    info.notes.push_back(
+        fmt::format("{}; against the model as given, the outputs have a "
+                    "signal-to-noise ratio of {:.1f} dB",
+                    change, snr));
   };
   const Ops outputs = OutputsOf(model_.graph());
   if (!substitutions.empty())

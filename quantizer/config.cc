@@ -218,8 +218,9 @@ bool HasType(const xir::Op& op, const std::string& type) {
 std::vector<xir::Op*> Pick(xir::Graph& graph, const std::string& name, const std::string& type) {
   std::vector<xir::Op*> picked = graph.ops();
   std::erase_if(picked, [&](const xir::Op* op) {
-    return IsConstant(*op) ||
-           !((!name.empty() && HasName(*op, name)) || (!type.empty() && HasType(*op, type)));
+    const bool matches =
+        (!name.empty() && HasName(*op, name)) || (!type.empty() && HasType(*op, type));
+    return IsConstant(*op) || !matches;
   });
   if (!picked.empty() || name.empty()) return picked;
   xir::Strings known;

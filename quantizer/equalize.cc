@@ -305,6 +305,7 @@ class Equalizer {
     for (Link* reader : pass > 0 ? group.readers : std::vector<Link*>())
       AddReader(*reader, pass == kPasses - 1 && reader->group <= number ? kSettledPenalty : 1);
     std::vector<ScaledTensor> tensors;
+    tensors.reserve(group.maps.size() + 2 * group.producers.size());
     for (const size_t map : group.maps) tensors.push_back(maps_.at(map));
     for (const Link* producer : group.producers) tensors.push_back(WeightsOf(*producer));
     for (const Link* producer : group.producers) {

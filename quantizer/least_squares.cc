@@ -16,7 +16,6 @@ namespace {
 // Work is split at fixed places, so that the result does not depend on the number of threads.
 constexpr int kBlock = 128;
 constexpr int kSweeps = 2;
-constexpr double kMaxStretch = 0.1;
 constexpr double kLeastRidge = 1e-3;
 constexpr double kLeastVariance = 0.01;  // In steps; it pins the weights under a dead input.
 
@@ -43,7 +42,7 @@ bool Factor(Square& a, ThreadPool& pool) {
     for (int i = first; i < end; ++i) {
       for (int j = first; j <= i; ++j) {
         const double rest = a[i][j] - std::inner_product(a[i] + first, a[i] + j, a[j] + first, 0.0);
-        if (i == j && !(rest > 0 && std::isfinite(rest))) return false;
+        if (i == j && (rest <= 0 || !std::isfinite(rest))) return false;
         a[i][j] = i == j ? std::sqrt(rest) : rest / a[j][j];
       }
     }
@@ -59,15 +58,6 @@ bool Factor(Square& a, ThreadPool& pool) {
     });
   }
   return true;
-}
-
-// A fit to noisy inputs shrinks towards the mean, by the share of the variance that it `missed`.
-// That costs a detector its highest scores, so the spread is put back.
-void Stretch(std::span<double> numbers, std::span<const double> means, size_t bias, double missed) {
-  const double factor = 1 / (1 - std::clamp(missed, 0.0, kMaxStretch));
-  const double mean = std::inner_product(numbers.begin(), numbers.end(), means.begin(), 0.0);
-  for (double& number : numbers) number *= factor;
-  numbers[bias] -= (factor - 1) * mean;
 }
 
 // Rounds some outputs' numbers, given the matrix with L in its lower triangle.
@@ -134,7 +124,6 @@ IntegerLeastSquares::IntegerLeastSquares(int size, std::vector<float> prior, Thr
       outputs_(static_cast<int>(prior.size() / size)),
       prior_(std::move(prior)),
       pool_(pool),
-      targets_(outputs_),
       products_(static_cast<size_t>(size) * size),
       residuals_(prior_.size()) {}
 
@@ -157,14 +146,7 @@ void IntegerLeastSquares::Add(std::span<const float> x, std::span<float> y) {
     Gemm(rows, count, size_, {x.data(), size_},
          {&prior_[static_cast<size_t>(first) * size_], size_, true}, expected.data(), count);
     for (int64_t r = 0; r < rows; ++r) {
-      for (int o = 0; o < count; ++o) {
-        float& value = y[r * outputs_ + first + o];
-        Target& target = targets_[first + o];
-        target.sum += value;
-        target.squares += double{value} * value;
-        value -= expected[r * count + o];
-        target.missed_squares += double{value} * value;
-      }
+      for (int o = 0; o < count; ++o) y[r * outputs_ + first + o] -= expected[r * count + o];
     }
     add_product({&y[first], outputs_, true}, count, size_,
                 &residuals_[static_cast<size_t>(first) * size_]);
@@ -189,13 +171,11 @@ std::vector<float> IntegerLeastSquares::Solve(std::span<const std::pair<double, 
   std::ranges::stable_sort(order, {}, [&](int j) { return product(j, j); });
   Square matrix = {n};
   std::vector<double> diagonal(n);
-  std::vector<double> means(n);
   std::vector<std::pair<double, double>> ordered_levels(n);
   for (int i = 0; i < n; ++i) {
     CheckInterrupt();
     for (int j = 0; j < n; ++j) matrix[i][j] = product(order[i], order[j]);
     diagonal[i] = matrix[i][i];
-    means[i] = product(n - 1, order[i]) / product(n - 1, n - 1);  // In units of the bias.
     ordered_levels[i] = levels[order[i]];
   }
   products_ = {};
@@ -211,18 +191,7 @@ std::vector<float> IntegerLeastSquares::Solve(std::span<const std::pair<double, 
     for (const CBLAS_TRANSPOSE form : {CblasTrans, CblasNoTrans})
       cblas_dtrsm(CblasRowMajor, CblasRight, CblasLower, form, CblasNonUnit, count, n, 1, matrix[0],
                   n, real.data(), n);
-    for (size_t at = 0; at < real.size(); at += n) {
-      const Target& target = targets_[first + at / n];
-      double missed = target.missed_squares;
-      for (size_t i = at; i < at + n; ++i) {
-        missed -= real[i] * residuals_[source(i)];
-        real[i] += prior_[source(i)];
-      }
-      const double spread = target.squares - target.sum * target.sum / rows_;
-      if (has_bias && spread > 0)
-        Stretch({&real[at], means.size()}, means, std::ranges::find(order, n - 1) - order.begin(),
-                missed / spread);
-    }
+    for (size_t i = 0; i < real.size(); ++i) real[i] += prior_[source(i)];
     Rounder(matrix, diagonal, ordered_levels).Round(real, count);
     for (size_t i = 0; i < real.size(); ++i) result[source(i)] = static_cast<float>(real[i]);
   });

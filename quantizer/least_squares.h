@@ -26,18 +26,11 @@ class IntegerLeastSquares {
                                          bool has_bias);
 
  private:
-  struct Target {
-    double sum = 0;
-    double squares = 0;
-    double missed_squares = 0;  // By the prior.
-  };
-
   int size_;
   int outputs_;
   std::vector<float> prior_;
   ThreadPool& pool_;
   double rows_ = 0;
-  std::vector<Target> targets_;
   std::vector<double> products_;   // [size][size], up to the diagonal.
   std::vector<double> residuals_;  // [outputs][size]: x times what the prior misses.
 };

@@ -98,7 +98,10 @@ class KernelRounder {
       }
       kernels[at] = weights;
       for (size_t axis = 0; axis < 3; ++axis) passed_[axis][at] = errors[axis];
-      for (size_t axis = 3; axis-- > 0 && ++place[axis] == extents_[axis];) place[axis] = 0;
+      for (const int axis : {2, 1, 0}) {
+        if (++place[axis] < extents_[axis]) break;
+        place[axis] = 0;
+      }
     }
     return owed;
   }
