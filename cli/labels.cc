@@ -45,7 +45,7 @@ int LabelIn(const Row& row, size_t column) {
   const double value = ParseNumber<double>(number).value_or(-1);
   const bool ambiguous = number.size() > 4 && number.end()[-4] == '.' &&
                          number.find_first_of("eE") == std::string::npos;
-  if (!(value >= 0 && value <= INT32_MAX) || value != std::floor(value) || ambiguous) {
+  if (value < 0 || value > INT32_MAX || value != std::floor(value) || ambiguous) {
     throw Error(
         "line {}: '{}' is not a class number; each row is a file name and a number from 0 up, "
         "under the headings file,label",

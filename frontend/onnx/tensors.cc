@@ -33,8 +33,9 @@ std::string ReadExternal(const ::onnx::TensorProto& tensor, int64_t bytes,
                          const std::string& model_path) {
   xir::Map<std::string> entries;
   for (const auto& entry : tensor.external_data()) entries[entry.key()] = entry.value();
-  const fs::path path =
-      ExternalPath(entries["location"].c_str(), model_path);  // As the system ends it.
+  if (entries["location"].find('\0') != std::string::npos)
+    throw Error("the name of its data file is damaged");
+  const fs::path path = ExternalPath(entries["location"], model_path);
   const int64_t offset =
       entries.contains("offset") ? ParseNumber<int64_t>(entries["offset"]).value_or(-1) : 0;
   std::error_code failure;

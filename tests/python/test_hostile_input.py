@@ -64,7 +64,8 @@ def test_external_data_stays_in_the_models_folder(tmp_path, location):
     onnx.external_data_helper.set_external_data(weight, location.format(tmp_path))
     weight.ClearField("raw_data")
     model = onnx_model([helper.make_node("Add", ["x", "w"], ["y"])], constants=[weight])
-    assert_refused(tmp_path / "model/net.onnx", model, "outside the model's folder")
+    message = "data file is damaged" if "\0" in location else "outside the model's folder"
+    assert_refused(tmp_path / "model/net.onnx", model, message)
 
 
 @pytest.fixture(scope="module")
