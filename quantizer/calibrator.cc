@@ -70,6 +70,7 @@ Calibrator::Calibrator(xir::Graph float_graph, const CalibrationOptions& options
   if (options.finetune && !options.config.for_dpu())
     throw Error("fine-tuning needs \"target_device\": \"DPU\"");
   session_.CheckRunnable();
+  for (const Point& point : model_.plan.points) blank_points_.emplace_back(point.tensor->shape(), model_.SchemeOf(point).combines_extremes());
   total_ = Blank();
   const auto role = [&](const xir::Op* op) -> Role& {
     return roles_[session_.graph().Find(op->name())];
@@ -81,9 +82,7 @@ Calibrator::Calibrator(xir::Graph float_graph, const CalibrationOptions& options
 
 Observations Calibrator::Blank() const {
   const std::scoped_lock lock(mutex_);
-  Observations blank = {{}, total_.inputs.EmptyLike(), total_.tails.EmptyLike()};
-  for (const Point& point : model_.plan.points) blank.points.emplace_back(point.tensor->shape());
-  return blank;
+  return {blank_points_, total_.inputs.EmptyLike(), total_.tails.EmptyLike()};
 }
 
 std::vector<Array> Calibrator::Observe(std::span<const ArrayView> batch) {

@@ -66,6 +66,7 @@ class Calibrator {
   Session session_;
   std::unordered_map<const xir::Op*, Role> roles_;
   size_t tail_inputs_ = 0;
+  std::vector<TensorStatistics> blank_points_;
   Observations total_;
   mutable std::mutex mutex_;
 };

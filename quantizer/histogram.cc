@@ -64,6 +64,7 @@ void Histogram::Add(std::span<const float> values, int weight) {
 }
 
 void Histogram::Merge(const Histogram& other) {
+  if (other.counts_.empty()) return;
   Cover(other.min_, other.max_);
   for (size_t i = 0; i < other.counts_.size(); ++i)
     counts_[2 * std::max<int64_t>(static_cast<int64_t>(i / 2) - (top_ - other.top_), 0) + i % 2] +=

@@ -23,6 +23,9 @@ using Json = nlohmann::json;
 
 constexpr int kFormatVersion = 1;
 constexpr int kBits = 8;
+// Tuned parameters wait under this suffix until their quant_info.json is written, so that an
+// interrupted save leaves either pair whole.
+constexpr const char* kPending = ".new";
 constexpr int kMaxDepth = 16;
 
 // As Vitis AI writes them: a list of [bits, position] pairs for each name.
@@ -103,7 +106,9 @@ std::string SerializeTuned(const QuantInfo& info) {
 }
 
 void LoadTuned(const std::string& path, const std::string& digest, QuantInfo& info) {
-  const std::string bytes = ReadFile(path);
+  std::error_code ignored;
+  std::string bytes = std::filesystem::exists(path + kPending, ignored) ? ReadFile(path + kPending) : "";
+  if (DigestText(Digest(bytes)) != digest) bytes = ReadFile(path);
   if (DigestText(Digest(bytes)) != digest)
     throw Error("'{}' is damaged, or from another run; fine-tune again", path);
   for (const xir::Op& op : xir::ParseXmodel(bytes)) {
@@ -135,10 +140,12 @@ void SaveQuantInfo(const QuantInfo& info, const std::string& path) {
   if (!info.tuned.empty()) {
     const std::string bytes = SerializeTuned(info);
     json["tuned_digest"] = DigestText(Digest(bytes));
-    WriteFileAtomically(TunedPath(path), bytes);
+    WriteFileAtomically(TunedPath(path) + kPending, bytes);
   }
   if (!info.preprocessing.empty()) json["preprocessing"] = Json::parse(info.preprocessing);
   WriteFileAtomically(path, json.dump(1) + "\n");
+  std::error_code ignored;  // It can be read where it is.
+  if (!info.tuned.empty()) std::filesystem::rename(TunedPath(path) + kPending, TunedPath(path), ignored);
 }
 
 QuantInfo LoadQuantInfo(const std::string& path) {

@@ -116,7 +116,7 @@ Range RangeOf(const TensorStatistics& statistics, const Scheme& scheme) {
   const Histogram& all = statistics.histogram();
   const Range range = combination == "max" && scheme.method == "diffs" ? Range{all.min(), all.max()}
                                                                        : RangeOf(all, scheme);
-  if (combination != "mean" && combination != "median") return range;
+  if (!scheme.combines_extremes()) return range;
   const auto combined = [&](bool high) {
     const Bins extremes = statistics.extremes(high).bins();
     return combination == "mean" ? Mean(extremes) : Quantile(extremes, 0.5);

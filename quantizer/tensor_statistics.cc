@@ -47,8 +47,8 @@ DPUFORGE_VECTORISED void AddProducts(const float* __restrict a, const float* __r
 
 }  // namespace
 
-TensorStatistics::TensorStatistics(const xir::Shape& shape)
-    : pixels_(xir::ElementCount(shape) / shape.back()),
+TensorStatistics::TensorStatistics(const xir::Shape& shape, bool keeps_extremes)
+    : keeps_extremes_(keeps_extremes), pixels_(xir::ElementCount(shape) / shape.back()),
       channels_(static_cast<uint32_t>(shape.back())) {
   const int64_t channels = shape.back();
   const bool is_map = shape.size() == 4;
@@ -109,7 +109,7 @@ bool TensorStatistics::Add(const float* tensor) {
     means[c] = static_cast<float>(mean);
   }
   const std::array<float, 2> ends = {std::ranges::min(run.low), std::ranges::max(run.high)};
-  for (size_t end = 0; end < ends.size(); ++end) {
+  for (size_t end = 0; keeps_extremes_ && end < ends.size(); ++end) {
     extremes_[end].Cover(ends[end], ends[end]);
     extremes_[end].Add({&ends[end], 1}, 1);
   }

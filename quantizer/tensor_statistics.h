@@ -16,14 +16,14 @@ class TensorStatistics {
   // The largest magnitudes that are kept for each channel, one from each sample.
   static constexpr int kPeaks = 4;
 
-  explicit TensorStatistics(const xir::Shape& shape);
+  TensorStatistics(const xir::Shape& shape, bool keeps_extremes);
 
   // False if a value is NaN or infinite; the statistics are then of no further use.
   [[nodiscard]] bool Add(const float* tensor);
   void Merge(const TensorStatistics& batch);
 
   [[nodiscard]] const Histogram& histogram() const { return histogram_; }
-  // Of each sample's lowest value if that is negative, and highest.
+  // Of each sample's lowest value if that is negative, and highest; empty unless they are kept.
   [[nodiscard]] const Histogram& extremes(bool high) const { return extremes_[high ? 1 : 0]; }
   // Of the batches' extremes.
   [[nodiscard]] const std::array<float, 2>& moving_average() const { return moving_average_; }
@@ -69,6 +69,7 @@ class TensorStatistics {
   [[nodiscard]] double MeanOf(Total total) const;
   void AddSubsample(const float* tensor, const std::vector<float>& means);
 
+  bool keeps_extremes_;
   int64_t pixels_;
   std::array<int64_t, 3> steps_;  // To the neighbour along each axis; 0 if there is none.
   int64_t samples_ = 0;

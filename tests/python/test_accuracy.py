@@ -114,7 +114,10 @@ def test_each_step_helps_and_tuned_parameters_are_stored(tmp_path):
     assert_backends_equal(second.quant_model, tmp_path / "net.xmodel", (unseen[:1],))
 
     stored = tmp_path / "tuned_parameters.xmodel"
-    stored.write_bytes(stored.read_bytes()[:-1])
+    pending = stored.rename(tmp_path / "tuned_parameters.xmodel.new")  # As a killed save leaves it.
+    stored.write_bytes(pending.read_bytes()[:-1])
+    dpuforge.torch_quantizer("test", model, x, output_dir=tmp_path).load_ft_param()
+    pending.unlink()
     with pytest.raises(dpuforge.Error, match=r"tuned_parameters.xmodel' is damaged"):
         dpuforge.torch_quantizer("test", model, x, output_dir=tmp_path)
 
