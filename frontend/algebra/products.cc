@@ -127,7 +127,7 @@ Value ScaledMatmul(const Value& a, const Value& b, const OptionalValue& c, doubl
   return c && beta != 0 ? product + scaled(*c, beta) : product;
 }
 
-Value Einsum(const std::string& equation, Values operands) {
+Value Einsum(const std::string& equation, const Values& operands) {
   std::string text = equation;
   std::erase(text, ' ');
   const size_t arrow = text.find("->");

@@ -14,7 +14,7 @@ Value Matmul(const Value& a, const Value& b);
 // alpha * a * b + beta * c. With beta = 0, c is not read.
 Value ScaledMatmul(const Value& a, const Value& b, const OptionalValue& c, double alpha,
                    double beta);
-Value Einsum(const std::string& equation, Values operands);
+Value Einsum(const std::string& equation, const Values& operands);
 
 struct AttentionOptions {
   OptionalValue mask = {};  // Added to the scores, or true where a key may be seen.

@@ -38,7 +38,7 @@ Value ScatterReduce(const Node& n, const Value& indices, const Value& source,
     start = Scatter(start, axis, indices, neutral, "none");
     counts = filled(0, start);
   }
-  const Value result = Scatter(start, axis, indices, source, reduce);
+  Value result = Scatter(start, axis, indices, source, reduce);
   if (name != "mean") return result;
   const Value divisors = Binary("max", Scatter(counts, axis, indices, filled(1, source), "add"),
                                 Whole(n.builder(), 1));

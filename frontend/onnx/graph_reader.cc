@@ -241,7 +241,7 @@ Node GraphReader::Describe(const NodeProto& proto, int first_input) const {
                                                  : OptionalValue(Tensor(proto.input(i))));
   for (const AttributeProto& a : proto.attribute()) {
     const std::string name = ValidUtf8(a.name());
-    if (a.type() == AttributeProto::INT) node.attrs.Set(name, int64_t{a.i()});
+    if (a.type() == AttributeProto::INT) node.attrs.Set(name, a.i());
     if (a.type() == AttributeProto::FLOAT) node.attrs.Set(name, double{a.f()});
     if (a.type() == AttributeProto::STRING) node.attrs.Set(name, ValidUtf8(a.s()));
     if (a.type() == AttributeProto::INTS)

@@ -143,6 +143,7 @@ Results Resizing(const Node& n) {
   const Ints axes = n.Has("axes") ? n.IntList("axes") : IdentityOrder(x.rank());
   const Ints sizes = n.IntList("sizes", 3);
   std::vector<double> scales;
+  scales.reserve(sizes.size());
   for (size_t i = 0; i < sizes.size(); ++i)
     scales.push_back(static_cast<double>(sizes[i]) / x.size(axes.at(i)));
   if (sizes.empty())

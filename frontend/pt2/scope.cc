@@ -154,7 +154,10 @@ void Scope::ReadItem(const Json& item, bool names_tensor, aten::Argument& argume
     const auto number = numbers_.find(item.front());
     if (number == numbers_.end() || (argument.is_list && !number->second.is_constant()))
       ThrowShapeDependsOnData();
-    if (!number->second.is_constant()) return argument.tensors.push_back(number->second);
+    if (!number->second.is_constant()) {
+ argument.tensors.emplace_back(number->second);
+ return;
+}
     argument.numbers.push_back(aten::AsNumbers(number->second).at(0));
   } else {
     ReadItem(item.front(), names_tensor, argument);
