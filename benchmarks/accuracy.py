@@ -34,20 +34,26 @@ class Reader:
         return next(self._rest, None)
 
 
+def modernize(model: Path, output: Path) -> None:
+    """The peers need an opset with a scale for each channel, and weights that are not inputs."""
+    import onnx
+
+    source = onnx.load(model)
+    stored = {tensor.name for tensor in source.graph.initializer}
+    inputs = [x for x in source.graph.input if x.name not in stored]
+    del source.graph.input[:]
+    source.graph.input.extend(inputs)
+    source.ir_version = max(source.ir_version, 7)
+    if source.opset_import[0].version < 13:
+        source = onnx.version_converter.convert_version(source, 13)
+    onnx.save(source, output)
+
+
 def quantize(method: str, model: Path, data: list[Array], output: Path) -> None:
     if method == "onnxruntime":
-        import onnx
         from onnxruntime import quantization
 
-        source = onnx.load(model)
-        stored = {tensor.name for tensor in source.graph.initializer}
-        inputs = [x for x in source.graph.input if x.name not in stored]
-        del source.graph.input[:]
-        source.graph.input.extend(inputs)
-        source.ir_version = max(source.ir_version, 7)
-        if source.opset_import[0].version < 13:  # The first with a scale for each channel.
-            source = onnx.version_converter.convert_version(source, 13)
-        onnx.save(source, output)
+        modernize(model, output)
         quantization.quant_pre_process(output, output, skip_symbolic_shape=True)
         types = ["Conv", "Gemm", "Add", "Relu", "MaxPool"]
         quantization.quantize_static(
@@ -58,7 +64,8 @@ def quantize(method: str, model: Path, data: list[Array], output: Path) -> None:
         from quark.onnx.quantization.config import Config, get_default_config
 
         config = Config(global_quant_config=get_default_config("XINT8"))
-        ModelQuantizer(config).quantize_model(str(model), str(output), Reader(model, data))
+        modernize(model, source := output.with_suffix(".float.onnx"))
+        ModelQuantizer(config).quantize_model(str(source), str(output), Reader(source, data))
     else:
         import dpuforge
 
