@@ -2,7 +2,7 @@
 // input is at most 127: two products then stay within 32,512. That holds after a ReLU.
 #include <immintrin.h>
 
-#include "kernels/convolution_loops.h"
+#include "kernels/winograd_loops.h"
 
 namespace dpuforge::kernels {
 namespace {
@@ -113,10 +113,14 @@ struct BytePairs : Products {
   }
 };
 
-// Two taps are interleaved, so that one multiplication serves both.
-struct TapPairs : WordPairs {
+struct WideWeights : WordPairs {
   static constexpr int kWeightBytes = 2;
 
+  DPUFORGE_INLINE static Raw Weights(const std::byte* from) { return Load<Raw>(from); }
+};
+
+// Two taps are interleaved, so that one multiplication serves both.
+struct TapPairs : WideWeights {
   DPUFORGE_INLINE static void Step(Sum (&sums)[kVectors], const std::byte* input, const int* taps,
                                    const std::byte* weights) {
     const auto a = Load<Raw>(input + taps[0]);
@@ -129,6 +133,7 @@ struct TapPairs : WordPairs {
 }  // namespace
 
 constinit const KernelSet kAvx2 =
-    MakeSet<Isa, WordPairs, BytePairs, TapPairs, FloatProduct<Isa, 2, 6>>("avx2");
+    MakeSet<Isa, WordPairs, BytePairs, TapPairs, FloatProduct<Isa, 2, 6>>(
+        "avx2", kWinograd<Isa, WideWeights>);
 
 }  // namespace dpuforge::kernels

@@ -289,11 +289,12 @@ inline constexpr Format kFormat = {.staging = Product::kStaging,
                                    .stage = Stage<Isa, Product::kStaging>};
 
 template <class Isa, class Signed, class NonNegative, class Taps, class Float>
-constexpr KernelSet MakeSet(const char* name) noexcept {
+constexpr KernelSet MakeSet(const char* name, const WinogradKernel& winograd = {}) noexcept {
   return {.name = name,
           .dense = {kFormat<Isa, Signed>, Dense<Isa, Signed>},
           .dense_non_negative = {kFormat<Isa, NonNegative>, Dense<Isa, NonNegative>},
           .dense_float = {kFormat<Isa, Float>, Dense<Isa, Float>},
+          .winograd = winograd,
           .depthwise = {kFormat<Isa, Taps>, Depthwise<Isa, Taps>},
           .depthwise_float = {kFormat<Isa, Float>, Depthwise<Isa, Float>},
           .combine = Combine<Isa>,

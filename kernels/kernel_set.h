@@ -79,6 +79,34 @@ struct DepthwiseJob {
   std::byte* output;
 };
 
+// Winograd's F(2x2, 3x3): a tile of 4x4 input pixels gives 2x2 outputs, with one product for each
+// of its 16 points where the windows have 36. Each point has a plane, with a value for each tile
+// and channel.
+inline constexpr int kTilePoints = 16;
+
+// From staged int16 input to such planes.
+struct TileJob {
+  const std::byte* input;
+  const int* windows;  // For each tile: where it starts in `input`,
+  const int* places;   // and where its channels lie in a plane.
+  int tiles;
+  int pixel_bytes;
+  int64_t input_pitch;
+  std::byte* planes;
+  int64_t plane_bytes;
+};
+
+// From those planes to the widest block of output channels.
+struct WinogradJob {
+  DenseJob products;  // Of the first point. Its output is a plane of sums, and has no biases.
+  int64_t plane_bytes;
+  int64_t weight_bytes;  // Of each point.
+  int64_t sum_plane_bytes;
+  const int* outputs;  // Four for each tile. Those from `outputs_end` on lie outside the map.
+  int64_t outputs_end;
+  std::byte* output;
+};
+
 // The form in which a kernel wants its operands.
 struct Format {
   Staging staging;
@@ -100,6 +128,12 @@ struct DenseKernel {
 struct DepthwiseKernel {
   Format format;
   void (*run)(const DepthwiseJob&);
+};
+
+struct WinogradKernel {
+  Format format;
+  void (*transform)(const TileJob&);
+  void (*run)(const WinogradJob&);
 };
 
 // The element-wise engine's arithmetic on two operands.
@@ -131,6 +165,7 @@ struct KernelSet {
   DenseKernel dense;
   DenseKernel dense_non_negative;  // For input without negative values.
   DenseKernel dense_float;
+  WinogradKernel winograd;  // It replaces only a dense kernel that widens its input.
   DepthwiseKernel depthwise;
   DepthwiseKernel depthwise_float;
   // In these two, `out` may be an input. The table is indexed by a value's byte.

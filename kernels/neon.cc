@@ -4,7 +4,7 @@
 
 #include <arm_neon.h>
 
-#include "kernels/convolution_loops.h"
+#include "kernels/winograd_loops.h"
 
 namespace dpuforge::kernels {
 namespace {
@@ -74,6 +74,14 @@ struct ByLane : Products {
   }
 };
 
+struct WideWeights : ByLane {
+  static constexpr int kWeightBytes = 2;
+
+  DPUFORGE_INLINE static int16x8x2_t Weights(const std::byte* from) {
+    return {{Load<int16x8_t>(from), Load<int16x8_t>(from + sizeof(int16x8_t))}};
+  }
+};
+
 struct Taps : Products {
   static constexpr int kStepValues = 1, kWeightBytes = 2;
 
@@ -91,8 +99,8 @@ struct Taps : Products {
 
 }  // namespace
 
-constinit const KernelSet kNeon =
-    MakeSet<Isa, ByLane, ByLane, Taps, FloatProduct<Isa, 4, 5>>("neon");
+constinit const KernelSet kNeon = MakeSet<Isa, ByLane, ByLane, Taps, FloatProduct<Isa, 4, 5>>(
+    "neon", kWinograd<Isa, WideWeights>);
 
 }  // namespace dpuforge::kernels
 

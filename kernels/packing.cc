@@ -14,14 +14,13 @@ namespace dpuforge::kernels {
 namespace {
 
 constexpr size_t kCacheLine = 64;
-constexpr int kMaxWidth = 64;
 
 // Where each channel's weights come from and go to, in units that a kernel keeps together.
 struct Scatter {
   const std::byte* rows;
   int64_t pitch_bytes;
   int channels;
-  std::array<int, kMaxWidth> places;  // In a step. Four channels in a row have places in a row.
+  Places places;  // In a step. Four channels in a row have places in a row.
   int lanes;
   int width;
   int step_units;
@@ -165,38 +164,49 @@ int Block::Slot(int channel) const {
 }
 
 // The order is: step, vector, unit of the step, lane, weight of the unit.
-void Block::PackWeights(const int8_t* rows, int64_t pitch, int64_t depth, std::byte* to) const {
-  const int interleave = format_.interleave;
-  const int step_units = format_.step_values / interleave;
-  Scatter scatter = {reinterpret_cast<const std::byte*>(rows),
-                     pitch,
-                     channels_,
-                     {},
-                     format_.lanes,
-                     width(),
-                     step_units,
-                     depth / interleave};
+Places Block::PlacesInStep() const {
+  const int step_units = format_.step_values / format_.interleave;
+  Places places = {};
   for (int c = 0; c < channels_; c += 4) {
     const int slot = Slot(c);
-    std::iota(&scatter.places[c], &scatter.places[c] + 4,
-              slot + (slot - slot % format_.lanes) * (step_units - 1));
+    std::iota(&places[c], &places[c] + 4, slot + (slot - slot % format_.lanes) * (step_units - 1));
   }
+  return places;
+}
+
+void Block::PackWeights(const int8_t* rows, int64_t pitch, int64_t depth, std::byte* to) const {
+  if (format_.weight_bytes == sizeof(int16_t)) {
+    const std::vector<int16_t> wide(rows, rows + (channels_ - 1) * pitch + depth);
+    return PackWeights(wide.data(), pitch, depth, to);
+  }
+  const int interleave = format_.interleave;
+  const Scatter scatter = {reinterpret_cast<const std::byte*>(rows),
+                           pitch,
+                           channels_,
+                           PlacesInStep(),
+                           format_.lanes,
+                           width(),
+                           format_.step_values / interleave,
+                           depth / interleave};
   if (channels_ < width()) std::memset(to, 0, WeightBytes(depth));
-  if (format_.weight_bytes == 2) {
-    for (int c = 0; c < channels_; ++c) {
-      for (int64_t k = 0; k < depth; ++k) {
-        const int64_t place =
-            (k / interleave * width() + scatter.places[c]) * interleave + k % interleave;
-        Store<int16_t>(to + place * sizeof(int16_t), rows[c * pitch + k]);
-      }
-    }
-  } else if (interleave == 4) {
-    ScatterQuickly<uint32_t>(scatter, to);
-  } else if (interleave == 2) {
-    ScatterQuickly<uint16_t>(scatter, to);
-  } else {
-    ScatterUnits<uint8_t>(scatter, 0, 0, to);
-  }
+  if (interleave == 4) return ScatterQuickly<uint32_t>(scatter, to);
+  if (interleave == 2) return ScatterQuickly<uint16_t>(scatter, to);
+  ScatterUnits<uint8_t>(scatter, 0, 0, to);
+}
+
+void Block::PackWeights(const int16_t* rows, int64_t pitch, int64_t depth, std::byte* to) const {
+  const int interleave = format_.interleave;
+  const Scatter scatter = {reinterpret_cast<const std::byte*>(rows),
+                           pitch * int64_t{sizeof(int16_t)},
+                           channels_,
+                           PlacesInStep(),
+                           format_.lanes,
+                           width(),
+                           format_.step_values / interleave,
+                           depth / interleave};
+  if (channels_ < width()) std::memset(to, 0, WeightBytes(depth));
+  if (interleave == 2) return ScatterQuickly<uint32_t>(scatter, to);
+  ScatterUnits<uint16_t>(scatter, 0, 0, to);
 }
 
 void Block::PackWeights(const float* rows, int64_t pitch, int64_t depth, std::byte* to) const {

@@ -1,6 +1,7 @@
 // Puts weights and biases in the order in which a kernel reads them.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -47,6 +48,8 @@ constexpr int StagedZero(const Format& format) {
                                                        int second_read_shift, int shift,
                                                        dpu::Activation activation);
 
+using Places = std::array<int, 64>;  // One for each channel of the widest block.
+
 // Output channels that a kernel computes together.
 class Block {
  public:
@@ -67,6 +70,7 @@ class Block {
   // `rows` has `depth` weights for each channel, `pitch` weights apart. The depth is a whole number
   // of steps.
   void PackWeights(const int8_t* rows, int64_t pitch, int64_t depth, std::byte* to) const;
+  void PackWeights(const int16_t* rows, int64_t pitch, int64_t depth, std::byte* to) const;
   void PackWeights(const float* rows, int64_t pitch, int64_t depth, std::byte* to) const;
 
   // The int8 ones take in the rounding, and what staging adds to the sums of those `rows`.
@@ -80,6 +84,8 @@ class Block {
 
  private:
   [[nodiscard]] int Slot(int channel) const;
+  // Where each channel's first unit lies in a step.
+  [[nodiscard]] Places PlacesInStep() const;
 
   Format format_;
   int vectors_;

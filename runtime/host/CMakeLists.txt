@@ -5,4 +5,5 @@ dpuforge_library(runtime_host
     fast_kernels.cc
     fusion.cc
     host_runner.cc
+    winograd.cc
   USES runtime_core kernels)

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/math.h"
+#include "kernels/packing.h"
 #include "runtime/host/bands.h"
 #include "runtime/host/fast_kernels.h"
 
@@ -14,7 +15,25 @@ inline constexpr int64_t kSmallBandBytes = 24 << 10;
 inline constexpr int64_t kLargeBandBytes = 256 << 10;
 inline constexpr int kTilePixels = 24;  // Every kernel's tile divides this, or nearly.
 
-// What dense and depthwise convolutions have in common.
+template <class T>
+struct Parameters {
+  const T* weights;
+  std::vector<T> biases;
+  dpu::OutputStage stage = {};
+  kernels::Rounding rounding = {};
+
+  void Pack(const kernels::Block& block, const T* rows, int64_t depth, const T* own_biases,
+            std::byte* weights_to, std::byte* biases_to) const {
+    block.PackWeights(rows, depth, depth, weights_to);
+    if constexpr (std::is_integral_v<T>) {
+      block.PackBiases(own_biases, stage, rows, depth, depth, biases_to);
+    } else {
+      block.PackBiases(own_biases, biases_to);
+    }
+  }
+};
+
+// What all tuned convolutions have in common.
 class BandedConvolution : public FastConvolution {
  public:
   [[nodiscard]] bool Fits() const {
@@ -31,13 +50,14 @@ class BandedConvolution : public FastConvolution {
     const int height = std::min(RoundUp(CeilDiv(rows, count), granule), band_rows_);
     count = CeilDiv(rows, height);
     call.pool.ParallelFor(
-        splits * conv_.batch * count, bands_.ScratchBytes(band_rows_),
+        splits * conv_.batch * count, work_bytes_ + bands_.ScratchBytes(band_rows_),
         [&](int index, std::byte* scratch) {
           const int image = index / count % conv_.batch;
           const int first = index % count * height;
           const int end = std::min(first + height, rows);
-          const int64_t top = int64_t{image} * conv_.window.h.output + first * output_step();
-          const Task task = {bands_.Stage(call.inputs[0], image, first, end, scratch),
+          const int64_t top = int64_t{image} * conv_.window.h.output + first * output_step_;
+          const Task task = {bands_.Stage(call.inputs[0], image, first, end, scratch + work_bytes_),
+                             scratch,
                              call.Out<std::byte>() + top * output_pitch(),
                              first,
                              end,
@@ -46,7 +66,7 @@ class BandedConvolution : public FastConvolution {
           const Channels channels = Compute(task);
           if (tail.empty()) return;
           const int64_t own_rows =
-              std::min(end * output_step(), int64_t{conv_.window.h.output}) - first * output_step();
+              std::min(end * output_step_, int64_t{conv_.window.h.output}) - first * output_step_;
           FinishTail(call, tail, top * conv_.window.w.output, own_rows * conv_.window.w.output,
                      channels);
         });
@@ -58,6 +78,7 @@ class BandedConvolution : public FastConvolution {
   // Rows `first` to `end` of every phase, for one of `splits` shares of the channels.
   struct Task {
     const std::byte* input;
+    std::byte* work;
     std::byte* output;
     int first;
     int end;
@@ -69,18 +90,22 @@ class BandedConvolution : public FastConvolution {
     int end;
   };
 
-  BandedConvolution(const ConvShape& conv, const kernels::KernelSet& set,
-                    const kernels::Format& format, int value_bytes, bool deal_columns)
+  // `output_step` rows of the output belong to each row of the bands.
+  BandedConvolution(const ConvShape& conv, const kernels::KernelSet& set, const Bands& bands,
+                    int value_bytes, int output_step)
       : conv_(conv),
         set_(set),
-        bands_(conv, format, value_bytes, deal_columns),
-        value_bytes_(value_bytes) {}
+        bands_(bands),
+        value_bytes_(value_bytes),
+        output_step_(output_step) {}
+
+  BandedConvolution(const ConvShape& conv, const kernels::KernelSet& set,
+                    const kernels::Format& format, int value_bytes, bool deal_columns)
+      : BandedConvolution(conv, set, Bands(conv, format, value_bytes, deal_columns), value_bytes,
+                          conv.window.transposed ? conv.window.h.stride : 1) {}
 
   [[nodiscard]] virtual Channels Compute(const Task& task) const = 0;
 
-  [[nodiscard]] int64_t output_step() const {
-    return conv_.window.transposed ? conv_.window.h.stride : 1;
-  }
   [[nodiscard]] int64_t output_pixel_bytes() const {
     return int64_t{conv_.out_channels} * value_bytes_;
   }
@@ -90,16 +115,24 @@ class BandedConvolution : public FastConvolution {
 
   // About `bytes` of input and output, but at least `least` rows while offsets stay small.
   void ChooseBandRows(int64_t bytes, int least) {
-    const int64_t row_bytes = bands_.row_step() + output_step() * output_pitch();
+    const int64_t row_bytes = bands_.row_step() + output_step_ * output_pitch();
     const int64_t wanted = std::max<int64_t>({bytes / row_bytes, least, bands_.halo_rows()});
     band_rows_ = static_cast<int>(
         std::clamp<int64_t>(std::min(wanted, kMaxOffset / row_bytes), 1, bands_.rows()));
+  }
+
+  // Threads share out the weights rather than the pixels where those are the larger.
+  void ChooseChannelSplits(int64_t weight_bytes, size_t blocks) {
+    if (weight_bytes > 2 * bands_.row_step() * bands_.rows() * conv_.batch + kSmallBandBytes)
+      channel_splits_ = static_cast<int>(blocks);
   }
 
   ConvShape conv_;
   const kernels::KernelSet& set_;
   Bands bands_;
   int value_bytes_;
+  int64_t output_step_;
+  int64_t work_bytes_ = 0;  // That a task needs besides its staged input.
   int band_rows_ = 1;
   int channel_splits_ = 1;  // At most.
   kernels::Rounding rounding_ = {};

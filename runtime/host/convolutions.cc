@@ -7,6 +7,7 @@
 #include "op_registry/fixed_point.h"
 #include "op_registry/registry.h"
 #include "runtime/host/banded_convolution.h"
+#include "runtime/host/winograd.h"
 
 namespace dpuforge::runtime {
 namespace {
@@ -24,24 +25,6 @@ ConvShape AsOneColumnIfPointwise(ConvShape conv) {
   conv.window = {.h = {.input = pixels, .output = pixels}, .w = {}};
   return conv;
 }
-
-template <class T>
-struct Parameters {
-  const T* weights;
-  std::vector<T> biases;
-  dpu::OutputStage stage = {};
-  kernels::Rounding rounding = {};
-
-  void Pack(const Block& block, const T* rows, int64_t depth, const T* own_biases,
-            std::byte* weights_to, std::byte* biases_to) const {
-    block.PackWeights(rows, depth, depth, weights_to);
-    if constexpr (std::is_integral_v<T>) {
-      block.PackBiases(own_biases, stage, rows, depth, depth, biases_to);
-    } else {
-      block.PackBiases(own_biases, biases_to);
-    }
-  }
-};
 
 class DenseConvolution final : public BandedConvolution {
  public:
@@ -66,13 +49,11 @@ class DenseConvolution final : public BandedConvolution {
     }
     first_channels_.push_back(conv_.out_channels);
 
-    // All the weights are read once for each band, so many of them call for large bands. Threads
-    // then share out the weights rather than the pixels.
+    // All the weights are read once for each band, so many of them call for large bands.
     weight_bytes_ = channel_bytes * conv_.out_channels;
     ChooseBandRows(std::clamp(4 * weight_bytes_, kSmallBandBytes, kLargeBandBytes),
                    CeilDiv(2 * kTilePixels, bands_.columns()));
-    if (weight_bytes_ > 2 * bands_.row_step() * bands_.rows() * conv_.batch + kSmallBandBytes)
-      channel_splits_ = static_cast<int>(blocks_.size());
+    ChooseChannelSplits(weight_bytes_, blocks_.size());
     for (const Phase& rows : conv_.window.Phases(conv_.window.h)) {
       for (const Phase& columns : conv_.window.Phases(conv_.window.w))
         AddPass(rows, columns, parameters);
@@ -285,7 +266,7 @@ class DepthwiseConvolution final : public BandedConvolution {
                                    pass.columns.count * conv_.in_channels,
                                    std::min(task.end, pass.rows.count) - task.first,
                                    bands_.row_step(),
-                                   output_step() * output_pitch(),
+                                   output_step_ * output_pitch(),
                                    rounding_,
                                    task.output + pass.rows.first_output * output_pitch() +
                                        pass.columns.first_output * output_pixel_bytes()};
@@ -347,8 +328,11 @@ std::shared_ptr<const FastConvolution> FastConvolution::Of(const xir::Op& op,
   }
   const Parameters<int8_t> parameters = {ConstantValues<int8_t>(*operands[1]).data(),
                                          StoredBiases(op), arithmetic.stage, *rounding};
-  return Make(conv, parameters, set, non_negative ? set.dense_non_negative : set.dense,
-              set.depthwise);
+  const kernels::DenseKernel& dense = non_negative ? set.dense_non_negative : set.dense;
+  if (dense.format.staging == kernels::Staging::kWiden) {
+    if (auto winograd = MakeWinograd(conv, parameters, set)) return winograd;
+  }
+  return Make(conv, parameters, set, dense, set.depthwise);
 }
 
 }  // namespace dpuforge::runtime

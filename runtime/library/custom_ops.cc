@@ -9,7 +9,9 @@ namespace dpuforge {
 void RegisterCustomOp(const dpuforge_op& op) {
   const auto copy = std::make_shared<dpuforge_op>(op);
   CustomOp adapted = AdaptPluginOp(*copy);
-  adapted.prepare = [copy, prepare = adapted.prepare](const CustomCall& call) { return prepare(call); };
+  adapted.prepare = [copy, prepare = adapted.prepare](const CustomCall& call) {
+    return prepare(call);
+  };
   RegisterCustomOp(std::move(adapted));
 }
 

@@ -52,6 +52,22 @@ class Case {
     Fixed("conv2d-fix", {&x, &Values({3, 1, 1, x.shape()[3]}, 16), &Values({3}, 1)}, attrs, 4);
   }
 
+  // Shapes that Winograd's kernel takes, up to its longest sum.
+  void ThreeByThree() {
+    const bool deep = Between(0, 19) == 0;
+    const int channels = deep ? 3640 : OneOf({16, 32, 200, Between(17, 70)});
+    const int width = deep || channels == 200 ? 11 : OneOf({Between(11, 20), Between(21, 160)});
+    xir::Op& x = Values({OneOf({1, 1, 2}), Between(9, 14), width, channels}, 4);
+    const int outputs = deep ? 16 : OneOf({16, Between(17, 50)});
+    const auto axis = [&] { return WindowAxis{3, 1, 1, Between(0, 2), Between(0, 2)}; };
+    xir::Attrs attrs = Window{axis(), axis()}.ToAttrs();
+    SetActivation(attrs, OneOf({Activation::kNone, Activation::kRelu6, Activation::kLeakyRelu}));
+    const int shift = deep ? 16 : Between(7, 13);
+    xir::Op& weights = Values({outputs, 3, 3, channels}, shift);
+    xir::Op& y = Fixed("conv2d-fix", {&x, &weights, &Values({outputs}, 5)}, attrs, 4);
+    if (Between(0, 2) == 0) Combine(y);
+  }
+
  private:
   int Between(int low, int high) { return low + static_cast<int>(random_() % (high - low + 1)); }
   template <class T>
@@ -243,6 +259,7 @@ int main(int argc, char** argv) try {  // NOLINT(bugprone-exception-escape)
   dpuforge::CompareSets("convolution", &Case::Convolution, seeds);
   dpuforge::CompareSets("float convolution", &Case::FloatConvolution, seeds / 3);
   dpuforge::CompareSets("deep convolution", &Case::DeepConvolution, seeds / 10);
+  dpuforge::CompareSets("3x3 convolution", &Case::ThreeByThree, seeds / 10);
   dpuforge::CompareSets("pool", &Case::Pool, seeds);
   dpuforge::CompareSets("sum or product", &Case::Eltwise, seeds);
   dpuforge::CompareSets("table", &Case::Table, seeds / 3);
