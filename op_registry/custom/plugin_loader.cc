@@ -9,8 +9,6 @@
 #include <filesystem>
 #include <memory>
 
-
-
 namespace dpuforge {
 namespace {
 
@@ -153,7 +151,8 @@ std::vector<CustomOp> OpenPlugin(const std::string& path) {
   }
   if (plugin->op_count < 1 || plugin->ops == nullptr) throw Error("it lists no operators");
   std::vector<CustomOp> ops;
-  std::transform(plugin->ops, plugin->ops + plugin->op_count, std::back_inserter(ops), AdaptPluginOp);
+  std::transform(plugin->ops, plugin->ops + plugin->op_count, std::back_inserter(ops),
+                 AdaptPluginOp);
   return ops;
 }
 

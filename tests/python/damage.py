@@ -128,8 +128,6 @@ def try_copies(model, copies, path):
 
 def main(copies, mebibytes, *models):
     with tempfile.TemporaryDirectory() as folder:
-        # OpenBLAS takes its buffer at the first product, and tries for ever if it cannot.
-        use(min(Path(__file__).parents[1].glob("formats/*/net.xmodel")))
         cap_memory(int(mebibytes))
         for model in map(Path, models):
             try_copies(model, int(copies), Path(folder, model.name))
