@@ -27,7 +27,8 @@ Results Range(const Node& n) {
   const double start = n.Real("start", 0);
   const double step = n.Real("step", 1);
   const double steps = std::ceil((n.Real("end") - start) / step);
-  if (std::isnan(steps) || steps < 0 || steps >= 1e18) throw Error("its step does not lead to its end");
+  if (std::isnan(steps) || steps < 0 || steps >= 1e18)
+    throw Error("its step does not lead to its end");
   const int recorded = n.results().at(0).shape.at(0);
   const int64_t count = recorded >= 0 ? recorded : static_cast<int64_t>(steps);
   if (n.result_type() == xir::kFloat32)

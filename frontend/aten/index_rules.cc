@@ -9,6 +9,16 @@ Subscripts IndicesOf(const Node& n) {
   return n.Has("indices") ? n.Find("indices")->tensors : Subscripts();
 }
 
+// Shortens the indexed rows whose norm is above the limit.
+Results LimitRows(const Node& n) {
+  const Value indices = Reshape(n.Tensor("indices"), {-1});
+  const Value rows = Take(n.self(), 0, indices);
+  const Value norms = VectorNorm(rows, n.Real("norm_type"), {1}, true);
+  const Value limit = Scalar(n.builder(), n.Real("max_norm"));
+  return IndexPut(n.self(), {indices}, Where(limit < norms, rows * (limit / (norms + 1e-7)), rows),
+                  "none");
+}
+
 // PyTorch's source may be larger than the indices, or one number.
 Value Fitted(Value source, const Value& indices) {
   if (source.rank() == 0) return Expand(source, indices.shape());
@@ -172,6 +182,7 @@ std::vector<Rule> IndexRules() {
                      Reshape(n.Tensor("index"), n.self().rank() > 0 ? Shape{-1} : Shape()));
        }},
       {"embedding", [](const Node& n) { return Take(n.Tensor("weight"), 0, n.Tensor("indices")); }},
+      {"embedding_renorm", LimitRows},
       {"embedding_bag _embedding_bag _embedding_bag_forward_only", EmbeddingBag<false>},
       {"embedding_bag.padding_idx", EmbeddingBag<true>},
       {"take", [](const Node& n) { return Take(Reshape(n.self(), {-1}), 0, n.Tensor("index")); }},

@@ -155,9 +155,9 @@ void Scope::ReadItem(const Json& item, bool names_tensor, aten::Argument& argume
     if (number == numbers_.end() || (argument.is_list && !number->second.is_constant()))
       ThrowShapeDependsOnData();
     if (!number->second.is_constant()) {
- argument.tensors.emplace_back(number->second);
- return;
-}
+      argument.tensors.emplace_back(number->second);
+      return;
+    }
     argument.numbers.push_back(aten::AsNumbers(number->second).at(0));
   } else {
     ReadItem(item.front(), names_tensor, argument);
