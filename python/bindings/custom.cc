@@ -170,7 +170,7 @@ void BindCustomOps(nb::module_& module) {
       .def_prop_ro("arguments",
                    [](const CustomCall& call) {
                      std::vector<std::pair<std::string, std::string>> arguments;
- arguments.reserve(call.arguments.size());
+                     arguments.reserve(call.arguments.size());
                      for (const CustomArgument& argument : call.arguments)
                        arguments.emplace_back(argument.name, argument.kind);
                      return arguments;

@@ -110,8 +110,9 @@ xir::Graph WithOutputs(xir::Graph graph, const Names& names) {
 }
 
 // Calls `see(name, array, position)` with each tensor of a run. Only int8 ones have a position.
-void TraceTensors(Session& session, const std::vector<InputArray>& inputs,
+void TraceTensors(const xir::Graph& graph, const std::vector<InputArray>& inputs,
                   const nb::callable& see) {
+  Session session(graph, {.plain_kernels = true});  // The tuned ones fuse tensors away.
   const runtime::Observer observer = [&](const xir::Op& op, const void* data) {
     if (op.type() == "fix2float") return;
     Array array(op.shape(), op.data_type());

@@ -143,7 +143,7 @@ def graph_record(graph: Graph, /) -> tuple[str, dict[str, Any], list[Any], Any]:
 def in_stored_layout(graph: Graph, /) -> Graph: ...
 def with_outputs(graph: Graph, layers: Sequence[str], /) -> Graph: ...
 def trace_tensors(
-    session: Session,
+    graph: Graph,
     inputs: Sequence[NDArray[Any]],
     see: Callable[[str, NDArray[Any], int | None], None],
     /,

@@ -49,11 +49,10 @@ class _Dump:
 
 def dump_tensors(graph: _core.Graph, inputs: Sequence[Array], folder: Path) -> None:
     """Runs the first sample of `inputs`, into `folder`/deploy_check_data_int/<the graph's name>."""
-    session = _core.Session(graph, "host", 1)
     sample = [
         array if list(array.shape) == port.shape else array[:1]
-        for array, port in zip(inputs, session.inputs, strict=True)
+        for array, (*_, port) in zip(inputs, _core.ports(graph)[0], strict=True)
     ]
     dump = _Dump(folder / "deploy_check_data_int" / file_stem(_core.graph_record(graph)[0]))
-    _core.trace_tensors(session, sample, dump.add)
+    _core.trace_tensors(graph, sample, dump.add)
     dump.write("shape.txt", "".join(dump.shapes).encode())
