@@ -26,6 +26,8 @@ Call = tuple[tuple[Any, ...], dict[str, Any]]
 class Exported:
     graph: _core.Graph
     result_spec: pytree.TreeSpec
+    source: Any
+    used_members: frozenset[str]  # Of the source: those with weights that the graph reads.
 
 
 @contextlib.contextmanager
@@ -106,6 +108,16 @@ def _capture(module: torch.nn.Module, call: Call) -> torch.export.ExportedProgra
         )
 
 
+def _used_members(model: torch.nn.Module, program: torch.export.ExportedProgram) -> frozenset[str]:
+    read = {node.name for node in program.graph.nodes if node.users}
+    specs = program.graph_signature.input_specs
+    paths = {spec.target for spec in specs if spec.target and spec.arg.name in read}
+    weights = dict(model.named_parameters(remove_duplicate=False))
+    used = {id(weights[path]) for path in paths & weights.keys()}
+    paths |= {path for path, tensor in weights.items() if id(tensor) in used}  # Their other names.
+    return frozenset(path.split(".")[0] for path in paths)
+
+
 def export(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exported:
     if not isinstance(model, torch.nn.Module | torch.export.ExportedProgram):
         raise Error(f"model must be a torch.nn.Module, not {type(model).__name__}")
@@ -130,4 +142,6 @@ def export(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exporte
             "if the code there depends on the values in a tensor, cut the model before it, "
             "or wrap that code with dpuforge.register_custom_op"
         ) from error
-    return Exported(_core.import_pt2(archive.getvalue(), name), program.call_spec.out_spec)
+    graph = _core.import_pt2(archive.getvalue(), name)
+    used = _used_members(model, program) if is_module else frozenset()
+    return Exported(graph, program.call_spec.out_spec, model, used)

@@ -102,7 +102,7 @@ class QatProcessor(Exports):
 
         self._folder = _paths.encode(src_dir, "src_dir")
         graph = _core.quantize(self._exported.graph, _core.QuantInfo.load(self._folder))
-        self._deployed = (graph, stand_in(graph, self._exported.result_spec))
+        self._deployed = (graph, stand_in(graph, self._exported))
         return self._deployed[1]
 
     def _quantized(self, caller: str) -> tuple[_core.Graph, QuantModel]:

@@ -95,7 +95,7 @@ class torch_quantizer(Exports):  # noqa: N801 - Vitis AI's name.
         )
         if earlier is None:
             self._quant_model = QuantModel(
-                calibration.calibrator.observe, calibration.convention, self._exported.result_spec
+                calibration.calibrator.observe, calibration.convention, self._exported
             )
         self._quant_model.run = calibration.calibrator.observe
 
@@ -104,7 +104,7 @@ class torch_quantizer(Exports):  # noqa: N801 - Vitis AI's name.
 
         self._graph = _core.quantize(self._exported.graph, info)
         self._config = info.config
-        model = stand_in(self._graph, self._exported.result_spec)
+        model = stand_in(self._graph, self._exported)
         if self._calibration is None:
             self._quant_model = model
         self._quant_model.run = model.run  # The user may hold the module already.

@@ -1,3 +1,4 @@
+import copy
 import json
 import os
 from pathlib import Path
@@ -149,3 +150,32 @@ def test_bad_batches_keep_an_earlier_output(saved, batches, message, tmp_path):
     with pytest.raises(dpuforge.Error, match=message):
         dpuforge.quantize(saved[0] / "net.pt2", batches, output=output)
     assert output.read_text() == "earlier"
+
+
+class Classifier(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.names = ["cat", "dog"]
+        self.prepare = nn.Upsample(size=4)
+        self.layers = nn.Sequential(nn.Conv2d(3, 2, 4), nn.Flatten())
+
+    def forward(self, x):
+        return self.layers(x)
+
+    def scores(self, x):
+        return self(self.prepare(x))
+
+    def features(self, x):
+        return self.layers[0](x)
+
+
+def test_quant_model_lends_the_modules_members_but_never_computes_in_float(tmp_path):
+    model, x = Classifier(), torch.randn(3, 3, 4, 4)
+    quant_model = deploy(model, [(x,)], tmp_path)[0]
+    assert quant_model.names == ["cat", "dog"]
+    assert torch.equal(quant_model.scores(x), quant_model(x))
+    assert torch.equal(copy.deepcopy(quant_model)(x), quant_model(x))
+    assert not torch.equal(quant_model(x), model(x))
+    with pytest.raises(AttributeError, match="'layers' is inside the quantized model"):
+        quant_model.features(x)
+    assert not hasattr(quant_model, "absent")

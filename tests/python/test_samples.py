@@ -11,6 +11,8 @@ import pytest
 from board import BUILD, files_in, needs_mock, with_dpu
 from helpers import ROOT, run
 
+import dpuforge
+
 
 def run_sample(script, folder):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -26,6 +28,14 @@ def test_rotated_detector(tmp_path):
     printed = run_sample("rotated_detector.py", tmp_path).stdout
     assert "group_norm" in printed
     assert float(re.search(r"float ones by (\S+)", printed)[1]) < 0.05
+
+
+def test_validation_in_an_mmengine_runner(tmp_path):
+    printed = run_sample("mmengine_validation.py", tmp_path).stdout
+    exact, int8 = (float(re.search(rf"^{x}: (\S+)", printed, re.M)[1]) for x in ("float", "int8"))
+    assert exact >= 0.9
+    assert int8 >= exact - 0.02
+    assert len(dpuforge.Session(tmp_path / "faces_kv260.xmodel", "host").dpu_subgraphs) == 1
 
 
 @pytest.fixture(scope="module")
