@@ -70,7 +70,8 @@ Calibrator::Calibrator(xir::Graph float_graph, const CalibrationOptions& options
   if (options.finetune && !options.config.for_dpu())
     throw Error("fine-tuning needs \"target_device\": \"DPU\"");
   session_.CheckRunnable();
-  for (const Point& point : model_.plan.points) blank_points_.emplace_back(point.tensor->shape(), model_.SchemeOf(point).combines_extremes());
+  for (const Point& point : model_.plan.points)
+    blank_points_.emplace_back(point.tensor->shape(), model_.SchemeOf(point).combines_extremes());
   total_ = Blank();
   const auto role = [&](const xir::Op* op) -> Role& {
     return roles_[session_.graph().Find(op->name())];

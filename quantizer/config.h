@@ -30,7 +30,9 @@ struct Scheme {
   double percentage = 99.99;
 
   [[nodiscard]] std::pair<double, double> levels() const;
-  [[nodiscard]] bool combines_extremes() const { return calib_statistic_method == "mean" || calib_statistic_method == "median"; }
+  [[nodiscard]] bool combines_extremes() const {
+    return calib_statistic_method == "mean" || calib_statistic_method == "median";
+  }
   // Whether the quantizer may choose the range as it sees fit.
   [[nodiscard]] bool is_automatic() const {
     return method == "diffs" && calib_statistic_method == "modal";

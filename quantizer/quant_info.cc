@@ -107,7 +107,8 @@ std::string SerializeTuned(const QuantInfo& info) {
 
 void LoadTuned(const std::string& path, const std::string& digest, QuantInfo& info) {
   std::error_code ignored;
-  std::string bytes = std::filesystem::exists(path + kPending, ignored) ? ReadFile(path + kPending) : "";
+  std::string bytes =
+      std::filesystem::exists(path + kPending, ignored) ? ReadFile(path + kPending) : "";
   if (DigestText(Digest(bytes)) != digest) bytes = ReadFile(path);
   if (DigestText(Digest(bytes)) != digest)
     throw Error("'{}' is damaged, or from another run; fine-tune again", path);
@@ -145,7 +146,8 @@ void SaveQuantInfo(const QuantInfo& info, const std::string& path) {
   if (!info.preprocessing.empty()) json["preprocessing"] = Json::parse(info.preprocessing);
   WriteFileAtomically(path, json.dump(1) + "\n");
   std::error_code ignored;  // It can be read where it is.
-  if (!info.tuned.empty()) std::filesystem::rename(TunedPath(path) + kPending, TunedPath(path), ignored);
+  if (!info.tuned.empty())
+    std::filesystem::rename(TunedPath(path) + kPending, TunedPath(path), ignored);
 }
 
 QuantInfo LoadQuantInfo(const std::string& path) {

@@ -48,7 +48,8 @@ DPUFORGE_VECTORISED void AddProducts(const float* __restrict a, const float* __r
 }  // namespace
 
 TensorStatistics::TensorStatistics(const xir::Shape& shape, bool keeps_extremes)
-    : keeps_extremes_(keeps_extremes), pixels_(xir::ElementCount(shape) / shape.back()),
+    : keeps_extremes_(keeps_extremes),
+      pixels_(xir::ElementCount(shape) / shape.back()),
       channels_(static_cast<uint32_t>(shape.back())) {
   const int64_t channels = shape.back();
   const bool is_map = shape.size() == 4;

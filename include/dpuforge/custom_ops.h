@@ -1,5 +1,5 @@
-// Gives the installed C++ library the kernels of custom operators. They serve every `Runner` that is
-// made afterwards. Faults throw a std::exception.
+// Gives the installed C++ library the kernels of custom operators. They serve every `Runner` that
+// is made afterwards. Faults throw a std::exception.
 #pragma once
 
 #include <dpuforge/plugin.h>
