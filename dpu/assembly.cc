@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <iterator>
 #include <set>
 
 #include "base/error.h"
@@ -48,13 +47,12 @@ Instruction ParseLine(std::string_view line) {
 
 std::string Disassemble(const Program& program) {
   std::string text;
-  const auto out = std::back_inserter(text);
   for (const Instruction& instruction : program) {
     const Format& format = instruction.format();
-    fmt::format_to(out, "{} {:04b} {:04b}", format.mnemonic, instruction.waits(),
-                   instruction.signals());
+    text += fmt::format("{} {:04b} {:04b}", format.mnemonic, instruction.waits(),
+                        instruction.signals());
     for (const FieldLayout& layout : format.fields) {
-      fmt::format_to(out, " {} {}", FieldName(layout.field), instruction[layout.field]);
+      text += fmt::format(" {} {}", FieldName(layout.field), instruction[layout.field]);
     }
     text += '\n';
   }

@@ -9,9 +9,10 @@
 
 namespace dpuforge::fuzz {
 
+inline constexpr int64_t kMaxElements = 4096;  // Larger tensors only take time.
+
 // Each tensor is an allocation of its own, where the sanitizer sees every overrun.
 inline void RunKernels(const xir::Graph& graph) {
-  constexpr int64_t kMaxElements = 4096;
   ThreadPool pool;
   std::unordered_map<const xir::Op*, std::vector<char>> tensors;
   for (const xir::Op& op : graph) {

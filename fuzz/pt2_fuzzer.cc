@@ -2,6 +2,7 @@
 #include <zip.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <memory>
 #include <vector>
 
@@ -63,8 +64,10 @@ void Read(std::string_view input) { RunKernels(frontend::ImportPt2(input, "model
 
 // Mostly inside an entry, since changed bytes alone seldom get past its checksum.
 std::string Mutate(std::string_view input, Random& random) {
+  // libzip frees a buffer that it has rewritten, even one that it was only lent.
+  auto* const copy = static_cast<char*>(std::malloc(input.size() + 1));
   const std::unique_ptr<zip_source_t, void (*)(zip_source_t*)> source(
-      zip_source_buffer_create(input.data(), input.size(), 0, nullptr), zip_source_free);
+      zip_source_buffer_create(copy, input.copy(copy, input.size()), 1, nullptr), zip_source_free);
   const size_t kind = random() % 10;
   zip_stat_t status;
   if (kind == 0 ||

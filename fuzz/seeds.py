@@ -91,8 +91,9 @@ def layers():
 
 
 def aten_operators():
-    for name in test_opinfo_suite.SPREAD.split():
-        op = test_opinfo_suite.OPERATORS[name]
+    for name, op in test_opinfo_suite.OPERATORS.items():
+        if any(word in name for word in test_opinfo_suite.UNDEFINED):
+            continue
         for samples in test_opinfo_suite.samples_of(op, [torch.float32]):
             calls = test_opinfo_suite.Calls(op, samples[-2:])
             with contextlib.suppress(Exception):  # Not every sample exports.

@@ -15,6 +15,7 @@ namespace {
 using xir::WireField;
 
 constexpr size_t kMaxAllocationBytes = size_t{16} << 20;
+bool reading = false;  // libFuzzer itself needs more.
 
 std::string Varint(uint64_t value) {
   std::string bytes;
@@ -102,7 +103,8 @@ std::string MutateMessage(std::string_view message, Random& random) {
 
 // As on a machine with little memory. Otherwise the time goes into filling huge, legal tensors.
 void* operator new(size_t bytes) {
-  void* memory = bytes <= dpuforge::fuzz::kMaxAllocationBytes ? std::malloc(bytes) : nullptr;
+  using namespace dpuforge::fuzz;
+  void* memory = !reading || bytes <= kMaxAllocationBytes ? std::malloc(bytes) : nullptr;
   if (memory == nullptr) throw std::bad_alloc();
   return memory;
 }
@@ -114,7 +116,9 @@ void operator delete(void* memory, size_t /*bytes*/) noexcept { std::free(memory
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace dpuforge::fuzz;
+  reading = true;
   Accepts([&] { Read({reinterpret_cast<const char*>(data), size}); });
+  reading = false;
   return 0;
 }
 
