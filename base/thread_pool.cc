@@ -1,5 +1,7 @@
 #include "base/thread_pool.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <chrono>
 #include <memory>
@@ -32,13 +34,17 @@ struct alignas(kCacheLine) ThreadPool::Share {
   std::byte* scratch = nullptr;
 };
 
+int ThreadPool::Processors() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return kMaxThreads;  // Too many for it.
+  return std::min(CPU_COUNT(&allowed), kMaxThreads);
+}
+
 ThreadPool::ThreadPool(int threads) {
   if (threads < 0 || threads > kMaxThreads) {
     throw UsageError("threads is {}; give 1 to {}, or 0 for one per core", threads, kMaxThreads);
   }
-  if (threads == 0) {
-    threads = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 1, kMaxThreads);
-  }
+  if (threads == 0) threads = Processors();
   shares_ = std::vector<Share>(threads);
   try {
     for (int i = 1; i < threads; ++i) workers_.emplace_back([this, i] { Serve(i); });

@@ -19,7 +19,10 @@ class ThreadPool {
  public:
   static constexpr int kMaxThreads = 256;
 
-  // 0 means one thread per core.
+  // Those that this process may use, up to `kMaxThreads`.
+  [[nodiscard]] static int Processors();
+
+  // 0 means one thread per processor.
   explicit ThreadPool(int threads = 1);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;

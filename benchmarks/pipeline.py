@@ -8,7 +8,6 @@ CPU's and the DPU's time for a frame.
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import tempfile
 from pathlib import Path
@@ -20,20 +19,25 @@ from torch import nn
 import dpuforge
 
 DPU_SHARES = (0.5, 1.0, 2.0)  # The DPU's time for a frame, in the CPU's.
-ROUNDS = 5
+ROUNDS = 6  # The quickest counts, since other work on the machine only adds time.
+SIDES = {"convolution": 128, "softmax": 512}  # The second is bound by memory.
 LONG_RUN = 10_000
 ALLOWED_LOSS = 0.1
 ALLOWED_GROWTH = 1 << 20  # The list of latencies is part of it.
 
 
-def make_model(folder: Path) -> Path:
+def make_model(folder: Path, cpu_work: str, side: int) -> Path:
     """Two DPU subgraphs, with CPU work before, between and after them."""
     torch.manual_seed(0)
-    model = nn.Sequential(
-        nn.Conv2d(3, 16, 3, padding=1), nn.Softmax(1), nn.Conv2d(16, 8, 3, padding=1), nn.Softmax(1)
-    )
-    dpuforge.quantize(model, [torch.rand(1, 3, 128, 128)], output=folder / "int.xmodel")
-    dpuforge.compile(folder / "int.xmodel", "kv260", folder / "net.xmodel")
+    convolves = cpu_work == "convolution"
+    layers: list[nn.Module] = []
+    for inputs in (3, 16):
+        layers += [nn.Conv2d(inputs, 16, 3, padding=1)]
+        layers += [nn.Conv2d(16, 16, 15, padding=7) if convolves else nn.Softmax(1)]
+    batches, floats = [torch.rand(1, 3, side, side)], ["1", "3"] if convolves else []
+    dpuforge.quantize(nn.Sequential(*layers), batches, folder / "int.xmodel", keep_float=floats)
+    report = dpuforge.compile(folder / "int.xmodel", "kv260", folder / "net.xmodel")
+    assert len(report.dpu_subgraphs) == 2
     return folder / "net.xmodel"
 
 
@@ -54,28 +58,32 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path("build"), help="with the C++ tests")
     parser.add_argument("--frames", type=int, default=4, help="in flight")
+    parser.add_argument("--cpu_work", choices=SIDES, default="convolution")
     options = parser.parse_args()
     mock = options.build.resolve() / "tests/mock"
 
     with tempfile.TemporaryDirectory() as folder:
-        model = make_model(Path(folder))
+        model = make_model(Path(folder), options.cpu_work, SIDES[options.cpu_work])
 
         def frame_ms(job_us: int, frames: int) -> float:
-            return 1000 / float(measure(model, mock, job_us, frames, 200)["frames_per_second"])
+            return 1000 / float(measure(model, mock, job_us, frames, 80)["frames_per_second"])
 
         met = True
+        first_cpu = min(frame_ms(0, 1) for _ in range(ROUNDS))
         print("CPU, ms  DPU, ms  One at a time, ms  Pipelined, ms  Share of the bound")
         for share in DPU_SHARES:
-            rounds = []
-            for _ in range(ROUNDS):  # The CPU's time is taken anew, since machines drift.
-                cpu = frame_ms(0, 1)
-                job_us = round(share * cpu * 1000 / 2)
-                dpu, piped = 2 * job_us / 1000, frame_ms(job_us, options.frames)
-                rounds.append((cpu, dpu, frame_ms(job_us, 1), piped, max(cpu, dpu) / piped))
-            medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
-            print("{:7.2f}  {:7.2f}  {:17.2f}  {:13.2f}  {:.3f}".format(*medians))
-            met &= medians[-1] >= 1 - ALLOWED_LOSS
+            job_us = round(share * first_cpu * 1000 / 2)
+            rounds = [
+                (frame_ms(0, 1), frame_ms(job_us, 1), frame_ms(job_us, options.frames))
+                for _ in range(ROUNDS)
+            ]
+            cpu, serial, piped = map(min, zip(*rounds, strict=True))
+            dpu = 2 * job_us / 1000
+            reached = max(cpu, dpu) / piped
+            print(f"{cpu:7.2f}  {dpu:7.2f}  {serial:17.2f}  {piped:13.2f}  {reached:.3f}")
+            met &= reached >= 1 - ALLOWED_LOSS
 
+        model = make_model(Path(folder), "softmax", 128)
         resident = measure(model, mock, 100, options.frames, LONG_RUN)["resident_bytes"]
         growth = resident["after"] - resident["before"]
         print(f"Resident: {resident['before'] >> 10} KiB, {growth >> 10:+} after {LONG_RUN} frames")

@@ -1,6 +1,7 @@
 #include "runtime/lane.h"
 
 #include <utility>
+
 #include "runtime/custom_step.h"
 
 namespace dpuforge::runtime {
@@ -38,7 +39,12 @@ std::vector<Step> Lane::MakeSteps() {
     const DpuSubgraph& subgraph = plan_.subgraphs[i];
     DpuRunner* runner = runners_[i].get();
     Step step = {OpsOf(subgraph.inputs), OpsOf(subgraph.outputs),
-                 [runner](Inputs in, Outputs out) { runner->Run(in, out); }, runner->homes()};
+                 [this, runner](Inputs in, Outputs out) {
+                   processor_.reset();
+                   runner->Run(in, out);
+                   TakeProcessor();
+                 },
+                 runner->homes()};
     steps.push_back(subgraph.ops.empty() ? step : Timed(std::move(step), *subgraph.ops[0], runner));
   }
   for (const FusedOp& op : plan_.cpu_ops)
@@ -68,9 +74,25 @@ void Lane::Enter(int stage) {
   span_ = {stage, span_.lane, span_.end, {}, {}};
 }
 
+void Lane::TakeProcessor() {
+  if (plan_.processors != nullptr) processor_.emplace(*plan_.processors);
+}
+
 void Lane::Run(std::span<const ArrayView> inputs, int sample, std::span<Array> outputs,
                const Observer& observer) {
   if (!executor_) throw InternalError("a model that lacks a kernel was run");
+  TakeProcessor();
+  try {
+    Compute(inputs, sample, outputs, observer);
+  } catch (...) {
+    processor_.reset();
+    throw;
+  }
+  processor_.reset();
+}
+
+void Lane::Compute(std::span<const ArrayView> inputs, int sample, std::span<Array> outputs,
+                   const Observer& observer) {
   span_.stage = kNoStage;  // A run that failed has left its span open.
   Enter(0);
   for (size_t i = 0; i < feeds_.size(); ++i)

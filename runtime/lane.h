@@ -12,6 +12,7 @@
 #include "runtime/boundary.h"
 #include "runtime/dpu_runner.h"
 #include "runtime/host/host_runner.h"
+#include "runtime/slots.h"
 
 namespace dpuforge::runtime {
 
@@ -28,6 +29,9 @@ struct Plan {
   std::vector<Stage> stages;
   std::unordered_map<const xir::Op*, int> stage_of;
   Tracer tracer;
+  // With more frames than processors, each computes in its turn until it needs the DPU. Sharing a
+  // processor, they would all get there late and at once. Null otherwise.
+  std::unique_ptr<Slots> processors;
 };
 
 // Each lane has its own plain kernels, so such a kernel may keep state between calls.
@@ -47,6 +51,9 @@ class Lane {
  private:
   [[nodiscard]] std::vector<Step> MakeSteps();
   [[nodiscard]] Step Timed(Step step, const xir::Op& op, const DpuRunner* runner);
+  void TakeProcessor();
+  void Compute(std::span<const ArrayView> inputs, int sample, std::span<Array> outputs,
+               const Observer& observer);
   // Ends the current span, unless it is of the same stage.
   void Enter(int stage);
 
@@ -58,6 +65,7 @@ class Lane {
   std::vector<OutputDrain> drains_;
   std::vector<const void*> tensors_;
   Span span_;
+  std::optional<Slots::Lease> processor_;
 };
 
 }  // namespace dpuforge::runtime

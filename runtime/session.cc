@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <thread>
 #include <unordered_set>
 
 #include "base/text.h"
@@ -167,12 +166,13 @@ std::unique_ptr<runtime::Lane> Session::MakeLane(int number, int threads) const 
 }
 
 void Session::MakeLanes(const SessionOptions& options) {
-  const int processors = static_cast<int>(std::thread::hardware_concurrency());
-  const int threads =
-      options.threads > 0 ? options.threads : std::clamp(processors, 1, ThreadPool::kMaxThreads);
+  const int processors = ThreadPool::Processors();
+  const int threads = options.threads > 0 ? options.threads : processors;
   int frames = std::max(options.frames, 1);
   if (options.frames == 0 && on_device_ != nullptr)
     frames = std::min(std::max(threads, on_device_->board().cores() + 1), kMaxDefaultFrames);
+  if (on_device_ != nullptr && frames > processors)
+    plan_->processors = std::make_unique<runtime::Slots>(processors);
   for (int i = 0; i < frames; ++i) lanes_.push_back(MakeLane(i, std::max(threads / frames, 1)));
   if (options.frames == 0 && on_device_ == nullptr && plan_->custom_calls.empty() &&
       !options.tracer)

@@ -1,24 +1,42 @@
 #include "runtime/slots.h"
 
 #include <bit>
+#include <condition_variable>
+#include <utility>
 
 namespace dpuforge::runtime {
 
-Slots::Lease::Lease(Slots& slots, Mask wanted) : slots_(slots) {
+struct Slots::Waiter {
+  Waiter* next = nullptr;
+  int slot = -1;
+  std::condition_variable served = {};
+};
+
+Slots::Lease::Lease(Slots& slots) : slots_(slots) {
   std::unique_lock lock(slots.mutex_);
-  const uint64_t turn = slots.next_turn_++;
-  slots.changed_.wait(lock,
-                      [&] { return slots.current_turn_ == turn && (slots.free_ & wanted) != 0; });
-  index_ = std::countr_zero(slots.free_ & wanted);
-  slots.free_ &= ~(Mask{1} << index_);
-  ++slots.current_turn_;
-  slots.changed_.notify_all();
+  if (slots.free_ != 0) {
+    index_ = std::countr_zero(slots.free_);
+    slots.free_ &= slots.free_ - 1;
+    return;
+  }
+  Waiter waiter;
+  Waiter** end = &slots.waiting_;
+  while (*end != nullptr) end = &(*end)->next;
+  *end = &waiter;
+  waiter.served.wait(lock, [&] { return waiter.slot >= 0; });
+  index_ = waiter.slot;
 }
 
+// The slot is handed on directly, or this thread would take it again before a sleeper wakes.
 Slots::Lease::~Lease() {
   const std::scoped_lock lock(slots_.mutex_);
-  slots_.free_ |= Mask{1} << index_;
-  slots_.changed_.notify_all();
+  if (slots_.waiting_ == nullptr) {
+    slots_.free_ |= uint64_t{1} << index_;
+    return;
+  }
+  Waiter& first = *std::exchange(slots_.waiting_, slots_.waiting_->next);
+  first.slot = index_;
+  first.served.notify_one();
 }
 
 }  // namespace dpuforge::runtime

@@ -1,23 +1,21 @@
 #pragma once
 
-#include <condition_variable>
 #include <cstdint>
 #include <mutex>
 
 namespace dpuforge::runtime {
 
-// Lends numbered things, such as cores, to threads in the order in which they ask.
+// Lends numbered things, such as lanes, to threads in the order in which they ask.
 class Slots {
  public:
-  using Mask = uint64_t;
   static constexpr int kMax = 64;
 
-  explicit Slots(int count) : free_(~Mask{0} >> (kMax - count)) {}
+  explicit Slots(int count) : free_(~uint64_t{0} >> (kMax - count)) {}
 
   class Lease {
    public:
-    // Waits for the lowest free slot among `wanted`, which must hold one that exists.
-    explicit Lease(Slots& slots, Mask wanted = ~Mask{0});
+    // Waits for the lowest free slot.
+    explicit Lease(Slots& slots);
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
     ~Lease();
@@ -30,12 +28,11 @@ class Slots {
   };
 
  private:
+  struct Waiter;
+
   std::mutex mutex_;
-  std::condition_variable changed_;
-  Mask free_;
-  // Without turns, a thread that returns a slot would take it again before a sleeper wakes.
-  uint64_t next_turn_ = 0;
-  uint64_t current_turn_ = 0;
+  uint64_t free_;
+  Waiter* waiting_ = nullptr;  // A list through their stacks.
 };
 
 }  // namespace dpuforge::runtime

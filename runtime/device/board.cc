@@ -58,7 +58,7 @@ std::shared_ptr<Board> Board::Open(const DeviceChoice& choice) {
 }
 
 Board::Board(std::unique_ptr<Device> device)
-    : device_(std::move(device)), cores_(std::min(cores(), Slots::kMax)) {}
+    : device_(std::move(device)), cores_(std::min(cores(), kMaxCores)) {}
 
 Buffer Board::Allocate(int64_t bytes, std::string_view contents) {
   const int64_t padded = RoundUp(std::max(bytes, std::ssize(contents)) + kSlackBytes, kPageBytes);
@@ -95,20 +95,25 @@ CheckedCode Board::Load(const dpu::Program& program, const dpu::Target& target,
 }
 
 JobReport Board::Run(const CheckedCode& code, std::span<const RegionBuffers> regions,
-                     Slots::Mask cores, std::chrono::milliseconds timeout) {
-  const Slots::Lease lease(cores_, cores);
+                     CoreMask cores, std::chrono::milliseconds timeout) {
+  JobReport report;
+  cores_.Run(cores, [&](int core) { report = RunOn(core, code, regions[core], timeout); });
+  return report;
+}
+
+JobReport Board::RunOn(int core, const CheckedCode& code, const RegionBuffers& regions,
+                       std::chrono::milliseconds timeout) {
   if (hung_) throw Error("the DPU takes no more jobs, since {}", hang_);
-  const int core = lease.index();
   Job job = {code.buffer_->address(), {}};
   for (int i = 0; i < dpu::kRegionCount; ++i) {
-    const Buffer& buffer = regions[core][i];
+    const Buffer& buffer = regions[i];
     if ((buffer != nullptr ? std::ssize(buffer->bytes()) : 0) < code.region_bytes_[i])
       throw InternalError("region {} is smaller than the code was checked for", i);
     job.regions[i] = buffer != nullptr ? buffer->address() : kUnusedRegion;
   }
   const Clock::time_point begin = Clock::now();
   const JobResult result = device_->Execute(core, job, timeout);
-  if (result.outcome != JobResult::Outcome::kDone) Fail(core, result, code.buffer_, regions[core]);
+  if (result.outcome != JobResult::Outcome::kDone) Fail(core, result, code.buffer_, regions);
   return {core, begin, Clock::now(), result.cycles};
 }
 

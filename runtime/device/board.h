@@ -8,8 +8,8 @@
 #include <string>
 
 #include "dpu/footprint.h"
+#include "runtime/device/core_queue.h"
 #include "runtime/device/open.h"
-#include "runtime/slots.h"
 #include "runtime/timeline.h"
 
 namespace dpuforge::runtime {
@@ -49,15 +49,17 @@ class Board : public std::enable_shared_from_this<Board> {
   // Throws Error if the job fails. A core that hangs cannot be stopped and may write at any later
   // time. Its buffers are then never freed, and this board takes no more jobs; `Open` starts
   // afresh.
-  JobReport Run(const CheckedCode& code, std::span<const RegionBuffers> regions, Slots::Mask cores,
+  JobReport Run(const CheckedCode& code, std::span<const RegionBuffers> regions, CoreMask cores,
                 std::chrono::milliseconds timeout);
 
  private:
+  JobReport RunOn(int core, const CheckedCode& code, const RegionBuffers& regions,
+                  std::chrono::milliseconds timeout);
   [[noreturn]] void Fail(int core, const JobResult& result, const Buffer& code,
                          const RegionBuffers& regions);
 
   std::unique_ptr<Device> device_;
-  Slots cores_;
+  CoreQueue cores_;
   std::once_flag first_hang_;
   std::string hang_;  // Its message, which is set before `hung_`.
   std::atomic<bool> hung_ = false;

@@ -118,13 +118,13 @@ DeviceModel::DeviceModel(std::shared_ptr<Board> board, std::span<const DpuSubgra
                          const std::string& path, std::chrono::milliseconds timeout)
     : board_(std::move(board)), timeout_(timeout), scratch_(board_->cores()) {
   for (const DpuSubgraph& subgraph : subgraphs) {
-    const Slots::Mask cores = CoresFor(subgraph.target, board_->info(), path);
+    const CoreMask cores = CoresFor(subgraph.target, board_->info(), path);
     loaded_.push_back(WithContext(Context(subgraph), [&] { return Load(subgraph, cores); }));
   }
   AllocateScratch();
 }
 
-DeviceModel::Loaded DeviceModel::Load(const DpuSubgraph& subgraph, Slots::Mask cores) const {
+DeviceModel::Loaded DeviceModel::Load(const DpuSubgraph& subgraph, CoreMask cores) const {
   const dpu::Program program = dpu::Decode(subgraph.code.view());
   Loaded loaded = {&subgraph, cores, board_->Load(program, subgraph.target, subgraph.regions)};
   for (const dpu::Instruction& instruction : program) {

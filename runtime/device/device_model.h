@@ -33,14 +33,14 @@ class DeviceModel {
 
   struct Loaded {
     const DpuSubgraph* subgraph;
-    Slots::Mask cores;
+    CoreMask cores;
     CheckedCode code = {};
     RegionBuffers constants = {};
     RegionSet has_ports = {};
     RegionSet is_saved_to = {};
   };
 
-  [[nodiscard]] Loaded Load(const DpuSubgraph& subgraph, Slots::Mask cores) const;
+  [[nodiscard]] Loaded Load(const DpuSubgraph& subgraph, CoreMask cores) const;
   void AllocateScratch();
 
   std::shared_ptr<Board> board_;

@@ -50,11 +50,11 @@ std::string ShellWord(const std::string& text) {
 
 }  // namespace
 
-Slots::Mask CoresFor(const dpu::Target& wanted, const DeviceInfo& device,
-                     const std::string& model_path) {
-  Slots::Mask cores = 0;
-  for (size_t i = 0; i < std::min<size_t>(device.cores.size(), Slots::kMax); ++i) {
-    if (Runs(wanted.fingerprint, device.cores[i].fingerprint)) cores |= Slots::Mask{1} << i;
+CoreMask CoresFor(const dpu::Target& wanted, const DeviceInfo& device,
+                  const std::string& model_path) {
+  CoreMask cores = 0;
+  for (size_t i = 0; i < std::min<size_t>(device.cores.size(), kMaxCores); ++i) {
+    if (Runs(wanted.fingerprint, device.cores[i].fingerprint)) cores |= CoreMask{1} << i;
   }
   if (cores != 0) return cores;
   const CoreInfo& first = device.cores[0];

@@ -3,8 +3,8 @@
 
 #include <string>
 
+#include "runtime/device/core_queue.h"
 #include "runtime/device/device.h"
-#include "runtime/slots.h"
 
 namespace dpuforge::runtime {
 
@@ -13,7 +13,7 @@ namespace dpuforge::runtime {
 //
 // AMD's runtime demands equal fingerprints. We also accept a core that differs only by having
 // more optional features.
-[[nodiscard]] Slots::Mask CoresFor(const dpu::Target& wanted, const DeviceInfo& device,
-                                   const std::string& model_path);
+[[nodiscard]] CoreMask CoresFor(const dpu::Target& wanted, const DeviceInfo& device,
+                                const std::string& model_path);
 
 }  // namespace dpuforge::runtime

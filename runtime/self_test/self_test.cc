@@ -94,7 +94,7 @@ std::vector<SelfTestResult> SelfTest(Board& board, int core, std::span<const std
     for (int i = 0; i < dpu::kRegionCount; ++i) {
       if (program.regions[i].bytes > 0) regions[core][i] = board.Allocate(0, program.contents[i]);
     }
-    const JobReport job = board.Run(code, regions, Slots::Mask{1} << core, timeout);
+    const JobReport job = board.Run(code, regions, CoreMask{1} << core, timeout);
     DeviceBuffer& output = *regions[core][kOutputRegion];
     const size_t bytes = program.contents[kOutputRegion].size();
     output.SyncFromDevice(0, static_cast<int64_t>(bytes));

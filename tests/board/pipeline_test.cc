@@ -169,6 +169,7 @@ TEST(Lanes, CpuKernelsWorkInTheDeviceBuffers) {
 // The tracer holds the first frame that it sees in the CPU stage until the DPU has run further
 // jobs. A session that ran one frame at a time would never get there.
 TEST(Lanes, TheDpuWorksWhileAFrameIsOnTheCpu) {
+  if (ThreadPool::Processors() < 2) GTEST_SKIP() << "the held frame would keep the only processor";
   SessionOptions options = UseMock("pairs");
   options.frames = 2;
   std::atomic<bool> held = false;
