@@ -1,6 +1,7 @@
 #include "compiler/order.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace dpuforge::compiler {
 namespace {
@@ -13,6 +14,8 @@ class StepOrderer {
         progress_(segment.stages.size()),
         users_(segment.stores.size()) {
     order_.stores.resize(segment.stores.size());
+    order_.steps.reserve(4 * segment.stages.size());
+    uses_.reserve(3 * segment.stages.size());
   }
 
   Order Run() {
@@ -42,22 +45,32 @@ class StepOrderer {
     bool must_finish = false;
   };
   struct Users {
-    std::vector<int> writers;
-    std::vector<int> readers;
+    int last_use = -1;
     int top_lap = 0;
   };
+  // The uses of a store form a list. A vector for each would take most of the planner's time.
+  struct Use {
+    int stage;
+    bool writes;
+    int previous;
+  };
+
+  void AddUse(int store, int stage, bool writes) {
+    const int index = static_cast<int>(uses_.size());
+    uses_.push_back({stage, writes, std::exchange(users_[store].last_use, index)});
+  }
 
   void FindUsers() {
     for (int index = 0; const Stage& stage : segment_.stages) {
       for (const Operand& input : stage.inputs) {
-        users_[input.store].readers.push_back(index);
+        AddUse(input.store, index, false);
         for (const int writer : input.writers) {
           const Stage& source = segment_.stages[writer];
           progress_[writer].must_finish |= source.layer != nullptr && source.phase < stage.phase;
           if (source.engine() != stage.engine()) HandOver(writer, input.store);
         }
       }
-      users_[stage.output.store].writers.push_back(index);
+      AddUse(stage.output.store, index, true);
       progress_[index].must_finish = stage.saves;
       if (stage.saves) HandOver(index, stage.output.store);
       ++index;
@@ -103,12 +116,11 @@ class StepOrderer {
     Users& users = users_[store];
     users.top_lap = std::max(users.top_lap, lap);
     int oldest_row = INT32_MAX;
-    const auto hold = [&](int stage, int row) {
-      if (progress_[stage].done < segment_.stages[stage].height)
-        oldest_row = std::min(oldest_row, row);
-    };
-    for (const int writer : users.writers) hold(writer, progress_[writer].done);
-    for (const int reader : users.readers) hold(reader, progress_[reader].next_input);
+    for (int i = users.last_use; i >= 0; i = uses_[i].previous) {
+      const Progress& progress = progress_[uses_[i].stage];
+      if (progress.done < segment_.stages[uses_[i].stage].height)
+        oldest_row = std::min(oldest_row, uses_[i].writes ? progress.done : progress.next_input);
+    }
     StoreUse& use = order_.stores[store];
     use.all_laps = users.top_lap + 1;
     use.laps = std::max(use.laps, use.all_laps - segment_.stores[store].LapOf(oldest_row, target_));
@@ -118,6 +130,7 @@ class StepOrderer {
   const dpu::Target& target_;
   std::vector<Progress> progress_;
   std::vector<Users> users_;
+  std::vector<Use> uses_;
   Order order_;
 };
 

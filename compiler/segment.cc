@@ -29,7 +29,13 @@ class SegmentBuilder {
  public:
   SegmentBuilder(std::span<const Node> nodes, Range layers, const Fusion& fusion,
                  const dpu::Target& target)
-      : nodes_(nodes), layers_(layers), fusion_(fusion), target_(target), values_(layers.size()) {}
+      : nodes_(nodes), layers_(layers), fusion_(fusion), target_(target), values_(layers.size()) {
+    const size_t usual = size_t{2} * layers.size() + 1;
+    segment_.stages.reserve(usual);
+    segment_.stores.reserve(usual);
+    holdings_.reserve(usual);
+    last_read_phases_.reserve(usual);
+  }
 
   std::optional<Segment> Build() {
     for (int index = layers_.begin; index < layers_.end; ++index) NoteReads(index);
