@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 
 import numpy as np
 import pytest
@@ -97,7 +98,9 @@ def test_the_neon_kernels_equal_the_plain_ones_on_a_cortex_a53():
     if not program.exists() or "DPUFORGE_SYSROOT" not in os.environ:
         pytest.skip("the arm64 programs are not built; run `make test`")
     emulator = ("qemu-aarch64", "-cpu", "cortex-a53", "-L", os.environ["DPUFORGE_SYSROOT"])
-    assert run(*emulator, program, 60).stdout.count("cases ran on neon") == 7
+    families = run(*emulator, program, 60).stdout.splitlines()
+    assert len(families) == 8
+    assert all(re.search(r": [1-9]\d* of \d+ cases ran on neon$", line) for line in families)
 
 
 def test_the_arm64_package_gives_x86s_results_on_a_cortex_a53(network, tmp_path):
