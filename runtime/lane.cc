@@ -80,7 +80,6 @@ void Lane::TakeProcessor() {
 
 void Lane::Run(std::span<const ArrayView> inputs, int sample, std::span<Array> outputs,
                const Observer& observer) {
-  if (!executor_) throw InternalError("a model that lacks a kernel was run");
   TakeProcessor();
   try {
     Compute(inputs, sample, outputs, observer);
@@ -97,6 +96,7 @@ void Lane::Compute(std::span<const ArrayView> inputs, int sample, std::span<Arra
   Enter(0);
   for (size_t i = 0; i < feeds_.size(); ++i)
     tensors_[i] = feeds_[i].Prepare(inputs[i], sample, pool_);
+  if (!executor_) throw InternalError("a model that lacks a kernel was run");
   const Inputs results = executor_->Run(tensors_, observer);
   Enter(static_cast<int>(plan_.stages.size()) - 1);
   for (size_t i = 0; i < drains_.size(); ++i) drains_[i].Store(results[i], sample, outputs[i]);

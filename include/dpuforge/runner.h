@@ -71,7 +71,7 @@ class Runner {
   void Run(const std::vector<Tensor>& inputs, std::vector<Tensor>& outputs);
 
  private:
-  struct State;
+  struct __attribute__((visibility("hidden"))) State;
   std::unique_ptr<State> state_;
 };
 

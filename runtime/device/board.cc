@@ -31,6 +31,7 @@ std::string DescribeProgress(const JobResult& result) {
   if (std::ranges::all_of(result.instructions, [](auto count) { return count.started == 0; }))
     return "";
   std::vector<std::string> engines;
+  engines.reserve(result.instructions.size());
   for (int engine = 0; const JobResult::Progress& count : result.instructions) {
     engines.push_back(fmt::format("{} {}/{}", dpu::EngineName(static_cast<dpu::Engine>(engine++)),
                                   count.finished, count.started));

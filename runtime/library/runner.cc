@@ -38,7 +38,7 @@ const float* Tensor::floats() const {
 
 float* Tensor::floats() { return const_cast<float*>(std::as_const(*this).floats()); }
 
-struct __attribute__((visibility("hidden"))) Runner::State {
+struct Runner::State {
   State(const std::string& xmodel, const SessionOptions& options) : session(xmodel, options) {
     WithContext(xmodel, [&] {
       session.CheckRunnable();

@@ -19,7 +19,7 @@ void CheckVector(const std::filesystem::path& source) {
   for (size_t i = 0; i < program.size(); ++i) {
     std::vector<std::string> words;
     for (const uint32_t word : program[i].words()) words.push_back(fmt::format("{:08x}", word));
-    ASSERT_EQ(Join(words, " "), vector["words"][i]);
+    ASSERT_EQ(Join(words, " "), vector["words"][i].get<std::string>());
   }
   std::vector<std::pair<bool, const kernels::KernelSet*>> ways = {{false, nullptr},
                                                                   {true, nullptr}};

@@ -43,7 +43,8 @@ void ExpectGoldenOutputs(Session& session, const Json& golden) {
       const auto outputs = session.RunSubgraph(subgraph["name"], inputs);
       ASSERT_EQ(outputs.size(), example["outputs"].size());
       for (const Json& out : example["outputs"])
-        EXPECT_EQ(test::Sha256(outputs.at(out["name"]).data), out["sha256"]) << out["name"];
+        EXPECT_EQ(test::Sha256(outputs.at(out["name"]).data), out["sha256"].get<std::string>())
+            << out["name"];
     }
   }
 }
@@ -70,8 +71,9 @@ TEST_P(VendorModel, CodeDecodesAndEncodesToTheSameBytes) {
   ASSERT_EQ(subgraphs.size(), golden.size());
   for (size_t i = 0; i < subgraphs.size(); ++i) {
     const std::string text = dpu::Disassemble(dpu::Decode(subgraphs[i].code.view()));
-    EXPECT_EQ(test::Sha256(text), golden[i]["disassembly_sha256"]);
-    EXPECT_EQ(test::Sha256(dpu::Encode(dpu::Assemble(text))), golden[i]["mc_code_sha256"]);
+    EXPECT_EQ(test::Sha256(text), golden[i]["disassembly_sha256"].get<std::string>());
+    EXPECT_EQ(test::Sha256(dpu::Encode(dpu::Assemble(text))),
+              golden[i]["mc_code_sha256"].get<std::string>());
   }
 }
 

@@ -76,11 +76,12 @@ struct State {
 
   // From `address` to the end of its buffer.
   std::span<int8_t> At(uint64_t address, size_t bytes = 1) {
-    auto block = blocks.upper_bound(address);
-    if (block == blocks.begin() ||
-        (--block, address - block->first + bytes > block->second.bytes.size()))
-      throw Error("mock: {} bytes at {:#x} are in no buffer", bytes, address);
-    return std::span(block->second.bytes).subspan(address - block->first);
+    if (const auto next = blocks.upper_bound(address); next != blocks.begin()) {
+      auto& [start, block] = *std::prev(next);
+      if (address - start + bytes <= block.bytes.size())
+        return std::span(block.bytes).subspan(address - start);
+    }
+    throw Error("mock: {} bytes at {:#x} are in no buffer", bytes, address);
   }
 };
 
