@@ -95,7 +95,11 @@ Op& Graph::Add(Op op, const Op* before) {
 
 void Graph::Remove(Op& op) {
   if (!op.users_.empty()) throw InternalError("op '{}' is removed while in use", op.name());
-  for (Op* producer : op.producers()) std::erase(producer->users_, &op);
+  // Dead ops go last first, so a search from the back stays short however many users there are.
+  for (Op* producer : op.producers()) {
+    std::vector<Op*>& users = producer->users_;
+    users.erase(std::find(users.rbegin(), users.rend(), &op).base() - 1);
+  }
   ops_.erase(by_name_.extract(op.name()).mapped());
 }
 

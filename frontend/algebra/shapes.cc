@@ -7,6 +7,7 @@
 #include "base/math.h"
 #include "base/text.h"
 #include "frontend/algebra/indexing.h"
+#include "xir/limits.h"
 
 namespace dpuforge::frontend {
 namespace {
@@ -274,12 +275,14 @@ Values SplitEvery(const Value& x, int64_t axis, int64_t size) {
   const int extent = x.size(axis);
   if (size >= extent) return {x};
   if (size < 1) throw Error("pieces cannot have {} elements", size);
+  xir::CheckOpCount(extent / size);
   Ints sizes(extent / size, static_cast<int>(size));
   if (extent % size != 0) sizes.push_back(static_cast<int>(extent % size));
   return Split(x, axis, sizes);
 }
 
 Values Unbind(const Value& x, int64_t axis) {
+  xir::CheckOpCount(x.size(axis));
   Values pieces;
   for (int i = 0; i < x.size(axis); ++i) pieces.push_back(Select(x, axis, i));
   return pieces;

@@ -66,7 +66,27 @@ Value ExpandTo(const Value& x, Shape shape) {
   return Expand(x, shape);
 }
 
+// The export names every piece, so more than that is damage, and is refused before any is cut.
+void CheckPieces(const Node& n, int64_t count) {
+  if (count > std::ssize(n.results()))
+    throw Error("it gives {} pieces but the export names {}; export the model again", count,
+                n.results().size());
+}
+
+Results PiecesOf(const Node& n, int64_t size) {
+  const int64_t axis = n.Int("dim", 0);
+  if (size > 0) CheckPieces(n, n.self().size(axis) / size);
+  return SplitEvery(n.self(), axis, size);
+}
+
+Results Unbinding(const Node& n) {
+  const int64_t axis = n.Int("dim", 0);
+  CheckPieces(n, n.self().size(axis));
+  return Unbind(n.self(), axis);
+}
+
 Results SplitAt(const Value& x, int64_t axis, const Node& n) {
+  CheckPieces(n, n.Int("sections", 0));
   Ints cuts = n.IntList("indices");
   for (int64_t i = 1, count = CheckedCount(n.Int("sections", 0)); i < count; ++i)
     cuts.push_back(
@@ -81,8 +101,7 @@ Results SplitAt(const Value& x, int64_t axis, const Node& n) {
 Results Chunk(const Node& n) {
   const int64_t axis = n.Int("dim", 0);
   if (n.self().size(axis) == 0) return Values(n.results().size(), n.self());
-  return SplitEvery(n.self(), axis,
-                    CeilDiv(n.self().size(axis), std::max(CheckedCount(n.Int("chunks")), 1)));
+  return PiecesOf(n, CeilDiv(n.self().size(axis), std::max(CheckedCount(n.Int("chunks")), 1)));
 }
 
 Value AtLeast(const Value& x, int rank) {
@@ -204,8 +223,7 @@ std::vector<Rule> Views() {
       {"as_strided", AsStrided, kView},
       {"unfold", Windows, kView},
       {"split.Tensor unsafe_split.Tensor",
-       [](const Node& n) { return SplitEvery(n.self(), n.Int("dim", 0), n.Int("split_size")); },
-       kView},
+       [](const Node& n) { return PiecesOf(n, n.Int("split_size")); }, kView},
       {"split_with_sizes split.sizes",
        [](const Node& n) {
          return Split(n.self(), n.Int("dim", 0), n.IntList(n.arguments().at(1).name));
@@ -217,7 +235,7 @@ std::vector<Rule> Views() {
       {"hsplit.int hsplit.array",
        [](const Node& n) { return SplitAt(n.self(), n.self().rank() > 1 ? 1 : 0, n); }, kView},
       {"dsplit.int dsplit.array", [](const Node& n) { return SplitAt(n.self(), 2, n); }, kView},
-      {"unbind.int", [](const Node& n) { return Unbind(n.self(), n.Int("dim", 0)); }, kView},
+      {"unbind.int", Unbinding, kView},
   };
 }
 

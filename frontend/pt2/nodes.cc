@@ -1,6 +1,7 @@
 #include "frontend/pt2/nodes.h"
 
 #include <algorithm>
+#include <memory>
 
 #include "base/text.h"
 #include "frontend/aten/rules.h"
@@ -199,6 +200,7 @@ class NodeImporter {
       results = ImportAsCustom(name, n);
     }
     const aten::Aliasing aliasing = rule != nullptr ? rule->aliasing : aten::Aliasing::kNever;
+    const auto shared = std::make_shared<const aten::Node>(n);  // One copy for all the views.
     for (size_t i = 0; i < outputs_.size(); ++i) {
       if (i >= results->size()) {
         scope_.Define(outputs_[i], std::nullopt);
@@ -208,8 +210,8 @@ class NodeImporter {
       if (aliasing == aten::Aliasing::kAlways ||
           (aliasing == aten::Aliasing::kWhereStridesAllow && !n.Flag("copy") &&
            scope_.LieAlike(FirstInput(), outputs_[i]))) {
-        scope_.DefineView(outputs_[i], result, FirstInput(), [rule, n, i](const Value& base) {
-          return rule->import(n.WithSelf(base)).at(i);
+        scope_.DefineView(outputs_[i], result, FirstInput(), [rule, shared, i](const Value& base) {
+          return rule->import(shared->WithSelf(base)).at(i);
         });
       } else if (name.in_place && i == 0) {
         scope_.Overwrite(FirstInput(), outputs_[i], result);

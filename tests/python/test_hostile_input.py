@@ -94,6 +94,32 @@ def test_deeply_nested_json_is_refused(export, tmp_path):
     assert_refused(tmp_path / "net.pt2", content, "nested too deeply")
 
 
+@pytest.mark.parametrize(
+    "cut",
+    [
+        lambda x: x.unbind(1),
+        lambda x: x.split(1, 1),
+        lambda x: x.chunk(77777, 1),
+        lambda x: x.tensor_split(31, 1),
+    ],
+)
+def test_more_pieces_than_the_export_names_are_refused(tmp_path, cut):
+    module = torch.nn.Module()
+    module.forward = cut
+    path = tmp_path / "net.pt2"
+    torch.export.save(torch.export.export(module, (torch.zeros(1, 31),)), path)
+    content = rewritten(
+        path, "/model.json", lambda text: text.replace(b'"as_int": 31}', b'"as_int": 77777}')
+    )
+    assert_refused(path, content, "77777 pieces but the export names 31")
+
+
+@pytest.mark.parametrize("keepdims", [0, 1])
+def test_more_pieces_than_the_limit_of_operators_are_refused(tmp_path, keepdims):
+    cut = helper.make_node("SplitToSequence", ["x"], ["y"], axis=1, keepdims=keepdims)
+    assert_refused(tmp_path / "net.onnx", onnx_model([cut], (1, 2**24)), "limit of 1000000")
+
+
 def test_an_entry_that_lies_about_its_size_is_not_allocated(export, tmp_path):
     content = bytearray(rewritten(export, "", bytes))
     # In the central directory, the size stands 22 bytes before the name.
