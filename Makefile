@@ -8,7 +8,8 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 INSTALL = python -m pip install --quiet --no-build-isolation --no-deps . -Cbuild-dir=build \
 	-Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache
 WITH_TESTS = -Ccmake.define.DPUFORGE_TESTS=ON -Ccmake.define.DPUFORGE_WERROR=ON
-CXX_FILES = $(shell git ls-files '*.cc' '*.h')
+CXX_FILES = $(shell find * \( -name build -o -name site-packages \) -prune -o \
+	\( -name '*.cc' -o -name '*.h' \) -print)
 
 .PHONY: demo test lint format docs benchmark benchmark-pipeline benchmark-scaling wheel fuzz deb deb-arm64
 
