@@ -251,14 +251,14 @@ Results AdaptiveMaxPool(const Value& x, const Ints& sizes) {
 
 // XIR's op always divides by the whole window, as the DPU does. Other divisors are a correction.
 Value AveragePool(const Value& x, WindowSpec window, bool ceil_mode, bool count_padding,
-                  std::optional<int> divisor) {
+                  std::optional<int64_t> divisor) {
   window.Check();
   const Ints declared_pad = window.pad_after;
   if (ceil_mode) RoundOutputUp(x, window);
   const bool native = XirHasPool(window);
   const std::vector<Reach> reaches = Reaches(x.shape(), window);
   const Value pooled = native ? PoolMap("avgpool2d", x, window) : PoolByAxes(x, reaches, true);
-  Value correction = Scalar(x.builder(), 1.0 / divisor.value_or(1));
+  Value correction = Scalar(x.builder(), 1.0 / static_cast<double>(divisor.value_or(1)));
   for (int i = 0; i < window.axes(); ++i) {
     const int end = x.size(i - window.axes()) + declared_pad[i];
     std::vector<float> factors;

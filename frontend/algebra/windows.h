@@ -35,7 +35,7 @@ Results MaxPoolWithIndices(const Value& x, WindowSpec window, bool ceil_mode);
 Results AdaptiveMaxPool(const Value& x, const Ints& sizes);
 
 Value AveragePool(const Value& x, WindowSpec window, bool ceil_mode, bool count_padding,
-                  std::optional<int> divisor);
+                  std::optional<int64_t> divisor);
 Value AdaptiveAveragePool(const Value& x, const Ints& sizes);
 
 // Between [..., C, spatial axes] and [..., C * taps, windows]. Overlapping windows add up.

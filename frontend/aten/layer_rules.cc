@@ -1,6 +1,6 @@
+#include <array>
 #include <cmath>
 
-#include <array>
 #include "frontend/algebra/resizing.h"
 #include "frontend/algebra/windows.h"
 #include "frontend/aten/rules.h"
@@ -12,8 +12,10 @@ WindowSpec WindowOf(const Node& n, const Ints& kernel, const Ints& default_strid
   const int axes = static_cast<int>(kernel.size());
   const Ints pad = PerAxis(n.IntList("padding"), axes, 0);
   const Ints stride = n.IntList("stride");
-  return {kernel, PerAxis(stride.empty() ? default_stride : stride, axes, 1),
-          PerAxis(n.IntList("dilation"), axes, 1), pad, pad};
+  WindowSpec window = {kernel, PerAxis(stride.empty() ? default_stride : stride, axes, 1),
+                       PerAxis(n.IntList("dilation"), axes, 1), pad, pad};
+  window.Check();
+  return window;
 }
 
 WindowSpec PoolWindow(const Node& n, int axes) {
@@ -28,14 +30,14 @@ Results Convolution(const Node& n, bool transposed) {
   const Ints output_padding =
       PerAxis(transposed ? n.IntList("output_padding") : Ints(), window.axes(), 0);
   for (int i = 0; i < window.axes(); ++i) {
-    window.pad_after[i] -= output_padding[i];
+    window.pad_after[i] -= CheckedCount(output_padding[i]);
     if (n.Text("padding", "") != "same") continue;
-    const int total = (window.kernel[i] - 1) * window.dilation[i];
+    const int total = window.span(i) - 1;
     window.pad_before[i] = total / 2;
     window.pad_after[i] = total - total / 2;
   }
   return Convolve(n.self(), weights, n.OptionalTensor("bias"), window,
-                  static_cast<int>(n.Int("groups", 1)), transposed);
+                  CheckedCount(n.Int("groups", 1)), transposed);
 }
 
 template <int kAxes>
@@ -48,9 +50,8 @@ Results MaxPooling(const Node& n) {
 template <int kAxes>
 Results AveragePooling(const Node& n) {
   if (!n.self().is_float()) throw Unsupported("a mean of integers must be divided exactly");
-  const auto divisor = n.Has("divisor_override")
-                           ? std::optional(static_cast<int>(n.Int("divisor_override")))
-                           : std::nullopt;
+  const auto divisor =
+      n.Has("divisor_override") ? std::optional(n.Int("divisor_override")) : std::nullopt;
   return AveragePool(n.self(), PoolWindow(n, kAxes), n.Flag("ceil_mode"),
                      n.Flag("count_include_pad", true), divisor);
 }

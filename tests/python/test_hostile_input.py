@@ -1,5 +1,6 @@
 """Files that are damaged, huge or built to do harm."""
 
+import json
 import struct
 import zipfile
 
@@ -112,6 +113,28 @@ def test_more_pieces_than_the_export_names_are_refused(tmp_path, cut):
         path, "/model.json", lambda text: text.replace(b'"as_int": 31}', b'"as_int": 77777}')
     )
     assert_refused(path, content, "77777 pieces but the export names 31")
+
+
+@pytest.mark.parametrize(
+    ("layer", "argument", "value", "message"),
+    [
+        (torch.nn.ConvTranspose2d(2, 2, 3, 2, 1, 1), "output_padding", [-(2**31)] * 2, "cannot be"),
+        (torch.nn.ConvTranspose2d(2, 2, 3, 2, 1, 1), "padding", [-(2**31)] * 2, "describe a"),
+        (torch.nn.Conv2d(2, 2, 3, 1, "same", 2), "dilation", [2**31 - 1] * 2, "describe a"),
+        (torch.nn.Conv2d(2, 2, 3, groups=2), "groups", 2**32 + 2, "past the limit"),
+    ],
+)
+def test_a_window_argument_cannot_wrap_around(tmp_path, layer, argument, value, message):
+    def change(text):
+        model = json.loads(text)
+        (node,) = model["graph_module"]["graph"]["nodes"]
+        (stored,) = (x["arg"] for x in node["inputs"] if x["name"] == argument)
+        stored.update(dict.fromkeys(stored, value))
+        return json.dumps(model)
+
+    path = tmp_path / "net.pt2"
+    torch.export.save(torch.export.export(layer, (torch.zeros(1, 2, 8, 8),)), path)
+    assert_refused(path, rewritten(path, "/model.json", change), message)
 
 
 @pytest.mark.parametrize("keepdims", [0, 1])
