@@ -233,13 +233,13 @@ class SegmentBuilder {
     Store& store = segment_.stores.back();
     store.repeats = view.row_step == 0 && view.height > 1;
     store.origin = origin;
-    operand.writers = {AddStage({.op = op,
-                                 .layer = nullptr,
-                                 .height = view.height,
-                                 .width = view.width,
-                                 .output = operand,
-                                 .ddr = view,
-                                 .real_bytes = real_bytes})};
+    operand.writers = Writers(AddStage({.op = op,
+                                        .layer = nullptr,
+                                        .height = view.height,
+                                        .width = view.width,
+                                        .output = operand,
+                                        .ddr = view,
+                                        .real_bytes = real_bytes}));
     holdings_.push_back({view, store.packing, sliced, real_bytes, operand});
     return operand;
   }
@@ -283,10 +283,8 @@ class SegmentBuilder {
   Operand Written(const Piece& piece) {
     const int writer = ValueOf(piece.writer).stage;
     const Operand& whole = segment_.stages[writer].output;
-    return {whole.store,
-            whole.word + piece.first_channel / target_.lanes,
-            pixel_bytes_ > 0 ? pixel_bytes_ : piece.channels.size(),
-            {writer}};
+    return {whole.store, whole.word + piece.first_channel / target_.lanes,
+            pixel_bytes_ > 0 ? pixel_bytes_ : piece.channels.size(), Writers(writer)};
   }
 
   int AddCopy(int op, const Operand& from, const Operand& to) {
@@ -310,9 +308,9 @@ class SegmentBuilder {
         while (piece + 1 != read.pieces.end() && !Inside(piece[1].writer)) ++piece;
         from = Load(op, view.Channels(first, piece->channels.end - first), 0, 0, false);
       }
-      gather.writers.push_back(
+      gather.writers.Add(
           from.store == gather.store
-              ? from.writers[0]
+              ? *from.writers.begin()
               : AddCopy(op, from, {gather.store, first / target_.lanes, from.channels}));
     }
   }
@@ -334,7 +332,7 @@ class SegmentBuilder {
       return written;
     if (const Holding* held = Find(view, packing, reads_chunks_)) return held->operand;
     Operand copy = AddStore(view, packing, reads_chunks_);
-    copy.writers = {AddCopy(stage.op, written, copy)};
+    copy.writers = Writers(AddCopy(stage.op, written, copy));
     holdings_.push_back({view, packing, reads_chunks_, {}, copy});
     return copy;
   }
@@ -376,6 +374,7 @@ class SegmentBuilder {
         layer.unit == Unit::kConv && stage.WeightWords(to.channels, target_) > fusion_.heavy_words;
     if (value.waits) ++phase_;
     reads_chunks_ = IsChunked(index) && layer.unit != Unit::kConv;
+    stage.inputs.reserve(layer.inputs.size());
     for (size_t k = 0; k < layer.inputs.size(); ++k)
       stage.inputs.push_back(Resolve(stage, Recut(layer.inputs[k]), node.inputs[k]));
 

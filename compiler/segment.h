@@ -25,12 +25,34 @@ struct Store {
   }
 };
 
+// A list of stages, which nearly always has one. That one stays off the heap: the search builds
+// millions of lists, and each allocation costs more the larger the graph is.
+class Writers {
+ public:
+  Writers() = default;
+  explicit Writers(int stage) : only_(stage) {}
+
+  void Add(int stage) {
+    if (only_) several_.push_back(*only_);
+    only_.reset();
+    several_.push_back(stage);
+  }
+
+  [[nodiscard]] const int* begin() const { return only_ ? &*only_ : several_.data(); }
+  [[nodiscard]] const int* end() const { return begin() + (only_ ? 1 : several_.size()); }
+  [[nodiscard]] bool empty() const { return begin() == end(); }
+
+ private:
+  std::optional<int> only_;
+  std::vector<int> several_;
+};
+
 // Some channels of a store.
 struct Operand {
   int store = 0;
   int word = 0;  // Within a pixel.
   int channels = 0;
-  std::vector<int> writers = {};  // Stages.
+  Writers writers = {};
 };
 
 // With channel augmentation a loaded pixel is a whole kernel row. Of the bytes that the view's row
