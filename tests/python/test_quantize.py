@@ -1,6 +1,8 @@
 import copy
 import json
+import multiprocessing
 import os
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +35,7 @@ def test_result_does_not_depend_on_batch_size_order_or_threads(saved, order, siz
     assert (folder / "other.xmodel").read_bytes() == (folder / "whole.xmodel").read_bytes()
 
 
-def test_memory_does_not_grow_with_the_data(saved, tmp_path):
+def growth_while_calibrating(model, output):
     resident = []
 
     def batches():
@@ -42,8 +44,15 @@ def test_memory_does_not_grow_with_the_data(saved, tmp_path):
             resident.append(pages * os.sysconf("SC_PAGE_SIZE"))
             yield (torch.randn(64, 3, 16, 16),)
 
-    dpuforge.quantize(saved[0] / "net.pt2", batches(), output=tmp_path / "net_int.xmodel")
-    assert resident[-1] - resident[30] < 10e6
+    dpuforge.quantize(model, batches(), output=output)
+    return resident[-1] - resident[30]
+
+
+def test_memory_does_not_grow_with_the_data(saved, tmp_path):
+    # In a new process: the free heap that other tests leave would hide growth, or look like it.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        paths = (saved[0] / "net.pt2", tmp_path / "net_int.xmodel")
+        assert pool.submit(growth_while_calibrating, *paths).result() < 10e6
 
 
 def test_two_runs_give_a_model_close_to_the_float_one(tmp_path):
