@@ -28,7 +28,7 @@ endif()
 include(plugin_template/embed.cmake)
 add_executable(dpuforge
   compile_command.cc convert_command.cc disasm_command.cc dpuforge_main.cc inspect_command.cc
-  new_op_command.cc ops_command.cc profile_command.cc quantize_command.cc
+  new_op_command.cc ops_command.cc profile_command.cc quantize_command.cc selection.cc
   ${CMAKE_CURRENT_BINARY_DIR}/plugin_template.cc)
 target_link_libraries(dpuforge PRIVATE dpuforge_cli dpuforge_frontend dpuforge_inspector)
 

@@ -7,8 +7,8 @@
 
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/labels.h"
 #include "cli/progress.h"
+#include "cli/selection.h"
 #include "quantizer/calibrator.h"
 #include "quantizer/quantize.h"
 #include "xir/xmodel.h"
@@ -16,13 +16,6 @@
 DEFINE_string(
     quant_mode, "",
     "'calib' finds the fix positions; 'test' then measures and writes the quantized model.");
-DEFINE_string(data, "",
-              "A folder of pictures or .npy files, or one such file. For several inputs, one each, "
-              "with commas between.");
-DEFINE_string(labels, "",
-              "A table with the columns file and label. Only the samples that it names are used.");
-DEFINE_string(split, "", "Use only the rows of --labels that have this in their column 'split'.");
-DEFINE_uint32(subset_len, 0, "Use only this many samples, evenly spread; 0 means all.");
 DEFINE_string(config, "", "A quantization configuration, in Vitis AI's JSON format.");
 DEFINE_string(keep_float, "", "Names or types of layers that stay float, with commas between.");
 DEFINE_bool(finetune, false,
@@ -33,48 +26,6 @@ namespace dpuforge::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-// The samples that the flags select. Without a table, labels are -1.
-struct Selection {
-  Selection(const Signature& signature, const Preprocessing& preprocessing)
-      : data(Paths(signature), signature.inputs, preprocessing) {
-    if (!FLAGS_split.empty() && FLAGS_labels.empty()) throw UsageError("--split needs --labels");
-    if (!FLAGS_labels.empty()) samples = MatchLabels(FLAGS_labels, FLAGS_split, data);
-    for (size_t i = 0; FLAGS_labels.empty() && i < data.size(); ++i) samples.push_back({i, -1});
-    if (samples.size() < data.size() && FLAGS_split.empty()) {
-      LOG(WARNING) << "note: left out " << data.size() - samples.size()
-                   << " samples that have no label";
-    }
-    if (FLAGS_subset_len == 0 || FLAGS_subset_len >= samples.size()) return;
-    for (size_t i = 0; i < FLAGS_subset_len; ++i)
-      samples[i] = samples[i * samples.size() / FLAGS_subset_len];
-    samples.resize(FLAGS_subset_len);
-  }
-
-  static std::vector<std::string> Paths(const Signature& signature) {
-    if (signature.inputs.size() == 1) return {FLAGS_data};
-    const std::vector<std::string_view> paths = Split(FLAGS_data, ",");
-    return {paths.begin(), paths.end()};
-  }
-
-  void ForEach(const std::string& activity,
-               const std::function<void(std::span<const ArrayView>, int label)>& visit) const {
-    const Progress progress(activity, samples.size());
-    for (size_t i = 0; i < samples.size(); ++i) {
-      progress.Show(i);
-      const std::vector<Array> inputs = data.Load(samples[i].sample);
-      WithContext(data.name(samples[i].sample), [&] { visit(ViewsOf(inputs), samples[i].label); });
-    }
-  }
-
-  Dataset data;
-  std::vector<LabelledSample> samples;
-};
-
-void RequireData() {
-  if (FLAGS_data.empty())
-    throw UsageError("--data is missing; give a folder of pictures or .npy files");
-}
 
 quantizer::CalibrationOptions OptionsFromFlags() {
   return {ConfigFromFlags(), FLAGS_threads, FLAGS_finetune};
@@ -88,20 +39,12 @@ ProgressReport Shown(const std::string& activity) {
 }
 
 quantizer::QuantInfo Calibrate(quantizer::Calibrator& calibrator) {
-  const Signature& signature = calibrator.session().signature();
-  const Preprocessing preprocessing = ChoosePreprocessing(signature, "");
-  const Selection selection(signature, preprocessing);
-  const bool described = std::ranges::any_of(
-      PreprocessingFlags(), [](const std::string& flag) { return IsGiven(flag.c_str()); });
-  if (described && !selection.data.has_pictures()) {
-    LOG(WARNING) << "note: .npy data is used as it is; the preprocessing flags are only recorded, "
-                    "for pictures";
-  }
+  const Selection selection = Selection::ForCalibration(calibrator.session().signature());
   selection.ForEach("Calibrating",
                     [&](std::span<const ArrayView> inputs, int) { calibrator.Observe(inputs); });
   quantizer::QuantInfo info = calibrator.Finish(Shown("Fine-tuning"));
   for (const std::string& note : info.notes) LOG(WARNING) << "note: " << note;
-  if (described || selection.data.has_pictures()) info.preprocessing = preprocessing.ToJson();
+  info.preprocessing = selection.preprocessing_to_record();
   return info;
 }
 
@@ -143,25 +86,15 @@ Json Measure(const xir::Graph& float_graph, const xir::Graph& quantized,
   Session exact(float_graph, {.threads = FLAGS_threads});
   Session rounded(quantized, {.threads = FLAGS_threads});
   const bool classifier = IsClassifier(exact.signature());
-  if (!FLAGS_labels.empty() && !classifier && FLAGS_split.empty()) {
-    throw UsageError("--labels needs a classifier, whose one output has a score for each class");
-  }
-  const Preprocessing preprocessing = ChoosePreprocessing(exact.signature(), recorded);
-  if (!recorded.empty() && preprocessing.ToJson() != recorded) {
-    throw UsageError(
-        "the model was calibrated with the preprocessing {}; leave those flags out, or run calib "
-        "mode again",
-        recorded);
-  }
+  const Selection selection = Selection::ForTest(exact.signature(), recorded);
   Comparison total;
-  Selection(exact.signature(), preprocessing)
-      .ForEach("Testing", [&](std::span<const ArrayView> inputs, int label) {
-        total.Add(exact.Run(inputs), rounded.Run(inputs), classifier, label);
-      });
+  selection.ForEach("Testing", [&](std::span<const ArrayView> inputs, int label) {
+    total.Add(exact.Run(inputs), rounded.Run(inputs), classifier, label);
+  });
   Json result = {{"samples", total.samples},
                  {"snr_db", 10 * std::log10(total.signal / total.noise)}};
   if (classifier) result["agreement"] = 100.0 * total.agreed / total.samples;
-  if (classifier && !FLAGS_labels.empty()) {
+  if (selection.labelled()) {
     result["float_top1"] = 100.0 * total.float_right / total.samples;
     result["int8_top1"] = 100.0 * total.int8_right / total.samples;
   }
@@ -193,7 +126,7 @@ void Quantize(const Arguments& operands) {
   }
   if (FLAGS_quant_mode != "test")
     throw UsageError("--quant_mode must be calib or test, not '{}'", FLAGS_quant_mode);
-  if (!FLAGS_labels.empty()) RequireData();
+  const bool has_data = HasData();
   const xir::Graph graph = ImportModel(operands[0]);
   const quantizer::QuantInfo info = quantizer::LoadQuantInfo(info_path);
   const quantizer::Config config =
@@ -205,10 +138,10 @@ void Quantize(const Arguments& operands) {
         "'{}' was made with other --config, --keep_float or --finetune; leave them out, or run "
         "calib mode with them",
         info_path);
-  if (FLAGS_data.empty()) quantizer::RequireDpu(config);
+  if (!has_data) quantizer::RequireDpu(config);
   const xir::Graph quantized =
       WithContext(info_path, [&] { return quantizer::Quantize(graph, info); });
-  Json result = FLAGS_data.empty() ? Json::object() : Measure(graph, quantized, info.preprocessing);
+  Json result = !has_data ? Json::object() : Measure(graph, quantized, info.preprocessing);
   if (!config.for_dpu()) return Print(result);
   const std::string path = std::filesystem::path(FLAGS_output_dir) /
                            (std::filesystem::path(operands[0]).stem().string() + "_int.xmodel");
@@ -220,8 +153,7 @@ void Quantize(const Arguments& operands) {
 }  // namespace
 
 std::vector<std::string> DataFlags() {
-  std::vector<std::string> flags = PreprocessingFlags();
-  flags.insert(flags.begin(), {"data", "labels", "split", "subset_len"});
+  std::vector<std::string> flags = SelectionFlags();
   flags.insert(flags.end(), {"config", "keep_float", "finetune", "input_shape", "threads"});
   return flags;
 }
