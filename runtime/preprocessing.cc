@@ -36,6 +36,24 @@ Preprocessing Preprocessing::FromJson(const std::string& text) {
   }
 }
 
+Preprocessing Preprocessing::FromSettings(const std::string& json) {
+  const auto given = nlohmann::json::parse(json, nullptr, false);
+  if (!given.is_object()) throw Error("preprocessing must be a dictionary of finite settings");
+  nlohmann::json all = Preprocessing();
+  std::vector<std::string> keys;
+  for (const auto& entry : all.items()) keys.push_back(entry.key());
+  for (const auto& [key, value] : given.items()) {
+    if (!all.contains(key)) {
+      throw Error("preprocessing has no key '{}'{}; its keys are {}", key, Suggestion(key, keys),
+                  Join(keys, ", "));
+    }
+    all[key] = all[key].is_array() && value.is_number() ? nlohmann::json::array({value}) : value;
+  }
+  Preprocessing settings = FromJson(all.dump());
+  settings.Check();
+  return settings;
+}
+
 std::string Preprocessing::ToJson() const { return nlohmann::json(*this).dump(); }
 
 void Preprocessing::Check() const {

@@ -20,6 +20,9 @@ struct Preprocessing {
 
   // Throws Error if the text is damaged.
   [[nodiscard]] static Preprocessing FromJson(const std::string& text);
+  // From a user's JSON object with any of the members as keys. Throws Error for another key, or for
+  // a value that makes no sense.
+  [[nodiscard]] static Preprocessing FromSettings(const std::string& json);
   [[nodiscard]] std::string ToJson() const;
   // Throws UsageError, naming the flag, for a value that makes no sense.
   void Check() const;
