@@ -4,6 +4,16 @@
 
 namespace dpuforge {
 
+// A thread holds one while it calls OpenBLAS, which then computes on that thread alone. Throws
+// std::bad_alloc if OpenBLAS would have no memory to work in.
+class BlasCall {
+ public:
+  BlasCall();
+  BlasCall(const BlasCall&) = delete;
+  BlasCall& operator=(const BlasCall&) = delete;
+  ~BlasCall();
+};
+
 // A row-major matrix; `stride` is the distance between its stored rows.
 struct MatrixView {
   const float* data;

@@ -47,10 +47,12 @@ bool Factor(Square& a, ThreadPool& pool) {
       }
     }
     ForBlocks(pool, end, n, [&](int row, int rows) {
+      const BlasCall call;
       cblas_dtrsm(CblasRowMajor, CblasRight, CblasLower, CblasTrans, CblasNonUnit, rows,
                   end - first, 1, a[first] + first, n, a[row] + first, n);
     });
     ForBlocks(pool, end, n, [&](int row, int rows) {
+      const BlasCall call;
       cblas_dgemm(CblasRowMajor, CblasNoTrans, CblasTrans, rows, row - end, end - first, -1,
                   a[row] + first, n, a[end] + first, n, 1, a[row] + end, n);
       cblas_dsyrk(CblasRowMajor, CblasLower, CblasNoTrans, rows, end - first, -1, a[row] + first, n,
@@ -71,6 +73,7 @@ class Rounder {
   void Round(std::vector<double>& real, int count) {
     std::vector<double> errors(real.size());
     std::vector<double> pulls(real.size());  // The errors so far, times L.
+    const BlasCall call;
     for (int end = n_; end > 0; end -= kBlock) {
       CheckInterrupt();
       const int first = std::max(end - kBlock, 0);
@@ -188,9 +191,11 @@ std::vector<float> IntegerLeastSquares::Solve(std::span<const std::pair<double, 
     std::vector<double> real(static_cast<size_t>(count) * n);
     const auto source = [&](size_t i) { return (first + i / n) * n + order[i % n]; };
     for (size_t i = 0; i < real.size(); ++i) real[i] = residuals_[source(i)];
-    for (const CBLAS_TRANSPOSE form : {CblasTrans, CblasNoTrans})
+    for (const CBLAS_TRANSPOSE form : {CblasTrans, CblasNoTrans}) {
+      const BlasCall call;
       cblas_dtrsm(CblasRowMajor, CblasRight, CblasLower, form, CblasNonUnit, count, n, 1, matrix[0],
                   n, real.data(), n);
+    }
     for (size_t i = 0; i < real.size(); ++i) real[i] += prior_[source(i)];
     Rounder(matrix, diagonal, ordered_levels).Round(real, count);
     for (size_t i = 0; i < real.size(); ++i) result[source(i)] = static_cast<float>(real[i]);
