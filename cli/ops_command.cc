@@ -15,7 +15,7 @@ namespace {
 
 std::string_view DeviceOf(const OpDef& def) {
   if (!def.prepare) return "-";
-  return HasIntegerForm(def.type) || def.type.ends_with("-fix") ? "DPU" : "CPU";
+  return HasIntegerForm(def.type) || def.fixed_point ? "DPU" : "CPU";
 }
 
 // Without overloads.

@@ -156,7 +156,7 @@ void RecoverConstants(xir::Graph& graph) {
         graph.Find(op->name())->attrs().Set("data", xir::Bytes(std::string(bytes)));
         recovered.insert(op);
       } else if (IsConvolution(*op) && recovered.erase(&op->input(0, "weights")) > 0) {
-        if (op->type().starts_with("transposed-")) UngroupTaps(*op);
+        if (WindowKindOf(*op).transposed) UngroupTaps(*op);
         CorrectBiasPosition(*op);
       }
     }

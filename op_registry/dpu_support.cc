@@ -171,7 +171,7 @@ Reason PreluObstacle(const xir::Op& op) {
 
 std::optional<std::string> WhyNotOnDpu(const xir::Op& op, const dpu::Target& target) {
   const std::string& type = op.type();
-  if (op.data_type() != xir::kFixed8 || !type.ends_with("-fix")) {
+  if (op.data_type() != xir::kFixed8 || !IsFixedPoint(op)) {
     const bool from_dpu = std::ranges::all_of(
         op.producers(), [](const xir::Op* input) { return input->type() == "fix2float"; });
     return WhyFloatOnly(op).value_or(

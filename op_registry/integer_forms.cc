@@ -92,7 +92,7 @@ xir::Op* LowerMatmul(Lowering& layer) {
 
 // A reduction over the height, the width or both of a map is a pool.
 std::optional<Window> PoolWindow(const xir::Op& op) {
-  if (!op.type().starts_with("reduction_")) return ReadWindow(op);
+  if (WindowKindOf(op).family == WindowKind::kPool) return ReadWindow(op);
   if (op.input().rank() != 4) return std::nullopt;
   Window window;
   for (const int listed : op.attr<xir::Ints>("axis")) {

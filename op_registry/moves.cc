@@ -95,7 +95,7 @@ Moves Pad(const xir::Op& op) {
 
 // Between a small map and a large one with factor^2 times fewer channels.
 Moves DepthAndSpace(const xir::Op& op) {
-  const bool shuffles = op.type().starts_with("pixel-shuffle");
+  const bool shuffles = op.type() == "pixel-shuffle" || op.type() == "pixel-shuffle-fix";
   const bool enlarges = op.attr<bool>(shuffles ? "upscale" : "reverse");
   const int factor = op.attr<int>(op.type() == "tile-fix" ? "stride" : "scale");
   if (factor < 1 || factor > kMaxBlockFactor) throw Error("its factor cannot be {}", factor);
@@ -138,9 +138,13 @@ bool IsMove(const xir::Op& op) {
          type == "reorg-fix" || type == "pixel-shuffle-fix";
 }
 
+bool IsSlice(const xir::Op& op) {
+  return op.type() == "strided_slice" || op.type() == "strided_slice-fix";
+}
+
 Moves MovesOf(const xir::Op& op) {
-  if (op.type().starts_with("strided_slice")) return Slice(op);
-  return op.type().starts_with("pad") ? Pad(op) : DepthAndSpace(op);
+  if (IsSlice(op)) return Slice(op);
+  return op.type() == "pad" || op.type() == "pad-fix" ? Pad(op) : DepthAndSpace(op);
 }
 
 }  // namespace dpuforge

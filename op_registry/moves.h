@@ -30,6 +30,9 @@ struct Moves {
 // Whether it is a `strided_slice-fix`, `pad-fix`, `tile-fix`, `reorg-fix` or `pixel-shuffle-fix`.
 [[nodiscard]] bool IsMove(const xir::Op& op);
 
+// Float or fixed-point.
+[[nodiscard]] bool IsSlice(const xir::Op& op);
+
 // Also of the float `strided_slice`, `pad` and `pixel-shuffle`. Throws Error if the attributes do
 // not fit the input.
 [[nodiscard]] Moves MovesOf(const xir::Op& op);

@@ -53,12 +53,22 @@ enum class Layout : uint8_t {
   kNone,   // Nothing is known.
 };
 
+// What an op computes in the window that it slides over a map.
+struct WindowKind {
+  enum Family : uint8_t { kNone, kConvolution, kPool };
+  Family family = kNone;
+  bool depthwise = false;  // These two are of convolutions.
+  bool transposed = false;
+};
+
 struct OpDef {
   std::string type;
   std::string doc;
   std::vector<ArgDef> args = {ArgDef{}};
   Layout layout = Layout::kNone;
   std::vector<std::string_view> per_axis_attrs = {};  // Lists with as many entries for each axis.
+  WindowKind window = {};
+  bool fixed_point = false;  // Whether it is an int8 form, which XIR names "...-fix".
   // Whether libxir 2.5 defines it. Any other type loads there as a custom op, which has the one
   // argument `input` and carries its `shape` and `data_type`.
   bool in_xir = false;

@@ -47,6 +47,11 @@ const OpDef* FindOpDef(std::string_view type) {
   return found != defs.end() && found->type == type ? &*found : nullptr;
 }
 
+bool IsFixedPoint(const xir::Op& op) {
+  const OpDef* def = FindOpDef(op.type());
+  return def != nullptr && def->fixed_point;
+}
+
 std::vector<xir::Op*> Operands(const xir::Op& op) {
   const OpDef* def = FindOpDef(op.type());
   if (def == nullptr) return op.producers();
@@ -58,7 +63,8 @@ std::vector<xir::Op*> Operands(const xir::Op& op) {
 
 std::string Where(const xir::Op& op) {
   const auto source = op.attr<std::string>(kSourceAttr, "");
-  return fmt::format("{} '{}'{}", op.type(), op.name(), source.empty() ? "" : " (" + source + ")");
+  return Printable(
+      fmt::format("{} '{}'{}", op.type(), op.name(), source.empty() ? "" : " (" + source + ")"));
 }
 
 TensorType Infer(const xir::Op& op) {

@@ -17,6 +17,9 @@ namespace dpuforge {
 // Null for a custom operator.
 [[nodiscard]] const OpDef* FindOpDef(std::string_view type);
 
+// Whether its type is a built-in int8 form.
+[[nodiscard]] bool IsFixedPoint(const xir::Op& op);
+
 // An op's inputs, in the order of its definition's arguments. Files list them in any order.
 [[nodiscard]] std::vector<xir::Op*> Operands(const xir::Op& op);
 

@@ -93,7 +93,7 @@ Window ReadWindow(const xir::Op& op) {
     return {.h = {.kernel = input[1], .input = input[1]},
             .w = {.kernel = input[2], .input = input[2]}};
   }
-  const bool transposed = op.type().starts_with("transposed-");
+  const bool transposed = WindowKindOf(op).transposed;
   const xir::Ints kernel = ReadList(op, "kernel", {0, 0}, 1);
   const xir::Ints stride = ReadList(op, "stride", {0, 0}, 1);
   const xir::Ints dilation = ReadList(op, "dilation", {1, 1}, 1);
@@ -104,22 +104,26 @@ Window ReadWindow(const xir::Op& op) {
   Window window = {.h = {kernel[1], stride[1], dilation[1], pad[2], pad[3], input[1]},
                    .w = {kernel[0], stride[0], dilation[0], pad[0], pad[1], input[2]},
                    .transposed = transposed};
-  const auto pad_mode =
-      op.type().ends_with("-fix") ? "FLOOR" : op.attr<std::string>("pad_mode", "FLOOR");
+  const auto pad_mode = IsFixedPoint(op) ? "FLOOR" : op.attr<std::string>("pad_mode", "FLOOR");
   Complete(window.h, pad_mode, transposed);
   Complete(window.w, pad_mode, transposed);
   return window;
 }
 
+WindowKind WindowKindOf(const xir::Op& op) {
+  const OpDef* def = FindOpDef(op.type());
+  return def != nullptr ? def->window : WindowKind();
+}
+
 bool IsConvolution(const xir::Op& op) {
-  return op.type().find("conv2d") != std::string::npos && FindOpDef(op.type()) != nullptr;
+  return WindowKindOf(op).family == WindowKind::kConvolution;
 }
 
 ConvShape ReadConvShape(const xir::Op& op) {
   const Window window = ReadWindow(op);
   const xir::Shape& input = op.input().shape();
   const xir::Shape& weights = op.input(0, "weights").shape();
-  const bool depthwise = op.type().find("depthwise") != std::string::npos;
+  const bool depthwise = WindowKindOf(op).depthwise;
   const int groups = depthwise ? input[3] : op.attr("group", 1);
   const bool fits =
       weights.size() == 4 && weights[1] == window.h.kernel && weights[2] == window.w.kernel &&

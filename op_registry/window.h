@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "op_registry/op_def.h"
 #include "xir/graph.h"
 
 namespace dpuforge {
@@ -61,6 +62,9 @@ struct ConvShape {
   [[nodiscard]] int group_inputs() const { return in_channels / groups; }
   [[nodiscard]] int group_outputs() const { return out_channels / groups; }
 };
+
+// A custom operator has none, whatever its name.
+[[nodiscard]] WindowKind WindowKindOf(const xir::Op& op);
 
 // Of any of the four kinds, float or fixed-point.
 [[nodiscard]] bool IsConvolution(const xir::Op& op);

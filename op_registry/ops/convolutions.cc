@@ -193,12 +193,15 @@ Kernel FixedConvolution(const xir::Op& op) {
   };
 }
 
-OpDef Convolution(const std::string& type, const std::string& doc, bool fixed) {
+OpDef Convolution(const std::string& type, const std::string& doc, bool fixed, WindowKind window) {
+  window.family = WindowKind::kConvolution;
   const xir::DataType data_type = fixed ? xir::kFixed8 : xir::kFloat32;
   return {.type = fixed ? type + "-fix" : type,
           .doc = fixed ? "`" + type + "` in int8, with its activation." : doc,
           .args = {{}, {.name = "weights"}, {.name = "bias", .min = 0}},
           .layout = Layout::kFixed,
+          .window = window,
+          .fixed_point = fixed,
           .in_xir = true,
           .infer =
               [data_type](const xir::Op& op) {
@@ -216,13 +219,14 @@ OpDef Convolution(const std::string& type, const std::string& doc, bool fixed) {
 std::vector<OpDef> Convolutions() {
   std::vector<OpDef> defs;
   for (const bool fixed : {false, true}) {
-    defs.push_back(Convolution("conv2d", "A convolution, with `group` groups.", fixed));
-    defs.push_back(
-        Convolution("depthwise-conv2d", "A convolution of each channel on its own.", fixed));
-    defs.push_back(
-        Convolution("transposed-conv2d", "A transposed convolution; `pad` crops.", fixed));
+    defs.push_back(Convolution("conv2d", "A convolution, with `group` groups.", fixed, {}));
+    defs.push_back(Convolution("depthwise-conv2d", "A convolution of each channel on its own.",
+                               fixed, {.depthwise = true}));
+    defs.push_back(Convolution("transposed-conv2d", "A transposed convolution; `pad` crops.", fixed,
+                               {.transposed = true}));
     defs.push_back(Convolution("transposed-depthwise-conv2d",
-                               "A transposed convolution of each channel on its own.", fixed));
+                               "A transposed convolution of each channel on its own.", fixed,
+                               {.depthwise = true, .transposed = true}));
   }
   return defs;
 }

@@ -28,6 +28,11 @@ std::vector<OpDef> Conversions();
 std::vector<OpDef> FixedElementwise();
 std::vector<OpDef> FixedMovement();
 
+inline OpDef FixedPoint(OpDef def) {
+  def.fixed_point = true;
+  return def;
+}
+
 // From the `shape` and `data_type` attributes.
 TensorType DeclaredType(const xir::Op& op);
 

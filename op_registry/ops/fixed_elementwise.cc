@@ -100,6 +100,7 @@ OpDef Prelu() {
   return {.type = "prelu-fix",
           .doc = "int8 PReLU or leaky ReLU. The second input holds one slope, or one a channel.",
           .args = {{.min = 2, .max = 2}},
+          .fixed_point = true,
           .infer =
               [](const xir::Op& op) {
                 RequireType(op, xir::kFixed8);
@@ -128,6 +129,7 @@ OpDef Fixed(const char* type, const char* doc, int max_inputs, xir::Shape (*shap
   return {.type = type,
           .doc = doc,
           .args = {{.max = max_inputs}},
+          .fixed_point = true,
           .in_xir = true,
           .infer =
               [shape](const xir::Op& op) {

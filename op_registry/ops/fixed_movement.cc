@@ -18,8 +18,7 @@ TensorType InferMove(const xir::Op& op) {
   if (op.type() == "pad") RequireType(op, xir::kFloat32);
   xir::Shape shape;
   for (int axis = 0; const int extent : MovesOf(op).shape) {
-    if (!op.type().starts_with("strided_slice") ||
-        (op.attr("shrink_axis_mask", 0) >> axis++ & 1) == 0)
+    if (!IsSlice(op) || (op.attr("shrink_axis_mask", 0) >> axis++ & 1) == 0)
       shape.push_back(extent);
   }
   return {shape.empty() ? xir::Shape{1} : shape, op.input().data_type()};
@@ -193,17 +192,21 @@ std::vector<OpDef> FixedMovement() {
       AxisMoveOp("pad", "Pads each axis by its pair in `paddings`, in a `mode`.", {"paddings"}),
       MoveOp("pixel-shuffle",
              "Depth to space by `scale` in PyTorch's order, or without `upscale` the reverse."),
-      MoveOp("strided_slice-fix", "An int8 slice by `begin`, `end` and `strides`.", false),
-      MoveOp("pad-fix", "Pads by `paddings`: CONSTANT, SYMMETRIC or REFLECT."),
-      MoveOp("tile-fix", "Space to depth by `stride`, or with `reverse` depth to space."),
-      MoveOp("reorg-fix", "Space to depth by `scale`, in Darknet's order."),
-      MoveOp("pixel-shuffle-fix", "`pixel-shuffle` in int8."),
+      FixedPoint(
+          MoveOp("strided_slice-fix", "An int8 slice by `begin`, `end` and `strides`.", false)),
+      FixedPoint(MoveOp("pad-fix", "Pads by `paddings`: CONSTANT, SYMMETRIC or REFLECT.")),
+      FixedPoint(
+          MoveOp("tile-fix", "Space to depth by `stride`, or with `reverse` depth to space.")),
+      FixedPoint(MoveOp("reorg-fix", "Space to depth by `scale`, in Darknet's order.")),
+      FixedPoint(MoveOp("pixel-shuffle-fix", "`pixel-shuffle` in int8.")),
       GatherChannels("gather-channels", "The listed `channels` of each pixel: a channel shuffle.",
                      xir::kFloat32, GatheringChannels<float>),
-      GatherChannels("gather-channels-fix", "`gather-channels` in int8.", xir::kFixed8,
-                     GatheringChannels<int8_t>),
-      SelectionOp("argmax-fix", "The first index of the maximum along `axis`, of at most 128."),
-      SelectionOp("reduction_max-fix", "The int8 maximum along the one axis in `axis`.")};
+      FixedPoint(GatherChannels("gather-channels-fix", "`gather-channels` in int8.", xir::kFixed8,
+                                GatheringChannels<int8_t>)),
+      FixedPoint(SelectionOp("argmax-fix",
+                             "The first index of the maximum along `axis`, of at most 128.")),
+      FixedPoint(
+          SelectionOp("reduction_max-fix", "The int8 maximum along the one axis in `axis`."))};
 }
 
 }  // namespace dpuforge::ops

@@ -92,7 +92,7 @@ std::vector<OpDef> Movement() {
           Identity("upload", "Where a tensor enters a DPU subgraph."),
           Identity("download", "Where a tensor leaves a DPU subgraph."),
           Reshape("reshape"),
-          Reshape("reshape-fix"),
+          FixedPoint(Reshape("reshape-fix")),
           Reshape("flatten"),
           Reshape("squeeze"),
           Transpose(),

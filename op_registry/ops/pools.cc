@@ -83,6 +83,8 @@ OpDef Pool(const char* type, const char* doc, xir::DataType data_type,
   return {.type = type,
           .doc = doc,
           .layout = Layout::kFixed,
+          .window = {WindowKind::kPool},
+          .fixed_point = data_type == xir::kFixed8,
           .in_xir = true,
           .infer =
               [data_type](const xir::Op& op) {

@@ -150,10 +150,11 @@ OpDef Resize(const char* type, const char* doc, xir::DataType data_type) {
 }  // namespace
 
 std::vector<OpDef> Resizes() {
-  return {Resize("resize", "Nearest or bilinear resizing by `scale`.", xir::kFloat32),
-          Resize("upsample-fix", "`resize` in int8.", xir::kFixed8),
-          Resize("downsample-fix", "Keeps the first pixel of each cell of `scale` pixels.",
-                 xir::kFixed8)};
+  return {
+      Resize("resize", "Nearest or bilinear resizing by `scale`.", xir::kFloat32),
+      FixedPoint(Resize("upsample-fix", "`resize` in int8.", xir::kFixed8)),
+      FixedPoint(Resize("downsample-fix", "Keeps the first pixel of each cell of `scale` pixels.",
+                        xir::kFixed8))};
 }
 
 }  // namespace dpuforge::ops

@@ -13,10 +13,11 @@ OpDef Source(const char* type, const char* doc) {
 
 std::vector<OpDef> Sources() {
   return {Source("data", "An input of the model."),
-          Source("data-fix", "An input of the model that arrives quantized."),
+          FixedPoint(Source("data-fix", "An input of the model that arrives quantized.")),
           Source("const", "A constant."),
-          Source("const-fix",
-                 "A quantized constant. In a DPU subgraph its bytes are in the constant region.")};
+          FixedPoint(Source(
+              "const-fix",
+              "A quantized constant. In a DPU subgraph its bytes are in the constant region."))};
 }
 
 }  // namespace dpuforge::ops

@@ -32,7 +32,7 @@ nb::dict AttrsOf(const xir::Op& op) {
   const auto put = Put<bool, int, int64_t, float, std::string, xir::Ints, std::vector<int64_t>,
                        std::vector<float>>;
   put(attrs, op.attrs());
-  if (IsConvolution(op) || op.type().ends_with("pool2d")) put(attrs, ReadWindow(op).ToAttrs());
+  if (WindowKindOf(op).family != WindowKind::kNone) put(attrs, ReadWindow(op).ToAttrs());
   if (IsConvolution(op)) attrs["group"] = ReadConvShape(op).groups;
   if (op.type() != "strided_slice") return attrs;
   const Moves moves = MovesOf(op);

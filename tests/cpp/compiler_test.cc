@@ -113,7 +113,8 @@ TEST(Compile, PlacesEveryKindOfInt8Operator) {
     }
   }
   for (const OpDef& def : AllOpDefs()) {
-    if (def.type.ends_with("-fix") && def.type != "data-fix") {
+    EXPECT_EQ(def.fixed_point, def.type.ends_with("-fix")) << def.type;
+    if (def.fixed_point && def.type != "data-fix") {
       EXPECT_THAT(placed, testing::Contains(def.type));
     }
   }

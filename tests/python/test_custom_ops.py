@@ -212,3 +212,20 @@ def test_a_plugin_in_c_gives_an_onnx_operator_its_shape(tmp_path):
 def test_a_library_that_is_no_plugin_of_ours_is_refused(source, message, tmp_path):
     with pytest.raises(dpuforge.Error, match=rf"other\.so.*{message}"):
         dpuforge.load_plugin(compile_plugin(tmp_path, "other", source))
+
+
+@pytest.mark.parametrize(
+    "name", ["my_pool2d", "my-conv2d", "transposed-depthwise", "my-fix", "pad_it", "reduction_mine"]
+)
+def test_a_name_like_a_built_in_one_means_nothing(name, tmp_path):
+    @dpuforge.register_custom_op(name)
+    def flipped(ctx, x):
+        return x.flip(2)
+
+    model = between_convolutions(flipped)
+    quant_model, compiled, report = deploy(model, [(X,)], tmp_path)
+    assert name in [op.type for op in report.cpu_ops]
+    assert_matches(quant_model(X), model(X), 0.1)
+    assert_backends_equal(quant_model, compiled, (X,))
+    nodes = _core.nodes(_core.load_model(bytes(converted(model, tmp_path))))
+    assert ["kernel" in node.attrs for node in nodes if node.type == name] == [False]
