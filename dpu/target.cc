@@ -1,5 +1,6 @@
 #include "dpu/target.h"
 
+#include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -34,6 +35,9 @@ constexpr std::array<Size, 12> kSizes = {{{4, 8},
 constexpr int kNamedSizes = 8;
 constexpr std::string_view kNamePrefix = "DPUCZDX8G_ISA1_";
 
+// Bits 23:16 describe nothing: AMD's decoder passes over them.
+constexpr uint64_t kKnownBits = 0xFFFF'000F'77FF'0F0F;
+
 // AMD's images for these boards hold a B4096.
 constexpr std::array<std::string_view, 4> kBoards = {"kv260", "kr260", "zcu102", "zcu104"};
 constexpr int kBoardSize = 7;
@@ -57,6 +61,26 @@ std::string SupportedTargets() {
       kNamePrefix, Join(sizes, ", "));
 }
 
+// AMD's code for such a DPU runs, so this is asked only of a DPU that we are to write code for.
+void CheckAllBitsAreObeyed(const Target& target) {
+  constexpr int kStockStrideOut = 4;
+  // AMD's target factory limits `stride_out` to PP / u, where these bits hold log2 of a u above 1.
+  const int parallelism =
+      1 << std::max(Bits(target.fingerprint, 35, 34), Bits(target.fingerprint, 33, 32));
+  if (parallelism > 1 && target.group_banks / parallelism < kStockStrideOut) {
+    throw Error(
+        "fingerprint {:#018x} has a width parallelism of {} (bits 35:32), which limits "
+        "`stride_out` more than dpuforge's code can; use a DPU design in which these bits are 0",
+        target.fingerprint, parallelism);
+  }
+  if (const uint64_t unknown = target.fingerprint & ~kKnownBits; unknown != 0) {
+    throw Error(
+        "fingerprint {:#018x} has bits of unknown meaning ({:#x}); compare it with what "
+        "`dpuforge-run --query` prints on the board",
+        target.fingerprint, unknown);
+  }
+}
+
 }  // namespace
 
 Target FindTargetByName(std::string_view text) {
@@ -77,7 +101,14 @@ Target FindTargetByName(std::string_view text) {
   if (digits.starts_with("0X")) digits.remove_prefix(2);
   if (digits.starts_with(kNamePrefix)) digits.remove_prefix(digits.rfind('_') + 1);
   if (const auto value = ParseNumber<uint64_t>(digits, 16); value && digits.size() >= 15) {
-    return DecodeFingerprint(*value);
+    const Target target = DecodeFingerprint(*value);
+    CheckAllBitsAreObeyed(target);
+    const std::string size =
+        fmt::format("{}B{}_", kNamePrefix, kSizes[Bits(*value, 3, 0)].operations());
+    if (name.starts_with(kNamePrefix) && !name.starts_with(size))
+      throw Error("target '{}' ends in the fingerprint of another size, {}; give that alone", text,
+                  target.name());
+    return target;
   }
   if (name.starts_with("DPU") && !name.starts_with(kNamePrefix)) {
     throw UsageError(
@@ -136,11 +167,22 @@ Target FindTarget(const std::string& text) {
   } catch (const nlohmann::json::exception& error) {
     throw Error("'{}' is not an arch.json: {}", text, error.what());
   }
+  std::optional<Target> found;
   for (const char* key : {"fingerprint", "target"}) {
-    if (arch.is_object() && arch.contains(key) && arch[key].is_string()) {
-      return WithContext(text, [&] { return FindTargetByName(arch[key].get<std::string>()); });
+    if (!arch.is_object() || !arch.contains(key)) continue;
+    if (!arch[key].is_string())
+      throw Error("'{}' is not an arch.json: its {} must be in quotes", text, key);
+    const Target target =
+        WithContext(text, [&] { return FindTargetByName(arch[key].get<std::string>()); });
+    // The name of a size stands for several fingerprints, and the one that is given says which.
+    if (found && target.fingerprint != found->fingerprint &&
+        target.fingerprint != StockFingerprint(Bits(found->fingerprint, 3, 0))) {
+      throw Error("'{}' names two DPUs, {} by its fingerprint and {} as its target; keep one", text,
+                  found->name(), target.name());
     }
+    if (!found) found = target;
   }
+  if (found) return *found;
   throw Error(
       R"('{}' is not an arch.json, which holds {{"fingerprint": "0x..."}} or {{"target": "..."}} in UTF-8)",
       text);

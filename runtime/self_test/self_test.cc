@@ -86,7 +86,9 @@ std::vector<SelfTestResult> RunCases(const dpu::Target& target, std::span<const 
 
 std::vector<SelfTestResult> SelfTest(Board& board, int core, std::span<const std::string> skip,
                                      std::chrono::milliseconds timeout) {
-  const dpu::Target target = dpu::DecodeFingerprint(board.info().cores[core].fingerprint);
+  // By name, which refuses a DPU that we cannot write code for.
+  const dpu::Target target =
+      dpu::FindTargetByName(dpu::DecodeFingerprint(board.info().cores[core].fingerprint).name());
   return RunCases(target, skip, [&](const SelfTestProgram& program) -> std::optional<Execution> {
     if (board.is_hung()) return std::nullopt;
     const CheckedCode code = board.Load(program.code, target, program.regions);

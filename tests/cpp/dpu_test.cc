@@ -44,6 +44,24 @@ TEST(Target, IsFoundByEveryKindOfName) {
   EXPECT_ERROR(FindTarget("kv26"), "did you mean 'kv260'");
 }
 
+TEST(Target, ObeysOrRefusesAllThatItIsTold) {
+  // A B4096 has 8 banks in a group, so a parallelism of 2 still allows a `stride_out` of 4.
+  EXPECT_EQ(FindTarget("0x0101000556010407").fingerprint, 0x0101000556010407);
+  for (const char* limited : {"0x0101000256010407", "0x0101000C56010407", "0x0101000156010200"})
+    EXPECT_ERROR(FindTarget(limited), "bits 35:32");
+  for (const char* unknown : {"0x0101001056010407", "0x010100005E010407", "0x0101000056010417"})
+    EXPECT_ERROR(FindTarget(unknown), "unknown meaning");
+  EXPECT_ERROR(FindTarget("DPUCZDX8G_ISA1_B512_0101000016010407"), "another size");
+  const test::TempFolder folder;
+  const auto read = [&](std::string_view text) {
+    WriteFileAtomically(folder / "arch.json", text);
+    return FindTarget(folder / "arch.json").fingerprint;
+  };
+  EXPECT_EQ(read(R"({"fingerprint": "0x101000016010407", "target": "B4096"})"), 0x101000016010407);
+  EXPECT_ERROR(read(R"({"fingerprint": "0x101000016010407", "target": "B512"})"), "two DPUs");
+  EXPECT_ERROR(read(R"({"fingerprint": 7, "target": "B512"})"), "in quotes");
+}
+
 TEST(Requantize, RoundsTiesUpThenSaturates) {
   const struct {
     const char* name;
