@@ -1,11 +1,11 @@
-# Each target installs what it needs. The Python environment is the active one, or else .venv.
-VENV ?= $(or $(VIRTUAL_ENV),$(CURDIR)/.venv)
+# Each target installs what it needs. The Python environment is .venv, unless VENV names another.
+VENV ?= $(CURDIR)/.venv
 JOBS ?= $(shell nproc)
 export DPUFORGE_SYSROOT ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/dpuforge/sysroot-arm64
-export PATH := $(VENV)/bin:$(PATH)
+export PATH := $(abspath $(VENV))/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-INSTALL = python -m pip install --quiet --no-build-isolation --no-deps . -Cbuild-dir=build \
+INSTALL = "$(VENV)/bin/python" -m pip install --quiet --no-build-isolation --no-deps . -Cbuild-dir=build \
 	-Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache
 WITH_TESTS = -Ccmake.define.DPUFORGE_TESTS=ON -Ccmake.define.DPUFORGE_WERROR=ON
 CXX_FILES = $(shell find * \( -name build -o -name site-packages \) -prune -o \

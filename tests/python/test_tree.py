@@ -1,5 +1,6 @@
 """Rules about the source tree."""
 
+import os
 import re
 
 import pytest
@@ -46,3 +47,21 @@ def test_nothing_aborts():
 def test_the_operator_page_is_what_the_program_prints():
     page = (ROOT / "docs/operators.md").read_text()
     assert page == run("dpuforge", "ops", "--markdown").stdout, "run `make docs`"
+
+
+def test_no_operator_is_known_by_a_part_of_its_type():
+    part = re.compile(r"\b(op\w*|def)(\.|->)type(\(\))?\.(starts_with|ends_with|r?find|substr)\(")
+    for folder in [*USES, "cli", "python/bindings"]:
+        for path in (ROOT / folder).rglob("*.cc"):
+            assert not part.search(path.read_text()), path
+
+
+@pytest.mark.parametrize("target", ["demo", "test"])
+def test_make_leaves_the_active_environment_alone(target):
+    def commands(*settings):
+        environment = {"PATH": os.defpath, "VIRTUAL_ENV": "/active"}
+        return run("make", "--dry-run", target, *settings, cwd=ROOT, env=environment).stdout
+
+    assert f'"{ROOT}/.venv/bin/python" -m pip' in commands()
+    assert "/active" not in commands()
+    assert '"/given/bin/python" -m pip' in commands("VENV=/given")
