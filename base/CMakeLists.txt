@@ -2,10 +2,11 @@ dpuforge_library(base
   SOURCES
     arena.cc
     file.cc
+    fork.cc
     interrupt.cc
     module.cc
     text.cc
     thread_pool.cc
     topological_order.cc
   PUBLIC fmt::fmt Threads::Threads
-  PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  PRIVATE utf8cpp ${CMAKE_DL_LIBS})

@@ -1,10 +1,11 @@
 #include "base/text.h"
 
 #include <fmt/format.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <cctype>
-#include <nlohmann/json.hpp>
+#include <iterator>
 #include <numeric>
 
 namespace dpuforge {
@@ -22,6 +23,22 @@ size_t EditDistance(std::string_view a, std::string_view b) {
     }
   }
   return row.back();
+}
+
+// Unicode's control characters are C0, DEL and C1.
+template <class Replacement>
+std::string ReplaceControls(std::string_view text, const Replacement& replacement) {
+  const std::string valid = ValidUtf8(text);
+  std::string shown;
+  for (auto next = valid.begin(); next != valid.end();) {
+    const uint32_t code = utf8::next(next, valid.end());
+    if (code < 0x20 || (code >= 0x7F && code < 0xA0)) {
+      shown += replacement(code);
+    } else {
+      utf8::append(code, std::back_inserter(shown));
+    }
+  }
+  return shown;
 }
 
 }  // namespace
@@ -60,15 +77,19 @@ std::string Join(std::span<const std::string> words, std::string_view separator)
   return fmt::format("{}", fmt::join(words, separator));
 }
 
-std::string ValidUtf8(std::string_view text) {
-  using Json = nlohmann::json;
-  return Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace));
-}
+std::string ValidUtf8(std::string_view text) { return utf8::replace_invalid(text); }
 
 std::string Printable(std::string_view text) {
-  std::string shown = ValidUtf8(text);
-  std::ranges::replace_if(shown, [](unsigned char c) { return c < ' ' || c == 0x7F; }, ' ');
-  return shown;
+  return ReplaceControls(text, [](uint32_t /*code*/) { return " "; });
+}
+
+std::string PrintableLines(std::string_view text) {
+  return ReplaceControls(text, [](uint32_t code) { return code == '\n' ? "\n" : " "; });
+}
+
+std::string PrintableJson(std::string_view text) {
+  return ReplaceControls(
+      text, [](uint32_t code) { return code == '\n' ? "\n" : fmt::format("\\u{:04x}", code); });
 }
 
 std::string ListText(std::span<const int32_t> values) {

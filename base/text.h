@@ -29,6 +29,12 @@ namespace dpuforge {
 // With a space in place of each control character, so that a name cannot steer a terminal.
 [[nodiscard]] std::string Printable(std::string_view text);
 
+// The same for a message or report, whose line feeds stay.
+[[nodiscard]] std::string PrintableLines(std::string_view text);
+
+// The same for JSON, where an escape keeps the value of each string.
+[[nodiscard]] std::string PrintableJson(std::string_view text);
+
 // "[1, 3, 224, 224]".
 [[nodiscard]] std::string ListText(std::span<const int32_t> values);
 

@@ -47,14 +47,37 @@ ThreadPool::ThreadPool(int threads) {
   if (threads == 0) threads = Processors();
   shares_ = std::vector<Share>(threads);
   try {
-    for (int i = 1; i < threads; ++i) workers_.emplace_back([this, i] { Serve(i); });
-  } catch (const std::system_error& error) {
+    Start();
+  } catch (...) {
     Stop();
-    throw Error("cannot start {} threads ({}); ask for fewer", threads, error.what());
+    throw;
   }
 }
 
 ThreadPool::~ThreadPool() { Stop(); }
+
+int ThreadPool::threads() const { return static_cast<int>(shares_.size()); }
+
+void ThreadPool::Start() {
+  try {
+    for (int i = static_cast<int>(workers_.size()) + 1; i < threads(); ++i)
+      workers_.emplace_back([this, i] { Serve(i); });
+  } catch (const std::system_error& error) {
+    throw Error("cannot start {} threads ({}); ask for fewer", threads(), error.what());
+  }
+}
+
+// Destroying these would wait for threads that the child does not have, so they are overwritten.
+void ThreadPool::ForgetWorkers() {
+  for (std::thread& worker : workers_) std::construct_at(&worker);
+  workers_.clear();
+  std::construct_at(&mutex_);
+  std::construct_at(&changed_);
+  std::construct_at(&failure_);
+  loop_ = 0;
+  helping_ = 0;
+  sleeping_ = 0;
+}
 
 void ThreadPool::Stop() {
   stopping_ = true;
@@ -99,13 +122,14 @@ void ThreadPool::ParallelFor(int count, int64_t scratch_bytes,
     }
     scratch_bytes_ = scratch_bytes;
   }
-  if (workers_.empty() || count <= 1) {
+  if (threads() == 1 || count <= 1) {
     for (int i = 0; i < count; ++i) {
       CheckInterrupt();
       body(i, shares_[0].scratch);
     }
     return;
   }
+  Start();
   body_ = &body;
   int64_t first = 0;
   for (int64_t thread = 0; Share& share : shares_) {

@@ -10,11 +10,13 @@
 #include <thread>
 #include <vector>
 
+#include "base/fork.h"
 #include "base/function_ref.h"
 
 namespace dpuforge {
 
-// Runs loops on a fixed number of threads, of which the caller's is one.
+// Runs loops on a fixed number of threads, of which the caller's is one. In a forked child it
+// starts its threads again when a loop needs them.
 class ThreadPool {
  public:
   static constexpr int kMaxThreads = 256;
@@ -28,7 +30,7 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
 
-  [[nodiscard]] int threads() const { return static_cast<int>(workers_.size()) + 1; }
+  [[nodiscard]] int threads() const;
 
   // Calls `body` for 0..count-1, in any order, and rethrows the first exception of any call.
   // One loop runs at a time: `body` must not use the pool.
@@ -44,6 +46,8 @@ class ThreadPool {
  private:
   struct Share;
 
+  void Start();
+  void ForgetWorkers();
   void Serve(int thread);
   void TakeIndices(int thread);
   void Await(FunctionRef<bool()> condition);
@@ -61,6 +65,7 @@ class ThreadPool {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::exception_ptr failure_;
+  AfterFork after_fork_{[this] { ForgetWorkers(); }};
 };
 
 }  // namespace dpuforge

@@ -1,5 +1,5 @@
 dpuforge_library(cli
-  SOURCES dataset.cc labels.cc npy.cc pictures.cc program.cc raw.cc table.cc
+  SOURCES dataset.cc labels.cc npy.cc pictures.cc program.cc raw.cc table.cc terminal.cc
   USES runtime
   PUBLIC gflags glog::glog nlohmann_json::nlohmann_json
   PRIVATE opencv)

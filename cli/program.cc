@@ -3,13 +3,13 @@
 #include <glog/logging.h>
 
 #include <algorithm>
-#include <cctype>
 #include <csignal>
 #include <cstdio>
 #include <new>
 
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/terminal.h"
 #include "op_registry/custom/custom_ops.h"
 
 DEFINE_bool(json, false, "Print the result as JSON.");
@@ -67,14 +67,8 @@ Arguments ParseFlags(const Command& command, std::span<const std::string> argume
   return operands;
 }
 
-// A message quotes names from files, which must not steer the terminal.
-int Fail(std::string_view message, int code) {
-  (void)std::fputs("error: ", stderr);
-  for (const char c : message) {
-    const bool control = c != '\n' && std::iscntrl(static_cast<unsigned char>(c)) != 0;
-    (void)std::fputc(control ? ' ' : c, stderr);
-  }
-  (void)std::fputc('\n', stderr);
+int Fail(const char* message, int code) {
+  (void)std::fprintf(stderr, "error: %s\n", message);
   return code;
 }
 
@@ -101,6 +95,7 @@ bool IsGiven(const char* flag) { return !gflags::GetCommandLineFlagInfoOrDie(fla
 
 int Main(int argc, char** argv, void (*body)(const Arguments&)) noexcept {
   try {
+    GuardTerminal();
     FLAGS_logtostderr = true;
     FLAGS_log_prefix = false;
     google::InitGoogleLogging(argv[0]);

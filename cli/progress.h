@@ -16,18 +16,22 @@ class Progress {
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress() {
-    if (shown_) (void)std::fputs("\r\033[K", stderr);
+    if (shown_) Draw("\r\033[K");
   }
 
   void Show(size_t done) const {
     constexpr size_t kWidth = 30;
     const size_t total = std::max({total_, done, size_t{1}});  // It may have been an estimate.
     if (shown_)
-      fmt::print(stderr, "\r{} [{:<{}}] {}/{}", label_, std::string(done * kWidth / total, '#'),
-                 kWidth, done, total);
+      Draw(fmt::format("\r{} [{:<{}}] {}/{}", label_, std::string(done * kWidth / total, '#'),
+                       kWidth, done, total)
+               .c_str());
   }
 
  private:
+  // Past `stderr`, which lets no control character through.
+  static void Draw(const char* text) { (void)dprintf(STDERR_FILENO, "%s", text); }
+
   std::string label_;
   size_t total_;
   bool shown_ = isatty(STDERR_FILENO) == 1;

@@ -25,6 +25,7 @@ function(dpuforge_import target header)
   endif()
 endfunction()
 
+dpuforge_import(utf8cpp utf8.h PATH_SUFFIXES utf8cpp)
 dpuforge_import(openblas cblas.h LIBRARIES openblas PATH_SUFFIXES openblas)
 if(NOT DPUFORGE_RUNTIME_ONLY)
   dpuforge_import(libzip zip.h LIBRARIES zip)

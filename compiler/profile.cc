@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "compiler/attribution.h"
 
 namespace dpuforge::compiler {
@@ -46,12 +47,12 @@ std::vector<SubgraphProfile> Profile(const xir::Graph& graph) {
 }
 
 std::string ToText(const SubgraphProfile& profile, double megahertz) {
-  std::string text =
-      fmt::format("{} for {}, estimated at {} MHz\n", profile.name, profile.target, megahertz);
+  std::string text = fmt::format("{} for {}, estimated at {} MHz\n", Printable(profile.name),
+                                 profile.target, megahertz);
   text += fmt::format("{:>9} {:>10} {:>10} {:>10} {:>9} {:>9} {:>9} {:>9}  layer\n", "ms", "cycles",
                       "bytes in", "bytes out", "LOAD", "SAVE", "CONV", "MISC");
   for (const LayerProfile& layer : profile.layers)
-    text += Row(layer.usage, megahertz, layer.type, layer.name);
+    text += Row(layer.usage, megahertz, Printable(layer.type), Printable(layer.name));
   text += Row(profile.usage, megahertz, "in", "all");
   text += fmt::format("{:42}", "");
   for (const double busy : profile.usage.busy_cycles)

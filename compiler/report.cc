@@ -45,8 +45,8 @@ std::string Report::ToText() const {
                                  dpu_subgraphs.size());
   for (const SubgraphReport& s : dpu_subgraphs) {
     text += fmt::format(
-        "  {}: {} operators, {} instructions, {} bytes of parameters, {} of workspace\n", s.name,
-        s.operators, s.instructions, s.parameter_bytes, s.workspace_bytes);
+        "  {}: {} operators, {} instructions, {} bytes of parameters, {} of workspace\n",
+        Printable(s.name), s.operators, s.instructions, s.parameter_bytes, s.workspace_bytes);
     text += fmt::format("    an estimated {:.0f} cycles and {} bytes of DDR traffic\n",
                         s.estimate.cycles, s.estimate.ddr_bytes());
   }
@@ -57,10 +57,10 @@ std::string Report::ToText() const {
               (op.remedy.empty() ? "" : "; remedy: " + op.remedy)]
         .push_back(&op);
   for (const auto& [reason, ops] : by_reason) {
-    text += fmt::format("  {} x {}\n", ops.size(), reason);
+    text += fmt::format("  {} x {}\n", ops.size(), Printable(reason));
     for (size_t i = 0; i < std::min(ops.size(), kListedPerReason); ++i) {
-      text += fmt::format("      {}{}\n", ops[i]->name,
-                          ops[i]->source.empty() ? "" : " (" + ops[i]->source + ")");
+      text += fmt::format("      {}{}\n", Printable(ops[i]->name),
+                          ops[i]->source.empty() ? "" : " (" + Printable(ops[i]->source) + ")");
     }
   }
   if (!unseen_modes.empty())

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <tuple>
 #include <unordered_set>
 
 #include "base/text.h"
@@ -99,7 +100,19 @@ Session::Session(xir::Graph graph, const SessionOptions& options) : graph_(std::
   Prepare(options, "MODEL.xmodel");
 }
 
-Session::~Session() = default;
+Session::~Session() {
+  if (!inherited_ || on_device_ == nullptr) return;
+  // The device's buffers are the parent's, and its threads are not here to be stopped.
+  for (std::unique_ptr<runtime::Lane>& lane : lanes_) std::ignore = lane.release();
+  std::ignore = on_device_.release();
+}
+
+void Session::CheckOwnsDevice() const {
+  if (!inherited_ || on_device_ == nullptr) return;
+  throw Error(
+      "this session's memory on the DPU belongs to the process that forked this one; open a new "
+      "session in this process, or share one between threads");
+}
 
 const Signature& Session::signature() const { return plan_->signature; }
 std::span<const DpuSubgraph> Session::dpu_subgraphs() const { return plan_->subgraphs; }
@@ -110,6 +123,8 @@ const runtime::DeviceInfo* Session::device() const {
 }
 
 void Session::Prepare(const SessionOptions& options, const std::string& path) {
+  options_ = options;
+  if (options.keep_source) source_.emplace(graph_);
   if (!IsCompiled(graph_)) LowerToIntegers(graph_);
   plan_ = std::make_unique<runtime::Plan>();
   plan_->signature = SignatureOf(graph_);
@@ -195,6 +210,7 @@ std::vector<Array> Session::Run(std::span<const ArrayView> inputs,
 
 void Session::RunInto(std::span<const ArrayView> inputs, std::vector<Array>& outputs,
                       const runtime::Observer& observer) {
+  CheckOwnsDevice();
   CheckRunnable();
   const int samples = runtime::CountSamples(signature().inputs, inputs);
   runtime::FitOutputs(signature().outputs, samples, outputs);
@@ -227,6 +243,7 @@ void Session::RunOneSamplePerThread(std::span<const ArrayView> inputs, int sampl
 
 std::map<std::string, Array> Session::RunSubgraph(const std::string& name,
                                                   const std::map<std::string, ArrayView>& inputs) {
+  CheckOwnsDevice();
   const std::span<const DpuSubgraph> subgraphs = dpu_subgraphs();
   const auto subgraph = std::ranges::find(subgraphs, name, &DpuSubgraph::name);
   if (subgraph == subgraphs.end()) {

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/fork.h"
 #include "op_registry/array.h"
 #include "op_registry/compiled_model.h"
 #include "op_registry/signature.h"
@@ -41,6 +42,7 @@ struct SessionOptions {
   std::string packet = "pairs";
   double timeout_seconds = 10;  // Of one job on the hardware.
   runtime::Tracer tracer = {};  // Called by the threads that run, several at once.
+  bool keep_source = false;     // For `Session::source`, at the cost of the weights' memory.
 };
 
 // Throws UsageError for a value that no session takes.
@@ -48,6 +50,8 @@ void CheckOptions(const SessionOptions& options);
 
 // Any number of threads may call it. Up to `frames()` samples run at once, so that the CPU works on
 // one while the DPU has another; further ones wait their turn.
+//
+// A forked child may use and destroy it. Only on hardware does a run there throw Error.
 class Session {
  public:
   // Both throw Error for a model that is damaged or does not fit its operators' definitions, and
@@ -59,6 +63,9 @@ class Session {
   ~Session();
 
   [[nodiscard]] const xir::Graph& graph() const { return graph_; }
+  // These two make an equal session, if the model is float or `keep_source` was set.
+  [[nodiscard]] const xir::Graph& source() const { return source_ ? *source_ : graph_; }
+  [[nodiscard]] const SessionOptions& options() const { return options_; }
   [[nodiscard]] const Signature& signature() const;
   [[nodiscard]] std::span<const DpuSubgraph> dpu_subgraphs() const;
   [[nodiscard]] std::span<const runtime::Stage> stages() const;
@@ -88,12 +95,15 @@ class Session {
  private:
   void Prepare(const SessionOptions& options, const std::string& path);
   void ChooseBackend(const SessionOptions& options, const std::string& path);
+  void CheckOwnsDevice() const;
   void MakeLanes(const SessionOptions& options);
   [[nodiscard]] std::unique_ptr<runtime::Lane> MakeLane(int number, int threads) const;
   void RunOneSamplePerThread(std::span<const ArrayView> inputs, int samples,
                              std::vector<Array>& outputs);
 
   xir::Graph graph_;
+  std::optional<xir::Graph> source_;
+  SessionOptions options_;
   std::string backend_;
   std::string why_no_dpu_;
   std::unique_ptr<runtime::Plan> plan_;
@@ -105,6 +115,8 @@ class Session {
   // If the threads share one lane, each also gets a lane of its own when a batch first needs it.
   int batch_threads_ = 1;
   std::vector<std::unique_ptr<runtime::Lane>> batch_lanes_;
+  bool inherited_ = false;
+  AfterFork after_fork_{[this] { inherited_ = true; }};
 };
 
 }  // namespace dpuforge

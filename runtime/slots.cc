@@ -2,6 +2,7 @@
 
 #include <bit>
 #include <condition_variable>
+#include <memory>
 #include <utility>
 
 namespace dpuforge::runtime {
@@ -11,6 +12,13 @@ struct Slots::Waiter {
   int slot = -1;
   std::condition_variable served = {};
 };
+
+Slots::Slots(int count)
+    : free_(~uint64_t{0} >> (kMax - count)), after_fork_([this, all = free_] {
+        std::construct_at(&mutex_);
+        free_ = all;
+        waiting_ = nullptr;
+      }) {}
 
 Slots::Lease::Lease(Slots& slots) : slots_(slots) {
   std::unique_lock lock(slots.mutex_);

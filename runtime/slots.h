@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <mutex>
 
+#include "base/fork.h"
+
 namespace dpuforge::runtime {
 
 // Lends numbered things, such as lanes, to threads in the order in which they ask.
@@ -10,7 +12,8 @@ class Slots {
  public:
   static constexpr int kMax = 64;
 
-  explicit Slots(int count) : free_(~uint64_t{0} >> (kMax - count)) {}
+  // In a forked child all are free again.
+  explicit Slots(int count);
 
   class Lease {
    public:
@@ -33,6 +36,7 @@ class Slots {
   std::mutex mutex_;
   uint64_t free_;
   Waiter* waiting_ = nullptr;  // A list through their stacks.
+  AfterFork after_fork_;
 };
 
 }  // namespace dpuforge::runtime

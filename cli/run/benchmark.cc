@@ -7,6 +7,7 @@
 #include <fstream>
 #include <random>
 
+#include "base/text.h"
 #include "cli/run/common.h"
 #include "cli/run/feed.h"
 #include "cli/run/trace.h"
@@ -160,10 +161,10 @@ void PrintResult(const Json& result) {
     fmt::print(kRow, fmt::format("{:.3f}", stage["ms"].get<double>()),
                counted ? fmt::format("{:.3f}", stage["core_ms"].get<double>()) : "",
                counted ? stage["cycles"].dump() : "", stage["device"].get<std::string>(),
-               stage["name"].get<std::string>());
+               Printable(stage["name"].get<std::string>()));
   }
   for (const Json& file : result.value("files", Json::array()))
-    fmt::print("Wrote {}\n", file.get<std::string>());
+    fmt::print("Wrote {}\n", Printable(file.get<std::string>()));
 }
 
 }  // namespace

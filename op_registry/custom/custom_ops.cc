@@ -1,7 +1,9 @@
 #include "op_registry/custom/custom_ops.h"
 
+#include <memory>
 #include <mutex>
 
+#include "base/fork.h"
 #include "op_registry/custom/plugin_loader.h"
 #include "op_registry/registry.h"
 
@@ -12,6 +14,7 @@ struct Registrations {
   std::mutex mutex;
   xir::Map<CustomOp> ops;
   CustomOpHost host;
+  AfterFork after_fork{[this] { std::construct_at(&mutex); }};
 };
 
 Registrations& Global() {

@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include "base/fork.h"
 #include "base/math.h"
 #include "base/text.h"
 #include "dpu/token_check.h"
@@ -51,6 +52,10 @@ void KeepForEver(std::shared_ptr<const void> object) {
 std::shared_ptr<Board> Board::Open(const DeviceChoice& choice) {
   static std::mutex mutex;
   static std::map<DeviceChoice, std::weak_ptr<Board>> boards;
+  static const AfterFork after_fork([] {  // A child opens the device for itself.
+    std::construct_at(&mutex);
+    std::construct_at(&boards);
+  });
   const std::scoped_lock lock(mutex);
   std::shared_ptr<Board> board = boards[choice].lock();
   if (board == nullptr || board->is_hung())

@@ -38,6 +38,18 @@ TEST(Text, SuggestsOnlyWhatIsClose) {
   EXPECT_EQ(Suggestion("versal", choices), "");
 }
 
+TEST(Text, NoControlCharacterOrStrayByteIsPrintable) {
+  const struct {
+    const char *name, *text, *expected;
+  } cases[] = {{"C0 and DEL", "x\x1b\n\x7fy", "x   y"},
+               {"C1 in UTF-8", "x\xC2\x9By", "x y"},
+               {"C1 as one byte", "x\x9By", "x\uFFFDy"},
+               {"an overlong escape", "\xC0\x9By", "\uFFFDy"},
+               {"a character cut short", "x\xE6\x97", "x\uFFFD"},
+               {"0x9B within a letter", "\xC3\x9B", "\u00DB"}};
+  for (const auto& c : cases) EXPECT_EQ(Printable(c.text), c.expected) << c.name;
+}
+
 TEST(Text, DigestIsFnv1a) { EXPECT_EQ(Digest("foobar"), 0x85944171f73967e8); }
 
 TEST(ThreadPool, VisitsEachIndexOnceAndSurvivesAnException) {
