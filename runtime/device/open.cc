@@ -1,5 +1,6 @@
 #include "runtime/device/open.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -16,7 +17,8 @@ constexpr const char* kFirmwareVariable = "XLNX_VART_FIRMWARE";
 constexpr const char* kVartConfig = "/etc/vart.conf";
 constexpr const char* kDefaultXclbin = "/usr/lib/dpu.xclbin";
 
-std::string FindXclbin() {
+// Empty if there is none.
+std::string UsualXclbin() {
   if (const char* path = std::getenv(kFirmwareVariable); path != nullptr && *path != '\0')
     return path;
   constexpr std::string_view kKey = "firmware:";
@@ -24,8 +26,12 @@ std::string FindXclbin() {
   for (std::string line; std::getline(config, line);) {
     if (Trim(line).starts_with(kKey)) return std::string(Trim(Trim(line).substr(kKey.size())));
   }
-  if (std::error_code ignored; std::filesystem::exists(kDefaultXclbin, ignored))
-    return kDefaultXclbin;
+  std::error_code ignored;
+  return std::filesystem::exists(kDefaultXclbin, ignored) ? kDefaultXclbin : "";
+}
+
+std::string FindXclbin() {
+  if (std::string path = UsualXclbin(); !path.empty()) return path;
   throw NoDevice(
       "found no xclbin: {} is not set, {} names none, and there is no {}; give the DPU design's "
       "file with --xclbin or that variable (on a Kria it is under /lib/firmware/xilinx)",
@@ -45,6 +51,34 @@ std::unique_ptr<Device> OpenXrt(const DeviceChoice& choice) {
       open(xclbin.c_str(), choice.packet == "image" ? Packet::kImage : Packet::kPairs));
 }
 
+// Whether XRT's kernel driver has a device, which it has once a design is loaded.
+bool ZoclHasDevice() {
+  std::error_code ignored;
+  return std::ranges::any_of(
+      std::filesystem::directory_iterator("/sys/bus/platform/drivers/zocl-drm", ignored),
+      [&](const auto& entry) { return std::filesystem::exists(entry.path() / "driver", ignored); });
+}
+
+// AMD's packages for a PC bring a /etc/vart.conf too, but not the design that it names.
+bool IsSetUpForDpu() {
+  const char* variable = std::getenv(kFirmwareVariable);
+  std::error_code ignored;
+  return (variable != nullptr && *variable != '\0') || ZoclHasDevice() ||
+         std::filesystem::exists(UsualXclbin(), ignored);
+}
+
+std::unique_ptr<Device> OpenXrtIfPresent(const DeviceChoice& choice) {
+  try {
+    return OpenXrt(choice);
+  } catch (const NoDevice& error) {
+    if (!IsSetUpForDpu()) throw;
+    throw Error(
+        "this machine is set up for a DPU, which cannot be used: {}. To compute on the CPU, choose "
+        "the backend 'host'",
+        error.what());
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<Device> OpenDevice(const DeviceChoice& choice) {
@@ -53,7 +87,7 @@ std::unique_ptr<Device> OpenDevice(const DeviceChoice& choice) {
   try {
     return OpenVivadoDevice();
   } catch (const NoDevice&) {
-    return OpenXrt(choice);
+    return OpenXrtIfPresent(choice);
   }
 }
 

@@ -21,6 +21,7 @@ struct DeviceChoice {
 
 // Like AMD's runtime, "auto" takes /dev/dpu if it exists. XRT's library is not loaded unless there
 // is an xclbin. Throws NoDevice if there is no DPU, and Error if there is one that does not work.
+// A design on this machine, or a device of XRT's driver, counts as a DPU.
 [[nodiscard]] std::unique_ptr<Device> OpenDevice(const DeviceChoice& choice);
 
 }  // namespace dpuforge::runtime

@@ -49,7 +49,6 @@ def subgraph_names():
     ("environment", "backend"),
     [
         (without_dpu(), "host"),
-        (without_dpu() | {"XLNX_VART_FIRMWARE": str(MOCK / "dpu1.xclbin")}, "host"),
         (with_dpu(), "xrt"),
         (with_dpu(vivado_cores=1), "vivado"),
     ],
@@ -86,6 +85,29 @@ np.testing.assert_array_equal(session(x), singles)
     subprocess.run([sys.executable, "-c", script], env=with_dpu(), check=True, timeout=120)
 
 
+@pytest.mark.parametrize("environment", [with_dpu(), with_dpu(vivado_cores=1)])
+def test_a_forked_child_is_told_to_open_the_dpu_itself(environment):
+    script = """
+import os, signal
+import numpy as np, dpuforge
+x, expected, session = np.load("x.npy"), np.load("host/output.npy"), dpuforge.Session("net.xmodel")
+session(x)
+if os.fork() == 0:
+    signal.alarm(60)
+    try:
+        session(x)
+    except dpuforge.Error as error:
+        if "open a new session" in str(error):
+            session = dpuforge.Session("net.xmodel")
+            os._exit(int(session.backend == "host" or not np.array_equal(session(x), expected)))
+    os._exit(1)
+assert os.wait()[1] == 0
+np.testing.assert_array_equal(session(x), expected)
+"""
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True, timeout=120)
+
+
+DESIGN = {"XLNX_VART_FIRMWARE": str(MOCK / "dpu1.xclbin")}
 RUN = "net.xmodel x.npy --output_dir=host"
 XRT = RUN + " --backend=xrt"
 
@@ -95,6 +117,7 @@ XRT = RUN + " --backend=xrt"
     [
         (XRT, without_dpu(), 1, ["found no xclbin", "--xclbin"]),
         (f"{RUN} --xclbin={MOCK}/dpu1.xclbin", without_dpu(), 1, ["finds no device", "loadapp"]),
+        (RUN, without_dpu() | DESIGN, 1, ["cannot be used", "finds no device", "'host'"]),
         (f"{RUN} --backend=vivado", with_dpu(), 1, ["there is no /dev/dpu", "--backend=xrt"]),
         (f"{RUN} --xclbin=absent.xclbin", with_dpu(), 1, ["cannot read 'absent.xclbin'"]),
         (f"{RUN} --xclbin=x.npy", with_dpu(), 1, ["'x.npy' is not an xclbin"]),
