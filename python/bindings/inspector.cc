@@ -35,8 +35,8 @@ void AddErrors(Inspection& inspection, size_t samples, double snr_db,
 void BindInspector(nb::module_& module) {
   nb::class_<Inspection>(module, "Inspection")
       .def("add_errors", AddErrors)
-      .def("text",
-           [](const Inspection& self, bool verbose) { return ValidUtf8(ToText(self, verbose)); })
+      .def("text", [](const Inspection& self,
+                      bool verbose) { return PrintableLines(ToText(self, verbose)); })
       .def("json", inspector::ToJson)
       .def("html", inspector::ToHtml)
       .def("picture", [](const Inspection& self, const std::string& format) {

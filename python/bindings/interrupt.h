@@ -6,6 +6,7 @@
 #include <ctime>
 #include <exception>
 
+#include "base/fork.h"
 #include "base/interrupt.h"
 
 namespace dpuforge::python {
@@ -34,6 +35,7 @@ inline void CheckSignals() {
 inline void BindInterrupts() {
   main_thread = nanobind::cast<unsigned long>(
       nanobind::module_::import_("threading").attr("main_thread")().attr("ident"));
+  static const AfterFork after_fork([] { main_thread = PyThread_get_thread_ident(); });
   SetInterruptCheck(CheckSignals);
   nanobind::register_exception_translator([](const std::exception_ptr& thrown, void*) {
     try {

@@ -3,7 +3,10 @@
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
+
+#include <system_error>
 
 #include "base/text.h"
 #include "compiler/compiler.h"
@@ -24,30 +27,68 @@ namespace {
 
 namespace nb = nanobind;
 
-// Paths in a message need not be UTF-8, which nanobind's own translation requires.
+std::string PrintableText(const nb::str& text) {
+  return PrintableLines(Path(nb::bytes(text.attr("encode")("utf-8", "backslashreplace"))));
+}
+
+// A message quotes names from files. Python's own code raises the type too, hence `__str__`.
 void BindError(nb::module_& module) {
   static PyObject* const type = PyErr_NewExceptionWithDoc(
       "dpuforge.Error", "A fault in a model, file, argument or data. The message names the cause.",
       PyExc_RuntimeError, nullptr);
   module.attr("Error") = nb::handle(type);
+  nb::handle(type).attr("__str__") = nb::cpp_function(
+      [](nb::handle self) {
+        return PrintableText(nb::str(nb::handle(PyExc_RuntimeError).attr("__str__")(self)));
+      },
+      nb::is_method());
+  module.def("printable", PrintableText);
   nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
     try {
       std::rethrow_exception(thrown);
     } catch (const Error& error) {
-      PyErr_SetString(type, ValidUtf8(error.what()).c_str());
+      PyErr_SetString(type, PrintableLines(error.what()).c_str());
+    } catch (const InternalError& error) {
+      PyErr_SetString(PyExc_RuntimeError, PrintableLines(error.what()).c_str());
+    } catch (const std::system_error& error) {
+      PyErr_SetString(PyExc_RuntimeError, PrintableLines(error.what()).c_str());
     }
   });
 }
 
 void BindGraph(nb::module_& module) {
+  using PortState = std::tuple<std::string, xir::Shape, xir::Ints, std::string>;
   nb::class_<Port>(module, "Port")
       .def_ro("name", &Port::name)
       .def_ro("shape", &Port::shape)
-      .def_ro("dtype", &Port::dtype);
+      .def_ro("dtype", &Port::dtype)
+      .def(
+          "__getstate__",
+          [](const Port& port) { return PortState(port.name, port.shape, port.order, port.dtype); })
+      .def("__setstate__", [](Port* self, const PortState& state) {
+        const auto& [name, shape, order, dtype] = state;
+        new (self) Port{nullptr, name, shape, order, dtype};
+      });
   nb::class_<xir::Graph>(module, "Graph")
+      .def("__getstate__",
+           [](const xir::Graph& graph) {
+             const std::string bytes = xir::SerializeXmodel(graph);
+             return nb::bytes(bytes.data(), bytes.size());
+           })
+      .def("__setstate__",
+           [](xir::Graph* self, const nb::bytes& bytes) {
+             xir::Graph graph = xir::ParseXmodel({bytes.c_str(), bytes.size()});
+             Verify(graph);
+             new (self) xir::Graph(std::move(graph));
+           })
       .def("save", [](const xir::Graph& graph,
                       const nb::bytes& path) { xir::SaveXmodel(graph, Path(path)); })
-      .def_prop_ro("notes", frontend::ImportNotes)
+      .def_prop_ro("notes",
+                   [](const xir::Graph& graph) {
+                     std::vector<std::string> notes = frontend::ImportNotes(graph);
+                     for (std::string& note : notes) note = Printable(note);
+                     return notes;
+                   })
       .def_prop_ro("op_types", [](const xir::Graph& graph) {
         std::vector<std::string> types;
         for (const xir::Op& op : graph) types.push_back(op.type());
@@ -79,7 +120,7 @@ void BindCompiler(nb::module_& module) {
       });
       std::ranges::copy(notes, std::back_inserter(result.report.warnings));
       xir::SaveXmodel(result.graph, output);
-      return std::pair(result.report.ToJson(), result.report.ToText());
+      return std::pair(result.report.ToJson(), PrintableLines(result.report.ToText()));
     });
   });
 }

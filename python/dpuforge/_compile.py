@@ -91,5 +91,5 @@ def compile(
     fields["dpu_subgraphs"] = [_subgraph_report(item) for item in fields["dpu_subgraphs"]]
     fields["cpu_ops"] = [CpuPlacement(**item) for item in fields["cpu_ops"]]
     for message in fields["warnings"]:
-        warnings.warn(message, stacklevel=2)
+        warnings.warn(_core.printable(message), stacklevel=2)
     return CompileReport(**fields, summary=summary.rstrip())

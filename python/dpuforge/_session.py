@@ -16,10 +16,14 @@ class Session:
 
     `backend` runs the DPU subgraphs: "xrt" or "vivado" is the hardware, "host" computes their
     operators, and "sim" executes their machine code. All give the same bytes. "auto" is the
-    hardware if there is any, and otherwise "host". `threads=0` means one per processor.
+    hardware if there is any, and otherwise "host", with one warning in a process; a DPU that cannot
+    be used is an error. `threads=0` means one per processor.
 
     Any number of threads may call a session, and `frames` samples run at once; 0 leaves that to the
     backend. `xclbin`, `packet` and `timeout`, in seconds, are for the "xrt" backend.
+
+    A pickle or copy holds the model itself. A forked process may use a session that it inherits,
+    unless that runs on hardware.
     """
 
     def __init__(

@@ -1,13 +1,19 @@
+import copy
+import gc
+import pickle
 import random
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
-from helpers import assert_matches, deploy, small_classifier
+from board import without_dpu
+from helpers import assert_matches, deploy, run, small_classifier
 from torch import nn
 
 import dpuforge
+from dpuforge import _core
 
 
 @pytest.fixture(scope="module")
@@ -132,3 +138,104 @@ def test_corruption_gives_a_result_or_an_error(compiled, backend, tmp_path):
         except dpuforge.Error:
             refused += 1
     assert refused > 100
+
+
+def in_python(script, *arguments, **options):
+    return run(sys.executable, "-c", script, *arguments, **options)
+
+
+@pytest.mark.parametrize("stage", ["float", "quantized", "host", "sim"])
+def test_a_pickle_needs_neither_the_file_nor_the_process(stage, tmp_path):
+    model, x, path = small_classifier(), torch.randn(2, 3, 16, 16), tmp_path / "net.xmodel"
+    dpuforge.convert(model, (x[:1],), path)
+    expected, tolerance = model(x), 1e-5
+    if stage != "float":
+        quant_model, path, _ = deploy(model, [(x,)], tmp_path)
+        expected, tolerance = quant_model(x), 0
+    if stage == "quantized":
+        (path,) = tmp_path.glob("*_int.xmodel")
+    session = dpuforge.Session(path, "sim" if stage == "sim" else "host", threads=2, frames=2)
+    session(x)
+    path.unlink()
+    twin = copy.deepcopy(session)
+    assert (twin.backend, twin.frames) == (session.backend, 2)
+    assert_matches(twin(x), expected, tolerance)
+    (tmp_path / "job").write_bytes(pickle.dumps((twin, x.numpy())))
+    script = "import pickle, numpy; s, x = pickle.load(open('job', 'rb')); numpy.save('y', s(x))"
+    in_python(script, cwd=tmp_path)
+    assert_matches(np.load(tmp_path / "y.npy"), expected, tolerance)
+
+
+def test_a_pickled_graph_saves_the_same_file(compiled, tmp_path):
+    pickle.loads(pickle.dumps(_core.load_model(bytes(compiled)))).save(bytes(tmp_path / "copy"))
+    assert (tmp_path / "copy").read_bytes() == compiled.read_bytes()
+
+
+def test_what_a_session_or_graph_hands_out_outlives_it(compiled):
+    def opened():
+        return dpuforge.Session(compiled, "host")
+
+    def loaded():
+        return _core.load_model(bytes(compiled))
+
+    (subgraph,), (source,), (result,) = opened().dpu_subgraphs, opened().inputs, opened().outputs
+    nodes, ports = _core.nodes(loaded()), _core.ports(loaded())
+    outline, session = _core.outline(loaded()), _core.Session(loaded(), "host", 1)
+    gc.collect()
+    _reuse_freed_memory = [opened() for _ in range(3)]
+    assert list(subgraph.inputs.values()) == [[1, 16, 16, 3]]
+    assert [np.prod(shape) for shape in subgraph.outputs.values()] == [5]
+    assert (source.shape, result.shape, ports[0][0][3].name) == ([1, 3, 16, 16], [1, 5], "input")
+    assert "pool-fix" in [node.type for node in nodes]
+    assert "pool-fix" in outline.json()
+    assert session.run([np.zeros((1, 3, 16, 16), "f")])[0].shape == (1, 5)
+
+
+FORKS = """
+import os, signal, sys, threading
+import numpy as np, dpuforge
+path, threads, frames = sys.argv[1], *map(int, sys.argv[2:])
+x = np.random.default_rng(0).normal(size=(5, 3, 16, 16))
+expected = dpuforge.Session(path, "host")(x)
+session, idle = (dpuforge.Session(path, "host", threads, frames=frames) for _ in range(2))
+idle(x)
+stop = threading.Event()
+def keep_busy():
+    while not stop.is_set():
+        session(x)
+threading.Thread(target=keep_busy).start()
+def fork(generations):
+    global idle, session
+    if (child := os.fork()) != 0:
+        return os.waitpid(child, 0)[1] == 0
+    signal.alarm(60)
+    idle = None
+    right = all(np.array_equal(session(x[:n]), expected[:n]) for n in (1, 5))
+    right &= generations == 1 or fork(generations - 1)
+    session = dpuforge.Session(path, "host", threads)
+    os._exit(0 if right and np.array_equal(session(x), expected) else 1)
+survived = all(fork(2) for _ in range(5))
+stop.set()
+assert survived
+"""
+
+
+@pytest.mark.parametrize(("threads", "frames"), [(1, 0), (3, 0), (4, 2)])
+def test_a_forked_child_uses_and_drops_sessions_even_if_they_were_running(
+    compiled, threads, frames
+):
+    assert "Traceback" not in in_python(FORKS, compiled, threads, frames).stderr
+
+
+def test_one_warning_says_that_the_cpu_stands_in_for_the_dpu(compiled):
+    script = """
+import sys, warnings, dpuforge
+compiled, quantized = sys.argv[1:]
+with warnings.catch_warnings(record=True) as said:
+    warnings.simplefilter("always")
+    for arguments in [(quantized,), (compiled, "host"), (compiled,), (compiled,)]:
+        dpuforge.Session(*arguments)
+        print(sum("the CPU computes" in str(w.message) for w in said), end="")
+"""
+    (quantized,) = compiled.parent.glob("*_int.xmodel")
+    assert in_python(script, compiled, quantized, env=without_dpu()).stdout == "0011"

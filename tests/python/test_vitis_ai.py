@@ -118,8 +118,9 @@ def dpu_subgraphs(path="net.xmodel"):
 
 def run_graph(path, *arrays):
     runner = GraphRunner.create_graph_runner(xir.Graph.deserialize(path))
-    runner.wait(runner.execute_async(arrays, runner.get_outputs()))
-    return [np.asarray(output) for output in runner.get_outputs()]
+    outputs = runner.get_outputs()
+    runner.wait(runner.execute_async(arrays, outputs))
+    return [np.asarray(output) for output in outputs]
 
 
 def test_the_quantizer_writes_where_vitis_ai_does(project):
@@ -255,12 +256,12 @@ def test_a_runner_takes_int8_float_batches_and_threads():
     with ThreadPoolExecutor(3) as pool:
         np.testing.assert_array_equal(np.concatenate(list(pool.map(scores, steps[:, None]))), loud)
 
-    np.asarray(runner.get_inputs()[0])[0] = steps[1]
-    runner.execute_async(runner.get_inputs(), runner.get_outputs())
-    assert memoryview(runner.get_outputs()[0]).tobytes() == scores(steps[1:2], np.int8).tobytes()
-    with pytest.warns(UserWarning, match="NHWC") as caught:
-        scores(X[:1].numpy())
-    assert caught[0].filename == __file__
+    jobs = [(runner.get_inputs(), runner.get_outputs()) for _ in steps]
+    for (inputs, _), picture in zip(jobs, steps, strict=True):
+        np.asarray(inputs[0])[0] = picture
+    for job in jobs:
+        runner.execute_async(*job)
+    assert b"".join(memoryview(out[0]) for _, out in jobs) == scores(steps, np.int8).tobytes()
 
 
 OUT = np.zeros((1, 5), np.int8)
@@ -273,6 +274,7 @@ OUT = np.zeros((1, 5), np.int8)
         ([NHWC[:1].astype(np.uint8)], [OUT], "uint8, not float32 or int8"),
         ([NHWC[:1, :8]], [OUT], r"not \[1, 16, 16, 3\]"),
         ([NHWC[:0]], [OUT[:0]], r"not \[1, 16, 16, 3\]"),
+        ([X[:1].numpy()], [OUT], "maps are NHWC"),
         ([NHWC], [OUT], "different numbers of samples"),
         ([NHWC[:1] * np.nan], [OUT], "NaN"),
         ([NHWC[:1]], [OUT.tolist()], "filled in place"),

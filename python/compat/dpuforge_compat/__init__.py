@@ -1,10 +1,12 @@
 """What the modules and programs that stand in for Vitis AI's share."""
 
+import io
 import os
 import sys
 from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TextIO, cast
 
 from dpuforge import Error, _core
 
@@ -27,11 +29,27 @@ def write_file(path: Path, content: bytes | str) -> None:
     _core.write_file(os.fsencode(path), content.encode() if isinstance(content, str) else content)
 
 
+class _Guarded(io.TextIOBase):
+    """A stream through which names from files cannot steer a terminal."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(_core.printable(text))
+        return len(text)
+
+    def flush(self) -> None:
+        self._stream.flush()
+
+
 def exit_code_of(program: Callable[[], None]) -> int:
+    output, errors = (cast(TextIO, _Guarded(stream)) for stream in (sys.stdout, sys.stderr))
     try:
-        program()
+        with redirect_stdout(output), redirect_stderr(errors):
+            program()
     except (Error, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(f"error: {error}", file=errors)
         return 1
     except KeyboardInterrupt:
         return 130

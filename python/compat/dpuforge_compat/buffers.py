@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -48,10 +47,9 @@ def _check(tensor: xir.Tensor, array: Array) -> None:
     sample = array.shape[1:] if is_batch else array.shape
     given, wanted = ([n for n in shape if n != 1] for shape in (sample, tensor.dims))
     if given != wanted and sorted(given) == sorted(wanted):
-        warnings.warn(
-            f"the array for '{tensor.name}' has shape {list(array.shape)}, but is taken as "
-            f"{tensor.dims}; a runner's maps are NHWC",
-            stacklevel=5,
+        raise Error(
+            f"the array for '{tensor.name}' has shape {list(array.shape)}, not {tensor.dims}; a "
+            "runner's maps are NHWC, so transpose it, or reshape it if its values are in that order"
         )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -20,6 +21,9 @@ __all__ = ["Runner", "RunnerExt", "TensorBuffer"]
 
 _Runner = TypeVar("_Runner", bound="Runner")
 _OPENING = threading.Lock()
+os.register_at_fork(
+    before=_OPENING.acquire, after_in_parent=_OPENING.release, after_in_child=_OPENING.release
+)
 
 
 def _session_for(graph: xir.Graph, mode: str) -> _core.Session:
@@ -29,9 +33,10 @@ def _session_for(graph: xir.Graph, mode: str) -> _core.Session:
     if mode != "run":
         raise UnsupportedError(f"the runner mode {mode!r}", "use 'run', 'sim' or 'ref'")
     with _OPENING:
-        if graph._dpu_session is None:
-            graph._dpu_session = open_session(graph._source, lambda call: None)
-        return graph._dpu_session
+        process = os.getpid()  # A forked worker cannot use its parent's memory on the DPU.
+        if process not in graph._dpu_sessions:
+            graph._dpu_sessions[process] = open_session(graph._source, lambda call: None)
+        return graph._dpu_sessions[process]
 
 
 class Runner:
@@ -109,21 +114,10 @@ class Runner:
 
 
 class RunnerExt(Runner):
-    """A runner with buffers of its own, which `numpy.asarray` views in place."""
-
-    def __init__(
-        self,
-        inputs: Sequence[xir.Tensor],
-        outputs: Sequence[xir.Tensor],
-        run: Callable[[list[Array]], list[Array]],
-        backend: str,
-    ) -> None:
-        super().__init__(inputs, outputs, run, backend)
-        self._input_buffers = [TensorBuffer.of(tensor) for tensor in inputs]
-        self._output_buffers = [TensorBuffer.of(tensor) for tensor in outputs]
+    """A runner that makes buffers: new ones in each call, which `numpy.asarray` views in place."""
 
     def get_inputs(self) -> list[TensorBuffer]:
-        return list(self._input_buffers)
+        return [TensorBuffer.of(tensor) for tensor in self._inputs]
 
     def get_outputs(self) -> list[TensorBuffer]:
-        return list(self._output_buffers)
+        return [TensorBuffer.of(tensor) for tensor in self._outputs]

@@ -46,7 +46,7 @@ class _Named:
         refuse_attribute(f"xir.{type(self).__name__}", name, _EDITS, _NO_EDITING)
 
     def __repr__(self) -> str:
-        return f"<xir.{type(self).__name__} '{self._name}'>"
+        return f"<xir.{type(self).__name__} {self._name!r}>"
 
 
 class Tensor(_Named):
@@ -213,7 +213,7 @@ class Graph(_Named):
         for record in ops:
             self._ops[record[0]] = Op(self, record)
         self._root = Subgraph(self, None, root)
-        self._dpu_session: _core.Session | None = None  # Its subgraphs' runners share one.
+        self._dpu_sessions: dict[int, _core.Session] = {}  # Its runners in a process share one.
 
     @staticmethod
     def deserialize(path: _paths.Path) -> Graph:
