@@ -1,8 +1,10 @@
 dpuforge_library(cli
-  SOURCES dataset.cc labels.cc npy.cc pictures.cc program.cc raw.cc table.cc terminal.cc
+  SOURCES
+    array_layout.cc class_names.cc dataset.cc decode.cc file_names.cc label_columns.cc labels.cc
+    npy.cc npy_writer.cc orientation.cc pictures.cc program.cc raw.cc table.cc terminal.cc
   USES runtime
   PUBLIC gflags glog::glog nlohmann_json::nlohmann_json
-  PRIVATE opencv)
+  PRIVATE libcsv libexif libjpeg libpng libutf8proc libwebpmux libzip opencv)
 
 dpuforge_import(opencv_video opencv2/videoio.hpp OPTIONAL PATH_SUFFIXES opencv4
   LIBRARIES opencv_core opencv_videoio)

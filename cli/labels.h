@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/class_names.h"
 #include "cli/dataset.h"
 
 namespace dpuforge::cli {
@@ -13,13 +14,17 @@ struct LabelledSample {
   int label;
 };
 
-// The table has a file name and a class number on each row: under the headings `file` and `label`,
-// or else in its first two columns. One with only numbers labels the samples in their order. With a
+// From a table or an array. Rows that name no files label the samples in their order. With a
 // `split`, only the rows that have it under the heading `split` count.
 //
-// Throws Error, naming the line, for a row that is not understood; and if no sample has a label.
+// Throws Error, naming the line, for a row that is not understood or whose file is missing.
 [[nodiscard]] std::vector<LabelledSample> MatchLabels(const std::string& path,
-                                                      const std::string& split,
-                                                      const Dataset& data);
+                                                      const std::string& split, const Dataset& data,
+                                                      const Classes& classes);
+
+// From the subfolders that the samples lie in, or none if those are not the model's classes. Throws
+// Error if they could be numbered in two ways.
+[[nodiscard]] std::vector<LabelledSample> LabelsFromFolders(const Dataset& data,
+                                                            const Classes& classes);
 
 }  // namespace dpuforge::cli

@@ -1,10 +1,9 @@
-// From a picture file to a model's input.
+// The flags that say how pictures are prepared.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "op_registry/array.h"
 #include "op_registry/signature.h"
 #include "runtime/preprocessing.h"
 
@@ -12,23 +11,15 @@ namespace dpuforge::cli {
 
 // The flags that `ChoosePreprocessing` reads.
 [[nodiscard]] std::vector<std::string> PreprocessingFlags();
+[[nodiscard]] bool IsPreprocessingGiven();
+// Whether one of them asks for values to be changed, which only a picture's are.
+[[nodiscard]] bool IsNormalisingGiven();
+// For pictures that go to a model that records nothing. Throws UsageError unless one is given.
+void RequirePreprocessing();
 
 // The flags where they are given; otherwise what is `recorded` as JSON, if anything is; otherwise
-// the defaults for such a model.
+// the defaults.
 [[nodiscard]] Preprocessing ChoosePreprocessing(const Signature& signature,
                                                 const std::string& recorded);
-
-// Whether the model has one output, with a score for each class.
-[[nodiscard]] bool IsClassifier(const Signature& signature);
-
-[[nodiscard]] bool IsPictureName(const std::string& path);
-
-// `pixels` may have any size, and colour where the model takes grey.
-[[nodiscard]] Array PictureToInput(const Pixels& pixels, const Port& input,
-                                   const Preprocessing& preprocessing);
-
-// Grey, alpha, 16-bit and EXIF-rotated pictures become upright 8-bit ones first.
-[[nodiscard]] Array LoadPicture(const std::string& path, const Port& input,
-                                const Preprocessing& preprocessing);
 
 }  // namespace dpuforge::cli

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "cli/pictures.h"
 #include "cli/program.h"
 #include "cli/progress.h"
 
@@ -29,7 +30,7 @@ std::vector<std::string> Paths(const Signature& signature) {
 
 std::vector<std::string> SelectionFlags() {
   std::vector<std::string> flags = PreprocessingFlags();
-  flags.insert(flags.begin(), {"data", "labels", "split", "subset_len"});
+  flags.insert(flags.begin(), {"data", "labels", "split", "class_names", "subset_len"});
   return flags;
 }
 
@@ -43,12 +44,17 @@ void RequireData() {
     throw UsageError("--data is missing; give a folder of pictures or .npy files");
 }
 
-Selection::Selection(const Signature& signature, const Preprocessing& preprocessing)
-    : data_(Paths(signature), signature.inputs, preprocessing),
-      labelled_(!FLAGS_labels.empty() && IsClassifier(signature)) {
+Selection::Selection(const Signature& signature, const Preprocessing& preprocessing,
+                     bool by_folders)
+    : data_(Paths(signature), signature.inputs, preprocessing) {
+  const Classes classes = ClassesOf(signature);
   if (!FLAGS_split.empty() && FLAGS_labels.empty()) throw UsageError("--split needs --labels");
-  if (!FLAGS_labels.empty()) samples_ = MatchLabels(FLAGS_labels, FLAGS_split, data_);
-  for (size_t i = 0; FLAGS_labels.empty() && i < data_.size(); ++i) samples_.push_back({i, -1});
+  if (!FLAGS_labels.empty()) samples_ = MatchLabels(FLAGS_labels, FLAGS_split, data_, classes);
+  if (FLAGS_labels.empty() && by_folders) samples_ = LabelsFromFolders(data_, classes);
+  labelled_ = classes.count > 0 && !samples_.empty();
+  if (samples_.empty()) {
+    for (size_t i = 0; i < data_.size(); ++i) samples_.push_back({i, -1});
+  }
   if (samples_.size() < data_.size() && FLAGS_split.empty()) {
     LOG(WARNING) << "note: left out " << data_.size() - samples_.size()
                  << " samples that have no label";
@@ -60,15 +66,14 @@ Selection::Selection(const Signature& signature, const Preprocessing& preprocess
 }
 
 Selection Selection::ForCalibration(const Signature& signature) {
-  const Preprocessing preprocessing = ChoosePreprocessing(signature, "");
-  Selection selection(signature, preprocessing);
-  const bool described = std::ranges::any_of(
-      PreprocessingFlags(), [](const std::string& flag) { return IsGiven(flag.c_str()); });
+  Selection selection(signature, ChoosePreprocessing(signature, ""), false);
+  const bool described = IsPreprocessingGiven();
   if (described && !selection.data_.has_pictures()) {
     LOG(WARNING) << "note: .npy data is used as it is; the preprocessing flags are only recorded, "
                     "for pictures";
   }
-  if (described || selection.data_.has_pictures()) selection.to_record_ = preprocessing.ToJson();
+  if (described || selection.data_.has_pictures())
+    selection.to_record_ = selection.data_.FixDepth(selection.samples_[0].sample).ToJson();
   return selection;
 }
 
@@ -82,7 +87,9 @@ Selection Selection::ForTest(const Signature& signature, const std::string& reco
         "mode again",
         recorded);
   }
-  return {signature, preprocessing};
+  Selection selection(signature, preprocessing, true);
+  if (recorded.empty() && selection.data_.has_pictures()) RequirePreprocessing();
+  return selection;
 }
 
 void Selection::ForEach(

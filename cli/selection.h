@@ -22,6 +22,7 @@ class Selection {
  public:
   [[nodiscard]] static Selection ForCalibration(const Signature& signature);
   // Prepares pictures as the calibration `recorded`, and throws UsageError if flags say otherwise.
+  // Without --labels, subfolders that are the model's classes label the samples.
   [[nodiscard]] static Selection ForTest(const Signature& signature, const std::string& recorded);
 
   [[nodiscard]] size_t size() const { return samples_.size(); }
@@ -35,7 +36,7 @@ class Selection {
                const std::function<void(std::span<const ArrayView>, int label)>& visit) const;
 
  private:
-  Selection(const Signature& signature, const Preprocessing& preprocessing);
+  Selection(const Signature& signature, const Preprocessing& preprocessing, bool by_folders);
 
   Dataset data_;
   std::vector<LabelledSample> samples_;

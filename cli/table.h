@@ -7,12 +7,12 @@
 namespace dpuforge::cli {
 
 struct Row {
-  int line;
+  int line = 0;
   std::vector<std::string> cells;  // Trimmed, and without their quotes.
 };
 
 // Cells are separated by commas, semicolons, tabs, bars or spaces, whichever most lines have. Empty
-// rows, and lines that start with '#', are left out.
+// rows are left out.
 [[nodiscard]] std::vector<Row> ReadTable(const std::string& path);
 
 }  // namespace dpuforge::cli

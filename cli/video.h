@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "base/module.h"
-#include "runtime/preprocessing.h"
+#include "runtime/picture_input.h"
 
 namespace dpuforge::cli {
 

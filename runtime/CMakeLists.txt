@@ -8,8 +8,10 @@ dpuforge_library(runtime
   SOURCES
     boundary.cc
     lane.cc
+    picture_input.cc
     preprocessing.cc
     session.cc
   USES runtime_device runtime_host runtime_sim
   PRIVATE nlohmann_json::nlohmann_json)
+set_source_files_properties(picture_input.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 add_subdirectory(library)

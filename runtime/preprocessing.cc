@@ -1,138 +1,117 @@
 #include "runtime/preprocessing.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
-#include <utility>
 
 #include "base/text.h"
 
 namespace dpuforge {
-
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Preprocessing, mean, std, divisor, bgr, fit)
-
 namespace {
 
-constexpr double kCropShare = 0.875;
+using Json = nlohmann::json;
 
-// `values` has what each of the 256 levels of channel `from` becomes.
+constexpr double kSmallestCrop = 0.01;
+
 template <class T>
-void FillChannel(const Pixels& pixels, int from, const std::array<T, 256>& values, T* out,
-                 int step) {
-  for (int y = 0; y < pixels.height; ++y) {
-    const uint8_t* row = pixels.data + y * pixels.row_bytes + from;
-    for (int x = 0; x < pixels.width; ++x, out += step) *out = values[row[x * pixels.channels]];
+std::optional<T> Setting(const Json& settings, const char* key, const char* expected) {
+  if (!settings.contains(key)) return std::nullopt;
+  const Json& value = settings[key];
+  try {
+    const T read = value.get<T>();
+    if (Json(read) == value) return read;
+  } catch (const Json::exception&) {  // NOLINT(bugprone-empty-catch): reported below.
   }
+  throw Error("preprocessing: {} cannot be {}; give {}", key, value.dump(), expected);
+}
+
+std::optional<std::vector<double>> PerChannel(const Json& settings, const char* key) {
+  if (settings.contains(key) && settings[key].is_number())
+    return std::vector{settings[key].get<double>()};
+  return Setting<std::vector<double>>(settings, key, "one number, or a list of three");
 }
 
 }  // namespace
 
 Preprocessing Preprocessing::FromJson(const std::string& text) {
   try {
-    return nlohmann::json::parse(text);
-  } catch (const nlohmann::json::exception& error) {
+    const Json json = Json::parse(text);
+    return {.mean = json.at("mean").get<std::vector<double>>(),
+            .std = json.at("std").get<std::vector<double>>(),
+            .divisor = json.at("divisor").get<double>(),
+            .bgr = json.at("bgr").get<bool>(),
+            .fit = json.at("fit").get<std::string>(),
+            .crop = Setting<double>(json, "crop", "a number"),
+            .bits = json.value("bits", 8)};
+  } catch (const Json::exception& error) {
     throw Error("the recorded preprocessing is damaged ({})", error.what());
   }
 }
 
 Preprocessing Preprocessing::FromSettings(const std::string& json) {
-  const auto given = nlohmann::json::parse(json, nullptr, false);
-  if (!given.is_object()) throw Error("preprocessing must be a dictionary of finite settings");
-  nlohmann::json all = Preprocessing();
-  std::vector<std::string> keys;
-  for (const auto& entry : all.items()) keys.push_back(entry.key());
-  for (const auto& [key, value] : given.items()) {
-    if (!all.contains(key)) {
-      throw Error("preprocessing has no key '{}'{}; its keys are {}", key, Suggestion(key, keys),
-                  Join(keys, ", "));
-    }
-    all[key] = all[key].is_array() && value.is_number() ? nlohmann::json::array({value}) : value;
+  const Json given = Json::parse(json, nullptr, false);
+  if (!given.is_object()) throw Error("preprocessing must be a dictionary, with finite numbers");
+  const std::vector<std::string> keys = {"mean", "std", "divisor", "bgr", "fit", "crop", "bits"};
+  for (const auto& entry : given.items()) {
+    if (std::ranges::count(keys, entry.key()) > 0) continue;
+    throw Error("preprocessing has no key '{}'{}; its keys are {}", entry.key(),
+                Suggestion(entry.key(), keys), Join(keys, ", "));
   }
-  Preprocessing settings = FromJson(all.dump());
-  settings.Check();
-  return settings;
+  Preprocessing chosen;
+  chosen.mean = PerChannel(given, "mean").value_or(chosen.mean);
+  chosen.std = PerChannel(given, "std").value_or(chosen.std);
+  chosen.divisor = Setting<double>(given, "divisor", "a number").value_or(chosen.divisor);
+  chosen.bgr = Setting<bool>(given, "bgr", "true or false").value_or(chosen.bgr);
+  chosen.bits = Setting<int>(given, "bits", "8, 16 or 32").value_or(chosen.bits);
+  chosen.ChooseFit(Setting<std::string>(given, "fit", "crop or stretch"),
+                   Setting<double>(given, "crop", "a share such as 0.875"));
+  WithContext("preprocessing", [&] { chosen.Check(""); });
+  return chosen;
 }
 
-std::string Preprocessing::ToJson() const { return nlohmann::json(*this).dump(); }
+std::string Preprocessing::ToJson() const {
+  Json json = {{"mean", mean}, {"std", std}, {"divisor", divisor},
+               {"bgr", bgr},   {"fit", fit}, {"bits", bits}};
+  if (crop) json["crop"] = *crop;
+  return json.dump();
+}
 
-void Preprocessing::Check() const {
+void Preprocessing::ChooseFit(const std::optional<std::string>& given_fit,
+                              std::optional<double> given_crop) {
+  const std::string chosen = given_fit.value_or(given_crop ? "crop" : fit);
+  if (chosen != fit) crop = chosen == "crop" ? std::optional(kUsualCrop) : std::nullopt;
+  if (given_crop) crop = given_crop;
+  fit = chosen;
+}
+
+bool Preprocessing::TakesDepth(int picture_bits) const {
+  if (bits != 0) return picture_bits == bits;
+  // A small divisor, such as 1, asks for the values as they are. 127.5 and 255 suit only bytes.
+  return divisor < 127 || (divisor <= 256) == (picture_bits == 8);
+}
+
+void Preprocessing::Check(std::string_view prefix) const {
   if (fit != "crop" && fit != "stretch")
-    throw UsageError("--fit cannot be '{}'; give crop or stretch", fit);
-  if (mean.empty() || std.empty() || std::ranges::min(std) <= 0 || divisor <= 0 ||
-      !std::isfinite(divisor)) {
-    throw UsageError("--std and --divisor must be positive");
+    throw UsageError("{}fit cannot be '{}'; give crop or stretch", prefix, fit);
+  if (crop && fit != "crop")
+    throw UsageError("{0}crop does not go with {0}fit={1}; leave one out", prefix, fit);
+  if (crop && (std::isnan(*crop) || *crop < kSmallestCrop || *crop > 1)) {
+    throw UsageError("{}crop cannot be {}; give a share from {} to 1, such as 0.875 for 224 of 256",
+                     prefix, *crop, kSmallestCrop);
   }
-  if (std::ranges::max(mean) > 255 / divisor) {
+  if (bits != 0 && bits != 8 && bits != 16 && bits != 32)
+    throw UsageError("{}bits cannot be {}; give 8, 16, or 32 for floats", prefix, bits);
+  if ((mean.size() != 1 && mean.size() != 3) || (std.size() != 1 && std.size() != 3))
+    throw UsageError("{0}mean and {0}std each take one number, or three", prefix);
+  if (std::ranges::min(std) <= 0 || divisor <= 0 || !std::isfinite(divisor))
+    throw UsageError("{0}std and {0}divisor must be positive", prefix);
+  const double largest = TakesDepth(32) && bits != 0 ? INFINITY : (TakesDepth(16) ? 65535 : 255);
+  if (std::ranges::max(mean) > largest / divisor) {
     throw UsageError(
-        "--mean is {}, but pixels are divided by {} first; add --divisor=1 if mean and std are on "
-        "the scale of 0 to 255",
-        std::ranges::max(mean), divisor);
+        "{0}mean is {1}, but pixels are divided by {2} first; add {0}divisor=1 if mean and std are "
+        "on the scale of 0 to {3}",
+        prefix, std::ranges::max(mean), divisor, largest);
   }
-}
-
-PictureFormat::PictureFormat(const Port& input) {
-  const xir::Shape& shape = input.shape;
-  const auto is_colour_axis = [&](int axis) {
-    return shape.size() == 4 && shape[0] == 1 && (shape[axis] == 1 || shape[axis] == 3);
-  };
-  planar = is_colour_axis(1);
-  if ((!planar && !is_colour_axis(3)) ||
-      (input.op->data_type() != xir::kUint8 && !input.dtype.starts_with("float"))) {
-    throw Error("input '{}' is {} of shape {}, which is not a picture; give .npy files", input.name,
-                input.dtype, ListText(shape));
-  }
-  width = shape[planar ? 3 : 2];
-  height = shape[planar ? 2 : 1];
-  channels = shape[planar ? 1 : 3];
-}
-
-PictureWindow WindowOf(int width, int height, const PictureFormat& format,
-                       const Preprocessing& preprocessing) {
-  if (preprocessing.fit != "crop" || (width == format.width && height == format.height))
-    return {0, 0, width, height};
-  const double scale =
-      kCropShare * std::min(1.0 * width / format.width, 1.0 * height / format.height);
-  const auto kept = [&](int extent) {
-    return std::max(1, static_cast<int>(std::lrint(extent * scale)));
-  };
-  return {(width - kept(format.width)) / 2, (height - kept(format.height)) / 2, kept(format.width),
-          kept(format.height)};
-}
-
-Array Normalise(const Pixels& pixels, const Port& input, const Preprocessing& preprocessing) {
-  const PictureFormat format(input);
-  const int channels = format.channels;
-  if (pixels.width != format.width || pixels.height != format.height ||
-      pixels.channels != channels || pixels.row_bytes < int64_t{pixels.width} * channels) {
-    throw Error("input '{}' takes {}x{} pixels of {} channels, not {}x{} of {} in rows of {} bytes",
-                input.name, format.width, format.height, channels, pixels.width, pixels.height,
-                pixels.channels, pixels.row_bytes);
-  }
-  if (std::cmp_greater(std::max(preprocessing.mean.size(), preprocessing.std.size()), channels))
-    throw UsageError("the model takes grey pictures; give one value for --mean and --std");
-  const bool raw = input.op->data_type() == xir::kUint8;
-  Array array(input.shape, raw ? xir::kUint8 : xir::kFloat32);
-  for (int c = 0; c < channels; ++c) {
-    const auto fill = [&]<class T>(const auto& convert, T) {
-      std::array<T, 256> values;
-      for (int level = 0; level < 256; ++level) values[level] = static_cast<T>(convert(level));
-      FillChannel(pixels, preprocessing.bgr ? c : channels - 1 - c, values,
-                  &array.values<T>()[format.planar ? c * format.width * format.height : c],
-                  format.planar ? 1 : channels);
-    };
-    // In float32 and in this order, as PyTorch's usual transforms do it.
-    const auto divisor = static_cast<float>(preprocessing.divisor);
-    const auto mean = static_cast<float>(preprocessing.mean[c % preprocessing.mean.size()]);
-    const auto deviation = static_cast<float>(preprocessing.std[c % preprocessing.std.size()]);
-    if (raw) {
-      fill([](int level) { return level; }, uint8_t{});
-    } else {
-      fill([&](int level) { return (static_cast<float>(level) / divisor - mean) / deviation; },
-           float{});
-    }
-  }
-  return array;
 }
 
 }  // namespace dpuforge

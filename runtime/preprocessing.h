@@ -1,22 +1,30 @@
-// From pixels to a model's input, in the way that was recorded when the model was calibrated.
+// How pictures are prepared for a model, which is recorded when it is calibrated.
 #pragma once
 
-#include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "op_registry/array.h"
-#include "op_registry/signature.h"
+#include "base/error.h"
 
 namespace dpuforge {
 
 // Each value is (pixel / divisor - mean) / std, with one mean and std for all channels or for each.
 struct Preprocessing {
+  static constexpr double kUsualCrop = 0.875;
+
   std::vector<double> mean = {0};
   std::vector<double> std = {1};
   double divisor = 255;
   bool bgr = false;
   std::string fit = "stretch";
+  // The share of the shorter side that the fit "crop" keeps. A stored model that has none keeps the
+  // usual share, and all of a picture that has the input's size.
+  std::optional<double> crop = std::nullopt;
+  // Of each value in the pictures that `divisor` is meant for: 8, 16, or 32 for floats. With 0, it
+  // is any depth that the divisor suits.
+  int bits = 0;
 
   // Throws Error if the text is damaged.
   [[nodiscard]] static Preprocessing FromJson(const std::string& text);
@@ -24,44 +32,13 @@ struct Preprocessing {
   // a value that makes no sense.
   [[nodiscard]] static Preprocessing FromSettings(const std::string& json);
   [[nodiscard]] std::string ToJson() const;
-  // Throws UsageError, naming the flag, for a value that makes no sense.
-  void Check() const;
+
+  // Sets what the user gave. A share alone means "crop", and "crop" alone the usual share.
+  void ChooseFit(const std::optional<std::string>& given_fit, std::optional<double> given_crop);
+  [[nodiscard]] bool TakesDepth(int picture_bits) const;
+  // Throws UsageError for a value that makes no sense. `prefix` goes before a setting's name.
+  void Check(std::string_view prefix = "--") const;
   bool operator==(const Preprocessing&) const = default;
 };
-
-// How an input takes a picture.
-struct PictureFormat {
-  // Throws Error if it takes none.
-  explicit PictureFormat(const Port& input);
-
-  int width;
-  int height;
-  int channels;  // 1 or 3.
-  bool planar;
-};
-
-// Rows of 8-bit pixels that are grey, or blue, green and red as OpenCV has them.
-struct Pixels {
-  const uint8_t* data;
-  int width;
-  int height;
-  int channels;
-  int64_t row_bytes;
-};
-
-struct PictureWindow {
-  int x;
-  int y;
-  int width;
-  int height;
-};
-
-// The part of a picture that is scaled to the input's size.
-[[nodiscard]] PictureWindow WindowOf(int width, int height, const PictureFormat& format,
-                                     const Preprocessing& preprocessing);
-
-// Throws Error unless `pixels` have the input's size and channels.
-[[nodiscard]] Array Normalise(const Pixels& pixels, const Port& input,
-                              const Preprocessing& preprocessing);
 
 }  // namespace dpuforge

@@ -8,7 +8,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "cli/program.h"
+#include "cli/pictures.h"
 
 namespace dpuforge::cli {
 namespace {
@@ -59,23 +59,32 @@ Feed::Feed(std::span<const std::string> paths, const Session& session)
     expected_size_ += source.files->size();
     has_pictures = has_pictures || source.files->has_pictures();
   }
-  if (has_pictures && recorded.empty() && !IsGiven("mean") && !IsGiven("divisor")) {
-    LOG(WARNING) << "note: the model records no preprocessing, so pictures are RGB from 0 to 1; "
-                    "see --mean, --std and --divisor";
+  if (has_pictures && recorded.empty()) RequirePreprocessing();
+  if (!has_pictures && IsNormalisingGiven()) {
+    throw UsageError(
+        "--mean, --std, --divisor and --bgr are for pictures, and arrays are used as they are; "
+        "leave them out, and preprocess the arrays");
   }
 }
 
 std::optional<Feed::Claim> Feed::ClaimFrom(Source& source) const {
+  if (source.failed) return std::nullopt;
   const size_t index = source.next++;
   if (const Dataset* files = source.files.get()) {
     if (index >= files->size()) return std::nullopt;
-    return Claim{files->name(index), [files, index] { return files->Load(index); }};
+    return Claim{files->name(index), [files, index] { return files->Load(index); },
+                 files->is_array(index)};
   }
   if (source.video == nullptr) source.video = OpenVideo(source.path);
   const std::optional<Pixels> frame = source.video->NextFrame();
   if (!frame) {
     const int64_t stated = std::exchange(source.video, nullptr)->stated_frames();
-    if (index == 0) throw Error("'{}' has no frames that can be decoded", source.path);
+    if (index == 0) {
+      source.failed = true;
+      return Claim{ValidUtf8(source.path), [&source]() -> std::vector<Array> {
+                     throw Error("'{}' has no frames that can be decoded", source.path);
+                   }};
+    }
     if (std::cmp_less(index, stated)) {
       LOG(WARNING) << "note: '" << source.path << "' ended after " << index << " of its " << stated
                    << " frames; it may be cut short";
@@ -91,13 +100,26 @@ std::optional<Feed::Claim> Feed::ClaimFrom(Source& source) const {
 }
 
 std::optional<Feed::Sample> Feed::Next() {
+  std::optional<Sample> sample = NextOrFailure();
+  if (sample && !sample->failure.empty()) throw Error("{}", sample->failure);
+  return sample;
+}
+
+std::optional<Feed::Sample> Feed::NextOrFailure() {
   std::unique_lock lock(mutex_);
   for (; current_ < sources_.size(); ++current_) {
     const std::optional<Claim> claim = ClaimFrom(sources_[current_]);
     if (!claim) continue;
-    const size_t index = count_++;
-    lock.unlock();
-    return Sample{index, claim->name, claim->load()};
+    Sample sample = {count_++, claim->name, {}, {}};
+    if (!claim->in_order) lock.unlock();
+    try {
+      sample.inputs = claim->load();
+    } catch (const UsageError&) {
+      throw;
+    } catch (const Error& error) {
+      sample.failure = error.what();
+    }
+    return sample;
   }
   return std::nullopt;
 }

@@ -21,6 +21,7 @@ class Feed {
     size_t index;
     std::string name;
     std::vector<Array> inputs;
+    std::string failure;  // Why it has no inputs.
   };
 
   // `paths` are as for a Dataset, or videos if the model has one input. Pictures are prepared as
@@ -32,6 +33,8 @@ class Feed {
 
   // Nothing at the end. Threads may call it together, and then prepare their samples side by side.
   std::optional<Sample> Next();
+  // The same, but a sample that cannot be read is returned, and not thrown.
+  std::optional<Sample> NextOrFailure();
 
  private:
   struct Source {
@@ -39,10 +42,12 @@ class Feed {
     std::unique_ptr<Dataset> files = nullptr;
     std::unique_ptr<Video> video = nullptr;  // Open only while it is being read.
     size_t next = 0;
+    bool failed = false;
   };
   struct Claim {
     std::string name;
     std::function<std::vector<Array>()> load;
+    bool in_order = false;
   };
 
   [[nodiscard]] std::optional<Claim> ClaimFrom(Source& source) const;

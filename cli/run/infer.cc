@@ -1,20 +1,21 @@
 // The runner's usual mode: inputs in, results out.
 #include <algorithm>
 #include <cmath>
+#include <condition_variable>
+#include <deque>
 #include <filesystem>
 #include <mutex>
 #include <numeric>
 
-#include "base/file.h"
 #include "base/text.h"
+#include "cli/class_names.h"
+#include "cli/npy_writer.h"
 #include "cli/progress.h"
 #include "cli/run/common.h"
 #include "cli/run/feed.h"
 #include "cli/run/trace.h"
-#include "cli/table.h"
 
 DEFINE_uint32(top, 5, "How many of a classifier's best classes to print.");
-DEFINE_string(class_names, "", "A text file with one class name on each line, from class 0 on.");
 DEFINE_string(
     output_dir, "",
     "Write each output there, as <output name>.npy, with the samples along the first axis.");
@@ -23,21 +24,6 @@ DEFINE_string(dump_dir, "",
 
 namespace dpuforge::cli {
 namespace {
-
-std::vector<std::string> ReadClassNames(const Signature& signature) {
-  if (FLAGS_class_names.empty()) return {};
-  const std::string text = ReadText(FLAGS_class_names);
-  std::vector<std::string> names;
-  for (const std::string_view line : Split(text, "\n")) {
-    if (!Trim(line).empty()) names.emplace_back(Trim(line));
-  }
-  const int64_t classes =
-      IsClassifier(signature) ? signature.outputs[0].op->output().elements() : 0;
-  if (std::ssize(names) != classes)
-    throw Error("'{}' has {} names, but the model has {} classes", FLAGS_class_names, names.size(),
-                classes);
-  return names;
-}
 
 Json BestClasses(std::span<const float> scores, const std::vector<std::string>& names) {
   if (std::ranges::any_of(scores, [](float score) { return std::isnan(score); }))
@@ -63,53 +49,50 @@ Json Summarize(const Port& port, const Array& array) {
 }
 
 void PrintSample(const Json& sample) {
-  fmt::print("{}\n", sample["input"].get<std::string>());
+  fmt::print("{}\n", Printable(sample["input"].get<std::string>()));
   for (const Json& best : sample.value("top", Json::array())) {
     fmt::print("  {:>5}  {:>10.4f}  {}\n", best["class"].get<int>(), best["score"].get<double>(),
-               best.value("name", ""));
+               Printable(best.value("name", "")));
   }
   for (const Json& output : sample.contains("top") ? Json::array() : sample["outputs"]) {
-    fmt::print("  {} {}: from {:g} to {:g}\n", output["name"].get<std::string>(),
+    fmt::print("  {} {}: from {:g} to {:g}\n", Printable(output["name"].get<std::string>()),
                ListText(output["shape"].get<xir::Shape>()), output["min"].get<double>(),
                output["max"].get<double>());
   }
 }
 
-// Gathers tensors from samples that come in any order, for one .npy file each.
-class Gatherer {
+// One .npy file for each tensor of a sample.
+class TensorFiles {
  public:
-  explicit Gatherer(std::string folder) : folder_(std::move(folder)) {}
-
   // `slot` counts a sample's tensors.
-  void Add(size_t slot, const std::string& name, size_t sample, const Array& array) {
-    if (folder_.empty()) return;
-    if (slot == tensors_.size()) tensors_.push_back({name, Array(array.shape, array.type)});
-    std::string& data = tensors_[slot].array.data;
-    data.resize(std::max(data.size(), (sample + 1) * array.data.size()));
-    std::ranges::copy(array.data, &data[sample * array.data.size()]);
+  void Append(size_t slot, const std::string& folder, const std::string& name, const Array& array) {
+    if (slot == writers_.size()) writers_.emplace_back(PathFor(folder, name));
+    writers_[slot].Append(array);
   }
 
-  // A name comes from the model, so it must not choose the folder.
-  void Write(int samples, std::vector<std::string>& paths) {
-    for (auto& [whole_name, array] : tensors_) {
-      std::string name = whole_name.substr(0, 200);
-      std::ranges::replace_if(
-          name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-'; }, '_');
-      const auto path = [&] { return (std::filesystem::path(folder_) / (name + ".npy")).string(); };
-      while (std::ranges::count(paths, path()) > 0) name += '_';
-      array.shape = runtime::BatchShape(array.shape, samples);
-      WriteNpy(paths.emplace_back(path()), array);
-    }
+  void Discard() {
+    for (NpyWriter& writer : writers_) writer.Discard();
+  }
+
+  std::vector<std::string> Finish() {
+    for (NpyWriter& writer : writers_) writer.Finish();
+    std::vector<std::string> paths;
+    for (const NpyWriter& writer : writers_) paths.push_back(writer.path());
+    return paths;
   }
 
  private:
-  struct Named {
-    std::string name;
-    Array array;
-  };
+  // A name comes from the model, so it must not choose the folder.
+  [[nodiscard]] std::string PathFor(const std::string& folder, const std::string& whole) const {
+    std::string name = whole.substr(0, 200);
+    std::ranges::replace_if(
+        name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-'; }, '_');
+    const auto path = [&] { return (std::filesystem::path(folder) / (name + ".npy")).string(); };
+    while (std::ranges::count(writers_, path(), &NpyWriter::path) > 0) name += '_';
+    return path();
+  }
 
-  std::string folder_;
-  std::vector<Named> tensors_;
+  std::deque<NpyWriter> writers_;
 };
 
 Json Describe(const std::string& name, const Signature& signature,
@@ -121,34 +104,140 @@ Json Describe(const std::string& name, const Signature& signature,
   return sample;
 }
 
-// Each frame in flight has a thread, which also decodes its picture. Returns a list of the samples.
-Json RunAll(Session& session, Feed& feed, Gatherer& results, Gatherer& dumps) {
-  const Signature& signature = session.signature();
-  const std::vector<std::string> class_names = ReadClassNames(signature);
-  const Progress progress("Running", feed.expected_size());
-  Json samples = Json::array();
+struct Outcome {
+  std::string name;
+  std::string failure;  // Why the rest is missing.
+  Json description = {};
+  std::vector<Array> outputs = {};
+  DpuTensors tensors = {};
+  bool device_failed = false;
+};
+
+bool HoldsNan(const Array& array) {
+  return array.type == xir::kFloat32 &&
+         std::ranges::any_of(array.values<float>(), [](float value) { return std::isnan(value); });
+}
+
+Outcome RunSample(Session& session, const Feed::Sample& sample, const Classes& classes) {
+  Outcome outcome = {sample.name, sample.failure};
+  if (!outcome.failure.empty()) return outcome;
+  try {
+    WithContext(sample.name, [&] {
+      outcome.outputs = FLAGS_dump_dir.empty()
+                            ? session.Run(ViewsOf(sample.inputs))
+                            : RunAndCapture(session, sample.inputs, outcome.tensors);
+      outcome.description =
+          Describe(sample.name, session.signature(), outcome.outputs, classes.names);
+    });
+  } catch (const Error& error) {
+    outcome.device_failed = session.device() != nullptr && outcome.outputs.empty() &&
+                            std::ranges::none_of(sample.inputs, HoldsNan);
+    outcome.failure = error.what();
+  }
+  return outcome;
+}
+
+// Prints and writes each sample as it comes, and keeps none.
+class Report {
+ public:
+  explicit Report(const Session& session) : session_(session) {}
+
+  void Add(const Outcome& outcome) {
+    if (!outcome.failure.empty()) {
+      fmt::print(stderr, "error: {}\n", Printable(outcome.failure));
+      failed_.push_back({{"input", outcome.name}, {"error", outcome.failure}});
+      return;
+    }
+    size_t slot = 0;
+    for (; !FLAGS_output_dir.empty() && slot < outcome.outputs.size(); ++slot) {
+      files_.Append(slot, FLAGS_output_dir, session_.signature().outputs[slot].name,
+                    outcome.outputs[slot]);
+    }
+    for (const auto& [name, array] : outcome.tensors)
+      files_.Append(slot++, FLAGS_dump_dir, name, array);
+    if (FLAGS_json) {
+      fmt::print("{}\n    {}", done_ == 0 ? "{\n  \"samples\": [" : ",",
+                 Text(outcome.description, -1));
+    } else {
+      if (done_ == 0) PrintBackend(session_);
+      PrintSample(outcome.description);
+    }
+    ++done_;
+  }
+
+  // What a faulty DPU gave before is in doubt too.
+  [[noreturn]] void Abandon(const std::string& cause) {
+    files_.Discard();
+    throw Error("{}", cause);
+  }
+
+  // Throws Error if a sample has failed, once the others are safe.
+  void Finish(Trace& trace) {
+    std::vector<std::string> files = files_.Finish();
+    if (const std::optional<std::string> path = trace.Write(session_)) files.push_back(*path);
+    if (FLAGS_json) {
+      Json rest = DescribeBackend(session_);
+      if (!failed_.empty()) rest["failed"] = failed_;
+      if (!files.empty()) rest["files"] = files;
+      fmt::print("{}],{}\n", done_ == 0 ? "{\n  \"samples\": [" : "\n  ", Text(rest, 2).substr(1));
+    } else {
+      for (const std::string& file : files) fmt::print("Wrote {}\n", Printable(file));
+    }
+    if (failed_.empty()) return;
+    throw Error("{} of {} samples failed{}", failed_.size(), failed_.size() + done_,
+                done_ > 0 ? "; the results hold only the others, in their order" : "");
+  }
+
+ private:
+  static std::string Text(const Json& json, int indent) {
+    return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+  }
+
+  const Session& session_;
+  TensorFiles files_;
+  Json failed_ = Json::array();
+  size_t done_ = 0;
+};
+
+// Each frame in flight has a thread, which also decodes its picture. Samples are reported in their
+// order, and a thread waits if too many are ahead of a slow one.
+void RunAll(Session& session, Feed& feed, Report& report) {
+  const Classes classes = ClassesOf(session.signature());
+  // Results on a terminal show the progress themselves.
+  std::optional<Progress> progress;
+  if (isatty(STDOUT_FILENO) == 0) progress.emplace("Running", feed.expected_size());
   std::mutex mutex;
+  std::condition_variable moved;
+  std::map<size_t, Outcome> ahead;
+  size_t next = 0;
+  bool stopped = false;
+  const auto step = [&] {
+    const std::optional<Feed::Sample> sample = feed.NextOrFailure();
+    if (!sample) return false;
+    Outcome outcome = RunSample(session, *sample, classes);
+    std::unique_lock lock(mutex);
+    if (outcome.device_failed) report.Abandon(outcome.failure);
+    ahead.emplace(sample->index, std::move(outcome));
+    while (const auto ready = ahead.extract(next)) {
+      report.Add(ready.mapped());
+      ++next;
+    }
+    if (progress) progress->Show(next);
+    moved.notify_all();
+    moved.wait(lock, [&] { return stopped || std::ssize(ahead) < 2 * session.frames(); });
+    return true;
+  };
   ThreadPool pool(session.frames());
   Repeat(pool, [&](int /*thread*/) {
-    const std::optional<Feed::Sample> sample = feed.Next();
-    if (!sample) return false;
-    WithContext(sample->name, [&] {
-      DpuTensors tensors;
-      const std::vector<Array> outputs = FLAGS_dump_dir.empty()
-                                             ? session.Run(ViewsOf(sample->inputs))
-                                             : RunAndCapture(session, sample->inputs, tensors);
-      Json description = Describe(sample->name, signature, outputs, class_names);
+    try {
+      return step();
+    } catch (...) {
       const std::scoped_lock lock(mutex);
-      samples[sample->index] = std::move(description);
-      for (size_t k = 0; k < outputs.size(); ++k)
-        results.Add(k, signature.outputs[k].name, sample->index, outputs[k]);
-      for (size_t k = 0; const auto& [name, array] : tensors)
-        dumps.Add(k++, name, sample->index, array);
-      progress.Show(samples.size());
-    });
-    return true;
+      stopped = true;
+      moved.notify_all();
+      throw;
+    }
   });
-  return samples;
 }
 
 }  // namespace
@@ -160,21 +249,9 @@ void Infer(const Arguments& operands) {
   Session session(operands[0], options);
   WithContext(operands[0], [&] { session.CheckRunnable(); });
   Feed feed({operands.begin() + 1, operands.end()}, session);
-  Gatherer results(FLAGS_output_dir);
-  Gatherer dumps(FLAGS_dump_dir);
-
-  Json result = DescribeBackend(session);
-  result["samples"] = RunAll(session, feed, results, dumps);
-  std::vector<std::string> files;
-  results.Write(static_cast<int>(result["samples"].size()), files);
-  dumps.Write(static_cast<int>(result["samples"].size()), files);
-  if (const std::optional<std::string> path = trace.Write(session)) files.push_back(*path);
-  if (!files.empty()) result["files"] = files;
-
-  if (FLAGS_json) return PrintJson(result);
-  PrintBackend(session);
-  for (const Json& sample : result["samples"]) PrintSample(sample);
-  for (const std::string& file : files) fmt::print("Wrote {}\n", file);
+  Report report(session);
+  RunAll(session, feed, report);
+  report.Finish(trace);
 }
 
 }  // namespace dpuforge::cli

@@ -59,8 +59,15 @@ class Runner {
   // One sample of zeros, in the model's order.
   [[nodiscard]] std::vector<Tensor> MakeInputs() const;
 
-  // These two prepare a picture for the first input, as was recorded when the model was calibrated.
-  // `pixels` have the input's size and are 8-bit: grey, or blue, green and red as OpenCV has them.
+  // Scales, crops and normalises a picture of any size for the first input, as the model records
+  // and as dpuforge-run does. `pixels` are grey, or blue, green and red as OpenCV has them.
+  [[nodiscard]] Tensor FromPicture(const uint8_t* pixels, int width, int height, int channels,
+                                   size_t row_bytes) const;
+  [[nodiscard]] Tensor FromPicture(const uint16_t* pixels, int width, int height, int channels,
+                                   size_t row_bytes) const;
+
+  // The same in two steps, for a program that has a scaler of its own: the part to scale, and the
+  // input from pixels that have been scaled to its size.
   [[nodiscard]] PictureFit FitPicture(int width, int height) const;
   [[nodiscard]] Tensor FromPixels(const uint8_t* pixels, int width, int height, int channels,
                                   size_t row_bytes) const;

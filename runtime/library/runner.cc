@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/text.h"
-#include "runtime/preprocessing.h"
+#include "runtime/picture_input.h"
 #include "runtime/session.h"
 
 namespace dpuforge {
@@ -52,10 +52,16 @@ struct Runner::State {
     if (!preprocessing || session.signature().inputs.empty()) {
       throw Error(
           "the model records no preprocessing; fill a tensor from MakeInputs yourself, or quantize "
-          "it from pictures with `dpuforge quantize`");
+          "it with --mean, --std, --divisor, --bgr and --fit, or with preprocessing= in Python");
     }
     preprocessing->Check();
     return *preprocessing;
+  }
+
+  [[nodiscard]] Tensor Prepare(const Pixels& pixels) const {
+    const Preprocessing& recorded = Recorded();
+    const Port& port = session.signature().inputs[0];
+    return TensorOf(port, PictureToInput(pixels, port, recorded));
   }
 
   Session session;
@@ -85,20 +91,33 @@ std::vector<Tensor> Runner::MakeInputs() const {
 
 PictureFit Runner::FitPicture(int width, int height) const {
   const Preprocessing& preprocessing = state_->Recorded();
-  if (width < 1 || height < 1)
-    throw Error("the picture has {}x{} pixels; check that it was read", width, height);
   const PictureFormat format(state_->session.signature().inputs[0]);
   const PictureWindow part = WindowOf(width, height, format, preprocessing);
   return {part.x, part.y, part.width, part.height, format.width, format.height, format.channels};
 }
 
+Tensor Runner::FromPicture(const uint8_t* pixels, int width, int height, int channels,
+                           size_t row_bytes) const {
+  return state_->Prepare({pixels, width, height, channels, static_cast<int64_t>(row_bytes)});
+}
+
+Tensor Runner::FromPicture(const uint16_t* pixels, int width, int height, int channels,
+                           size_t row_bytes) const {
+  return state_->Prepare({reinterpret_cast<const uint8_t*>(pixels), width, height, channels,
+                          static_cast<int64_t>(row_bytes), 16});
+}
+
 Tensor Runner::FromPixels(const uint8_t* pixels, int width, int height, int channels,
                           size_t row_bytes) const {
-  const Preprocessing& preprocessing = state_->Recorded();
+  Preprocessing uncropped = state_->Recorded();
+  uncropped.fit = "stretch";
   const Port& port = state_->session.signature().inputs[0];
-  return TensorOf(
-      port, Normalise({pixels, width, height, channels, static_cast<int64_t>(row_bytes)}, port,
-                      preprocessing));
+  if (const PictureFormat format(port); width != format.width || height != format.height) {
+    throw Error("input '{}' takes {}x{} pixels, not {}x{}; FromPicture takes any size", port.name,
+                format.width, format.height, width, height);
+  }
+  const Pixels scaled = {pixels, width, height, channels, static_cast<int64_t>(row_bytes)};
+  return TensorOf(port, PictureToInput(scaled, port, uncropped));
 }
 
 std::vector<Tensor> Runner::Run(const std::vector<Tensor>& inputs) {

@@ -7,4 +7,4 @@ find_path(OPENCV_HEADERS opencv2/imgcodecs.hpp PATH_SUFFIXES opencv4)
 
 add_executable(classify classify.cc)
 target_include_directories(classify SYSTEM PRIVATE ${OPENCV_HEADERS})
-target_link_libraries(classify PRIVATE dpuforge::runtime opencv_core opencv_imgcodecs opencv_imgproc)
+target_link_libraries(classify PRIVATE dpuforge::runtime opencv_core opencv_imgcodecs)

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <iostream>
 #include <opencv2/imgcodecs.hpp>
-#include <opencv2/imgproc.hpp>
 
 int main(int argc, char** argv) try {
   if (argc < 3) throw std::invalid_argument("usage: classify MODEL PICTURE...");
@@ -13,11 +12,9 @@ int main(int argc, char** argv) try {
 
   std::vector<dpuforge::Tensor> outputs;
   for (int i = 2; i < argc; ++i) {
-    cv::Mat picture = cv::imread(argv[i]);
-    const dpuforge::PictureFit fit = runner.FitPicture(picture.cols, picture.rows);
-    cv::resize(picture({fit.x, fit.y, fit.width, fit.height}), picture,
-               {fit.input_width, fit.input_height}, 0, 0, cv::INTER_AREA);
-    runner.Run({runner.FromPixels(picture.data, picture.cols, picture.rows, 3, picture.step)},
+    const cv::Mat picture = cv::imread(argv[i], cv::IMREAD_COLOR | cv::IMREAD_ANYDEPTH);
+    if (picture.depth() != CV_8U) throw std::invalid_argument("this sample takes 8-bit pictures");
+    runner.Run({runner.FromPicture(picture.data, picture.cols, picture.rows, 3, picture.step)},
                outputs);
 
     const float* scores = outputs[0].floats();

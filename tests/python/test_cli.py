@@ -154,6 +154,8 @@ CALIBRATE = "dpuforge quantize net.pt2 --quant_mode=calib --output_dir=out"
         (f"{CALIBRATE} --data=photos --mean=1,2", 2, "--mean cannot be"),
         (f"{CALIBRATE} --data=photos --mean=124,116,104", 2, "add --divisor=1"),
         (f"{CALIBRATE} --data=photos --std=0", 2, "must be positive"),
+        (f"{CALIBRATE} --data=photos --crop=87.5", 2, "--crop cannot be 87.5"),
+        (f"{CALIBRATE} --data=photos --crop=0.9 --fit=stretch", 2, "--crop does not go with"),
         ("dpuforge-run net_kv260.xmodel", 2, "an argument is missing"),
         ("dpuforge-run net_kv260.xmodel photos --threads=two", 2, "--threads cannot be 'two'"),
         ("dpuforge-run net_kv260.xmodel photos --backend=gpu", 2, "unknown backend"),

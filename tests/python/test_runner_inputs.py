@@ -42,7 +42,13 @@ def project(tmp_path_factory):
     write_avi(folder / "clip.avi", pixels)
     program = torch.export.export(small_classifier(), (torch.zeros(1, 3, 16, 16),))
     torch.export.save(program, folder / "net.pt2")
-    flags = ("--data=photos", "--mean=0.5,0.4,0.3", "--std=0.2", "--output=net.xmodel")
+    flags = (
+        "--data=photos",
+        "--mean=0.5,0.4,0.3",
+        "--std=0.2",
+        "--crop=0.8",
+        "--output=net.xmodel",
+    )
     run("dpuforge", "deploy", "net.pt2", "--target=kv260", *flags, cwd=folder)
     return folder
 

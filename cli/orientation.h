@@ -1,0 +1,23 @@
+// Which way up a picture is stored, in EXIF's numbers from 1 to 8.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace dpuforge::cli {
+
+inline constexpr std::string_view kExifHeader = {"Exif\0\0", 6};
+
+struct Metadata {
+  std::string exif;  // With or without its header.
+  std::string xmp;
+};
+
+// What a WebP or PNG file has. Other files give nothing.
+[[nodiscard]] Metadata ReadMetadata(std::string_view file);
+
+// From EXIF, or else from XMP's copy of that tag.
+[[nodiscard]] std::optional<int> OrientationOf(const Metadata& metadata);
+
+}  // namespace dpuforge::cli
