@@ -28,14 +28,17 @@ dpuforge_library(frontend
     onnx/importer.cc
     onnx/layer_rules.cc
     onnx/node.cc
+    onnx/node_order.cc
     onnx/reduction_rules.cc
     onnx/rules.cc
     onnx/sequence_model_rules.cc
     onnx/shape_rules.cc
     onnx/tensors.cc
+    open_batch.cc
     pt2/archive.cc
     pt2/custom_nodes.cc
     pt2/importer.cc
+    pt2/memory.cc
     pt2/nodes.cc
     pt2/scope.cc
     pt2/trees.cc

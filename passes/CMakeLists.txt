@@ -8,6 +8,7 @@ dpuforge_library(passes
     layout.cc
     optimize.cc
     rewrite.cc
+    samples.cc
     shuffles.cc
     simplify.cc
   USES op_registry)

@@ -4,6 +4,7 @@
 #include "op_registry/registry.h"
 #include "op_registry/signature.h"
 #include "passes/passes.h"
+#include "passes/rewrite.h"
 
 namespace dpuforge::passes {
 namespace {
@@ -16,14 +17,17 @@ xir::Attrs WithoutOrigin(const xir::Op& op) {
 
 }  // namespace
 
+bool ComputeAlike(const xir::Op& a, const xir::Op& b) {
+  return a.type() == b.type() && a.shape() == b.shape() && WithoutOrigin(a) == WithoutOrigin(b);
+}
+
 void MergeDuplicates(xir::Graph& graph) {
   std::map<std::pair<std::string, std::vector<xir::Op*>>, std::vector<xir::Op*>> earlier;
   for (xir::Op* op : graph.ops()) {
     if (op->inputs().empty() || IsOutput(*op) || FindOpDef(op->type()) == nullptr) continue;
     std::vector<xir::Op*>& alike = earlier[{op->type(), Operands(*op)}];
-    const auto twin = std::ranges::find_if(alike, [&](const xir::Op* other) {
-      return other->shape() == op->shape() && WithoutOrigin(*other) == WithoutOrigin(*op);
-    });
+    const auto twin = std::ranges::find_if(
+        alike, [&](const xir::Op* other) { return ComputeAlike(*other, *op); });
     if (twin == alike.end()) {
       alike.push_back(op);
     } else {

@@ -22,4 +22,7 @@ void Sweep(xir::Graph& graph, std::initializer_list<Rewrite> rewrites);
 xir::Op& Rebuild(xir::Op& op, Builder& builder, const std::vector<xir::Op*>& operands,
                  xir::Attrs attrs);
 
+// Whether both would give the same result on the same operands.
+[[nodiscard]] bool ComputeAlike(const xir::Op& a, const xir::Op& b);
+
 }  // namespace dpuforge::passes

@@ -65,11 +65,8 @@ struct Subscripted {
 // `x` with the box that starts at `corner` replaced, from `axis` on.
 Value ReplaceBox(const Value& x, const Value& box, const Ints& corner, int axis) {
   if (axis == x.rank()) return box;
-  const int end = corner[axis] + box.size(axis);
-  return Concat({Slice(x, axis, 0, corner[axis]),
-                 ReplaceBox(Slice(x, axis, corner[axis], end), box, corner, axis + 1),
-                 Slice(x, axis, end, x.size(axis))},
-                axis);
+  const Value rows = Slice(x, axis, corner[axis], corner[axis] + box.size(axis));
+  return ReplaceBands(x, axis, {{corner[axis], ReplaceBox(rows, box, corner, axis + 1)}});
 }
 
 }  // namespace
@@ -136,6 +133,18 @@ Value IndexPut(const Value& x, const Subscripts& indices, const Value& values,
   const Value written = Scatter(merged, at.first, Along(at.index, merged, at.first),
                                 Reshape(Expand(values, spread), shape), reduce);
   return MoveAxes(Reshape(written, at.moved.shape()), at.places, at.axes);
+}
+
+Value ReplaceBands(const Value& base, int axis, const std::map<int, Value>& pieces) {
+  Values parts;
+  int end = 0;
+  for (const auto& [start, piece] : pieces) {
+    if (start > end) parts.push_back(Slice(base, axis, end, start));
+    parts.push_back(Cast(piece, base.type()));
+    end = start + piece.size(axis);
+  }
+  parts.push_back(Slice(base, axis, end, base.size(axis)));
+  return Concat(std::move(parts), axis);
 }
 
 Value WriteThrough(const Value& base, const std::function<Value(const Value&)>& view,

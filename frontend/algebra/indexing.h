@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 
 #include "frontend/algebra/shapes.h"
@@ -22,6 +23,16 @@ using Subscripts = std::vector<OptionalValue>;
 Value Index(const Value& x, const Subscripts& indices);
 Value IndexPut(const Value& x, const Subscripts& indices, const Value& values,
                const std::string& reduce);
+
+// Neighbouring rows along one axis; at least one.
+struct Band {
+  int axis;
+  int start;
+  int count;
+};
+
+// `base` with `pieces`, which do not overlap, in place of the rows from their keys on.
+Value ReplaceBands(const Value& base, int axis, const std::map<int, Value>& pieces);
 
 // `base` with `values` in the places that a view of it shows. `view` maps any tensor of the base's
 // shape to that view.

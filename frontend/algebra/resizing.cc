@@ -123,6 +123,11 @@ Taps FilterTaps(int inputs, int outputs, const Filter& filter,
   return taps;
 }
 
+Taps NearestTaps(int inputs, int outputs, float step, bool centres) {
+  return FilterTaps(inputs, outputs, {},
+                    [&](int j) { return step * (static_cast<float>(j) + (centres ? 0.5F : 0)); });
+}
+
 Value Resize(const Value& x, const std::vector<Taps>& taps) {
   const int first = x.rank() - static_cast<int>(taps.size());
   if (first < 0) throw Error("it resizes more axes than its input has");

@@ -42,6 +42,10 @@ struct Filter {
 [[nodiscard]] Taps FilterTaps(int inputs, int outputs, const Filter& filter,
                               const std::function<double(int)>& position);
 
+// PyTorch's `nearest`, or with `centres` its `nearest-exact`, for outputs that lie `step` inputs
+// apart. It computes positions in float32, and that rounding decides which pixel is nearest.
+[[nodiscard]] Taps NearestTaps(int inputs, int outputs, float step, bool centres);
+
 // One entry for each of the last axes. What XIR's `resize` can do becomes that op.
 Value Resize(const Value& x, const std::vector<Taps>& taps);
 

@@ -68,7 +68,7 @@ Results AdaptiveMaxPooling(const Node& n) {
 
 enum class Sampling : uint8_t { kNearest, kNearestExact, kLinear, kCubic };
 
-// Positions are computed in float32, as in PyTorch: its rounding decides which pixel is nearest.
+// Positions are computed in float32, as in PyTorch.
 Taps AxisTaps(int inputs, int outputs, double factor, Sampling sampling, bool corners,
               bool antialias) {
   float step = factor > 0 ? static_cast<float>(1 / factor)
@@ -76,15 +76,15 @@ Taps AxisTaps(int inputs, int outputs, double factor, Sampling sampling, bool co
   if (corners)
     step = outputs > 1 ? static_cast<float>(inputs - 1) / static_cast<float>(outputs - 1) : 0;
   if (inputs == outputs && sampling == Sampling::kLinear) step = 1;
-  Filter filter = {sampling == Sampling::kLinear  ? Filter::Kind::kLinear
-                   : sampling == Sampling::kCubic ? Filter::Kind::kCubic
-                                                  : Filter::Kind::kNearest};
+  if (sampling == Sampling::kNearest || sampling == Sampling::kNearestExact)
+    return NearestTaps(inputs, outputs, step, sampling == Sampling::kNearestExact);
+  Filter filter = {sampling == Sampling::kLinear ? Filter::Kind::kLinear : Filter::Kind::kCubic};
   if (antialias)
     filter = {.kind = filter.kind, .cubic_slope = -0.5, .stretch = step, .inside_only = true};
   return FilterTaps(inputs, outputs, filter, [&](int j) {
     const auto output = static_cast<float>(j);
-    if (sampling == Sampling::kNearest || (corners && !antialias)) return step * output;
-    return step * (output + 0.5F) - (sampling == Sampling::kNearestExact ? 0 : 0.5F);
+    if (corners && !antialias) return step * output;
+    return step * (output + 0.5F) - 0.5F;
   });
 }
 

@@ -104,8 +104,8 @@ std::vector<Rule> MatrixRules() {
                              n.Real("beta", 1));
        }},
       {"outer ger", [](const Node& n) { return Unsqueeze(n.self(), 1) * Positional(n, 1); }},
-      {"einsum",
-       [](const Node& n) { return Einsum(n.Text("equation", ""), n.Tensors("tensors")); }},
+      {"einsum", [](const Node& n) { return Einsum(n.Text("equation", ""), n.Tensors("tensors")); },
+       Aliasing::kWhereNothingIsSummed},
       {"tensordot", Tensordot},
       {"bilinear", Bilinear},
       {"scaled_dot_product_attention", ScaledAttention},

@@ -1,6 +1,7 @@
 #include "frontend/aten/node.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace dpuforge::frontend::aten {
 
@@ -21,9 +22,9 @@ Number Node::NumberOf(std::string_view name) const {
   return numbers[0];
 }
 
-Node Node::WithSelf(const Value& self) const {
+Node Node::WithTensor(const Value& tensor, size_t argument, size_t item) const {
   Node other = *this;
-  other.arguments_.at(0).tensors = {self};
+  other.arguments_.at(argument).tensors.at(item) = tensor;
   return other;
 }
 
@@ -56,6 +57,12 @@ Values Node::Tensors(std::string_view name) const {
 
 int64_t Node::Int(std::string_view name, std::optional<int64_t> fallback) const {
   return fallback && !Has(name) ? *fallback : NumberOf(name).whole;
+}
+
+int Node::SmallInt(std::string_view name, std::optional<int> fallback) const {
+  const int64_t value = Int(name, fallback);
+  if (!std::in_range<int>(value)) throw Error("argument '{}' cannot be {}", name, value);
+  return static_cast<int>(value);
 }
 
 double Node::Real(std::string_view name, std::optional<double> fallback) const {

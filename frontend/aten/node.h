@@ -58,8 +58,8 @@ class Node {
 
   // The first argument, which schemas call `self` or `input`.
   [[nodiscard]] Value self() const;
-  // The same call on another first argument.
-  [[nodiscard]] Node WithSelf(const Value& self) const;
+  // The same call with another tensor as that argument, or as an item of it.
+  [[nodiscard]] Node WithTensor(const Value& tensor, size_t argument = 0, size_t item = 0) const;
 
   // A number counts as a tensor of rank 0.
   [[nodiscard]] Value Tensor(std::string_view name) const;
@@ -69,6 +69,9 @@ class Node {
   // Without a fallback, each throws Error if the argument is absent.
   [[nodiscard]] int64_t Int(std::string_view name,
                             std::optional<int64_t> fallback = std::nullopt) const;
+  // Also throws Error if it does not fit.
+  [[nodiscard]] int SmallInt(std::string_view name,
+                             std::optional<int> fallback = std::nullopt) const;
   [[nodiscard]] double Real(std::string_view name,
                             std::optional<double> fallback = std::nullopt) const;
   [[nodiscard]] bool Flag(std::string_view name, bool fallback = false) const {

@@ -77,7 +77,7 @@ Results PairDistances(const Node& n) {
 }
 
 Results CosineSimilarity(const Node& n) {
-  const Ints axis = n.Has("dim") ? n.IntList("dim") : Ints{1};
+  const Ints axis = {n.SmallInt("dim", 1)};
   const auto unit = [&](const Value& x, const Value& other) {
     const Value whole = Expand(x, other.shape());
     return whole / Clamp(VectorNorm(whole, 2, axis, true), n.Real("eps", 1e-8), INFINITY);

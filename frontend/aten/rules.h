@@ -6,18 +6,27 @@
 #include <string_view>
 #include <vector>
 
+#include "frontend/algebra/indexing.h"
 #include "frontend/aten/node.h"
 
 namespace dpuforge::frontend::aten {
 
-// Whether a result shares memory with the first argument, which matters once either is written.
-enum class Aliasing : uint8_t { kNever, kAlways, kWhereStridesAllow };
+// Whether a result shares memory with the first tensor, which matters once either is written.
+enum class Aliasing : uint8_t {
+  kNever,
+  kAlways,
+  kWhereStridesAllow,
+  kWhereNothingIsSummed,  // By the `equation`.
+  kItemByItem,            // Each result, with its own item of a list.
+};
 
 struct Rule {
   std::string_view names;  // "add.Tensor add.Scalar"; no overload means `default`.
   // It may give fewer results than the operator has, or throw Unsupported.
   std::function<Results(const Node&)> import;
   Aliasing aliasing = Aliasing::kNever;
+  // For views: the band of the first argument that each result is a reshape of, or nothing.
+  std::vector<Band> (*bands)(const Node&, const Values& results) = nullptr;
 };
 
 std::vector<Rule> ElementwiseRules();

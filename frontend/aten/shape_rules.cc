@@ -21,6 +21,32 @@ Value DiagonalOf(const Node& n) {
   return Diagonal(n.self(), n.Int("offset", 0), n.Int("dim1", 0), n.Int("dim2", 1));
 }
 
+std::vector<Band> BandOfCut(const Node& n, const Values& results) {
+  const Value x = n.self();
+  if (results.at(0).empty() || n.Int("step", 1) != 1) return {};
+  const int axis = x.Axis(n.Int("dim", 0));
+  const int64_t start = n.Int(n.Has("index") ? "index" : "start", 0);
+  return {{axis, static_cast<int>(start < 0 ? std::max<int64_t>(start + x.size(axis), 0) : start),
+           n.Has("index") ? 1 : results[0].size(axis)}};
+}
+
+std::vector<Band> BandsOfPieces(const Node& n, const Values& results) {
+  const Value x = n.self();
+  if (results.size() < 2 || std::ranges::any_of(results, &Value::empty)) return {};
+  const bool unbound = results[0].rank() < x.rank();
+  const auto cut = std::ranges::mismatch(x.shape(), results[0].shape()).in1 - x.shape().begin();
+  if (!unbound && cut == x.rank()) return {};
+  const int axis = x.Axis(unbound ? n.Int("dim", 0) : cut);
+  std::vector<Band> bands;
+  int start = 0;
+  for (const Value& piece : results) {
+    bands.push_back({axis, start, unbound ? 1 : piece.size(axis)});
+    start += bands.back().count;
+    if (start > x.size(axis)) return {};  // Cuts that are out of order give overlapping pieces.
+  }
+  return bands;
+}
+
 // Its strides are over PyTorch's memory, which can be rebuilt only if the input covers it densely.
 Value AsStrided(const Node& n) {
   const Value x = n.self();
@@ -57,7 +83,20 @@ Results Windows(const Node& n) {
 Rule Scattering(std::string_view names, Value (*view)(const Node&)) {
   return {names, [view](const Node& n) {
             return WriteThrough(
-                n.self(), [&](const Value& x) { return view(n.WithSelf(x)); }, n.Tensor("src"));
+                n.self(), [&](const Value& x) { return view(n.WithTensor(x)); }, n.Tensor("src"));
+          }};
+}
+
+// The same for a slice or a selection, which needs no table of places if it is a band.
+Rule ScatteringCut(std::string_view names, Value (*view)(const Node&)) {
+  return {names, [=](const Node& n) -> Results {
+            const Value old = view(n);
+            const std::vector<Band> bands = BandOfCut(n, {old});
+            if (bands.empty()) return Scattering(names, view).import(n);
+            Shape shape = n.self().shape();
+            shape[bands[0].axis] = bands[0].count;
+            const Value piece = Reshape(Expand(n.Tensor("src"), old.shape()), shape);
+            return ReplaceBands(n.self(), bands[0].axis, {{bands[0].start, piece}});
           }};
 }
 
@@ -164,8 +203,8 @@ std::vector<Rule> Views() {
       {"alias detach positive real conj resolve_conj resolve_neg lift_fresh", Same, kView},
       {"dropout feature_dropout alpha_dropout feature_alpha_dropout", Same, kView},
       {"contiguous to.dtype to.device to.dtype_layout to.other type_as", Same, kMayCopy},
-      {"view _unsafe_view view_copy",
-       [](const Node& n) { return Reshape(n.self(), n.IntList("size")); }, kView},
+      {"view _unsafe_view", [](const Node& n) { return Reshape(n.self(), n.IntList("size")); },
+       kView},
       {"reshape", [](const Node& n) { return Reshape(n.self(), n.IntList("shape")); }, kMayCopy},
       {"view_as reshape_as",
        [](const Node& n) { return Reshape(n.self(), n.Tensor("other").shape()); }, kMayCopy},
@@ -183,7 +222,7 @@ std::vector<Rule> Views() {
       {"atleast_2d", [](const Node& n) { return AtLeast(n.self(), 2); }, kView},
       {"atleast_3d", [](const Node& n) { return AtLeast(n.self(), 3); }, kView},
       {"permute", [](const Node& n) { return Permute(n.self(), n.IntList("dims")); }, kView},
-      {"transpose.int swapdims",
+      {"transpose transpose.int swapdims",
        [](const Node& n) { return SwapAxes(n.self(), n.Int("dim0"), n.Int("dim1")); }, kView},
       {"swapaxes", [](const Node& n) { return SwapAxes(n.self(), n.Int("axis0"), n.Int("axis1")); },
        kView},
@@ -206,14 +245,14 @@ std::vector<Rule> Views() {
        kView},
       {"expand_as", [](const Node& n) { return Expand(n.self(), n.Tensor("other").shape()); },
        kView},
-      {"slice.Tensor", SliceOf, kView},
-      {"select.int", SelectOf, kView},
+      {"slice.Tensor", SliceOf, kView, BandOfCut},
+      {"select.int", SelectOf, kView, BandOfCut},
       {"narrow",
        [](const Node& n) {
          const int64_t axis = n.Int("dim");
          return Slice(Slice(n.self(), axis, n.Int("start"), INT64_MAX), axis, 0, n.Int("length"));
        },
-       kView},
+       kView, BandOfCut},
       {"diagonal", DiagonalOf, kView},
       {"linalg_diagonal",
        [](const Node& n) {
@@ -223,19 +262,21 @@ std::vector<Rule> Views() {
       {"as_strided", AsStrided, kView},
       {"unfold", Windows, kView},
       {"split.Tensor unsafe_split.Tensor",
-       [](const Node& n) { return PiecesOf(n, n.Int("split_size")); }, kView},
+       [](const Node& n) { return PiecesOf(n, n.Int("split_size")); }, kView, BandsOfPieces},
       {"split_with_sizes split.sizes",
        [](const Node& n) {
          return Split(n.self(), n.Int("dim", 0), n.IntList(n.arguments().at(1).name));
        },
-       kView},
-      {"chunk unsafe_chunk", Chunk, kView},
+       kView, BandsOfPieces},
+      {"chunk unsafe_chunk", Chunk, kView, BandsOfPieces},
       {"tensor_split.sections tensor_split.indices vsplit.int vsplit.array",
-       [](const Node& n) { return SplitAt(n.self(), n.Int("dim", 0), n); }, kView},
+       [](const Node& n) { return SplitAt(n.self(), n.Int("dim", 0), n); }, kView, BandsOfPieces},
       {"hsplit.int hsplit.array",
-       [](const Node& n) { return SplitAt(n.self(), n.self().rank() > 1 ? 1 : 0, n); }, kView},
-      {"dsplit.int dsplit.array", [](const Node& n) { return SplitAt(n.self(), 2, n); }, kView},
-      {"unbind.int", Unbinding, kView},
+       [](const Node& n) { return SplitAt(n.self(), n.self().rank() > 1 ? 1 : 0, n); }, kView,
+       BandsOfPieces},
+      {"dsplit.int dsplit.array", [](const Node& n) { return SplitAt(n.self(), 2, n); }, kView,
+       BandsOfPieces},
+      {"unbind.int", Unbinding, kView, BandsOfPieces},
   };
 }
 
@@ -244,9 +285,10 @@ std::vector<Rule> Views() {
 std::vector<Rule> ShapeRules() {
   std::vector<Rule> rules = {
       {"clone lift_fresh_copy _to_copy native_dropout", Same},
+      {"view_copy", [](const Node& n) { return Reshape(n.self(), n.IntList("size")); }},
       {"copy", [](const Node& n) { return Expand(n.Tensor("src"), n.self().shape()); }},
-      Scattering("slice_scatter", SliceOf),
-      Scattering("select_scatter", SelectOf),
+      ScatteringCut("slice_scatter", SliceOf),
+      ScatteringCut("select_scatter", SelectOf),
       Scattering("diagonal_scatter", DiagonalOf),
       Scattering("as_strided_scatter", AsStrided),
       {"cat concat concatenate",
@@ -255,8 +297,9 @@ std::vector<Rule> ShapeRules() {
       {"hstack", [](const Node& n) { return Join(n, 1, 1); }},
       {"vstack row_stack", [](const Node& n) { return Join(n, 2, 0); }},
       {"dstack", [](const Node& n) { return Join(n, 3, 2); }},
-      {"meshgrid meshgrid.indexing", Meshgrid},
-      {"broadcast_tensors", [](const Node& n) { return Broadcast(n.Tensors("tensors")); }},
+      {"meshgrid meshgrid.indexing", Meshgrid, Aliasing::kItemByItem},
+      {"broadcast_tensors", [](const Node& n) { return Broadcast(n.Tensors("tensors")); },
+       Aliasing::kItemByItem},
       {"repeat tile",
        [](const Node& n) { return Repeat(n.self(), n.IntList(n.arguments().at(1).name)); }},
       {"repeat_interleave.self_int",

@@ -87,7 +87,8 @@ void GraphReader::Read(const ::onnx::GraphProto& graph) {
 void GraphReader::ReadNodes(const Nodes& nodes) {
   if (++depth_ > kMaxDepth)
     throw Error("its branches and functions are nested more than {} deep", kMaxDepth);
-  for (const NodeProto& proto : nodes) {
+  for (const NodeProto* node : ProducersFirst(nodes)) {
+    const NodeProto& proto = *node;
     xir::CheckOpCount(++nodes_);  // With functions inlined.
     const Origin origin = OriginOfNode(proto);
     builder_.set_origin(origin);

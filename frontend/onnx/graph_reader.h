@@ -8,6 +8,7 @@
 
 #include "frontend/constant_budget.h"
 #include "frontend/onnx/node.h"
+#include "frontend/onnx/node_order.h"
 #include "op_registry/op_def.h"
 
 namespace dpuforge::frontend::onnx {
@@ -32,8 +33,6 @@ class GraphReader {
   [[nodiscard]] uint64_t digest() const { return digest_; }
 
  private:
-  using Nodes = google::protobuf::RepeatedPtrField<::onnx::NodeProto>;
-
   void ReadNodes(const Nodes& nodes);
   Values ReadNode(const ::onnx::NodeProto& proto);
   Values ReadBranch(const ::onnx::NodeProto& proto);

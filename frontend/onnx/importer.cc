@@ -5,6 +5,7 @@
 #include "frontend/algebra/ports.h"
 #include "frontend/import.h"
 #include "frontend/onnx/graph_reader.h"
+#include "frontend/open_batch.h"
 #include "op_registry/signature.h"
 #include "passes/passes.h"
 #include "xir/limits.h"
@@ -25,8 +26,11 @@ bool NamesBatch(const std::string& name) {
          lower.starts_with("unk") || lower == "none";
 }
 
-// An open batch size becomes 1. Any other open extent must be given.
-Shape FixedShape(const ::onnx::ValueInfoProto& input, const Shape* given) {
+// Picks the extent of a first axis that may be a batch, from the given one or else from 0.
+using PickRows = std::function<int(int given)>;
+
+// Any other open extent must be given.
+Shape FixedShape(const ::onnx::ValueInfoProto& input, const Shape* given, const PickRows& rows) {
   Shape shape = onnx::RecordedType(input).shape;
   const auto& dims = input.type().tensor_type().shape().dim();
   if (dims.empty() && !shape.empty() && given != nullptr) return *given;
@@ -42,7 +46,7 @@ Shape FixedShape(const ::onnx::ValueInfoProto& input, const Shape* given) {
           "1x3x224x224",
           input.name(), axis);
     }
-    shape[axis] = batch ? 1 : (*given)[axis];
+    shape[axis] = batch ? rows(usable ? (*given)[axis] : 0) : (*given)[axis];
   }
   return shape;
 }
@@ -58,14 +62,8 @@ void CheckNodeCount(std::string_view model) {
   xir::CheckOpCount(count);
 }
 
-}  // namespace
-
-xir::Graph ImportOnnx(const std::string& bytes, const std::string& path, const std::string& name,
-                      const ImportOptions& options) {
-  CheckNodeCount(bytes);
-  ::onnx::ModelProto model;
-  if (!model.ParseFromString(bytes) || !model.has_graph())
-    throw Error("it is not an ONNX model, or it is damaged or cut short");
+xir::Graph ReadModel(const ::onnx::ModelProto& model, const std::string& path,
+                     const std::string& name, const ImportOptions& options, const PickRows& rows) {
   xir::Graph graph(name);
   Builder builder(graph, Origin{"model"});
   onnx::GraphReader reader(model, path, builder);
@@ -76,7 +74,8 @@ xir::Graph ImportOnnx(const std::string& bytes, const std::string& path, const s
   for (const auto& input : model.graph().input()) {
     if (stored.contains(input.name())) continue;
     const Shape shape = FixedShape(
-        input, inputs < options.input_shapes.size() ? &options.input_shapes[inputs] : nullptr);
+        input, inputs < options.input_shapes.size() ? &options.input_shapes[inputs] : nullptr,
+        rows);
     const Port port = {.name = ValidUtf8(input.name()), .shape = shape, .dtype = NumpyType(input)};
     reader.Define(input.name(), AddInput(builder, static_cast<int>(inputs++), port,
                                          onnx::RecordedType(input).type));
@@ -88,6 +87,37 @@ xir::Graph ImportOnnx(const std::string& bytes, const std::string& path, const s
     const bool typed = value.is_float() && output.type().tensor_type().elem_type() != 0;
     AddResult(value, index++, ValidUtf8(output.name()),
               typed ? NumpyType(output) : NumpyName(value.type()));
+  }
+  return graph;
+}
+
+}  // namespace
+
+xir::Graph ImportOnnx(const std::string& bytes, const std::string& path, const std::string& name,
+                      const ImportOptions& options) {
+  CheckNodeCount(bytes);
+  ::onnx::ModelProto model;
+  if (!model.ParseFromString(bytes) || !model.has_graph())
+    throw Error("it is not an ONNX model, or it is damaged or cut short");
+  const auto read = [&](const PickRows& rows) {
+    return ReadModel(model, path, name, options, rows);
+  };
+  std::optional<int> given_rows;  // Absent if no first axis is open.
+  xir::Graph graph = read([&](int given) {
+    given_rows = std::max(given_rows.value_or(0), given);
+    return 1;
+  });
+  if (given_rows && *given_rows != 1) {
+    constexpr int kTrialRows = 7;  // Few fixed axes have this extent.
+    const int rows = *given_rows > 0 ? *given_rows : kTrialRows;
+    const auto several = [&] { return read([&](int given) { return given > 0 ? given : rows; }); };
+    if (!IsBatch(graph, rows, several)) {
+      if (*given_rows == 0)
+        throw Error(
+            "its first axis has no fixed size, and is no batch, since its rows affect each other; "
+            "give example inputs, or --input_shape");
+      graph = several();
+    }
   }
   passes::Optimize(graph);
   return graph;

@@ -117,6 +117,16 @@ double RoundToNearest(const std::string& mode, double position) {
   return mode == "round_prefer_ceil" ? position + 0.5 + kSlack : std::ceil(position - 0.5 - kSlack);
 }
 
+// The fraction that was rounded to a float32 scale: 1/3 for 0.33333334, which lies above it.
+double IntendedScale(double stored) {
+  constexpr int kLargestDenominator = 1000;
+  for (int denominator = 1; denominator <= kLargestDenominator; ++denominator) {
+    const double fraction = std::round(stored * denominator) / denominator;
+    if (static_cast<float>(fraction) == stored) return fraction;
+  }
+  return stored;
+}
+
 Taps AxisTaps(const Node& n, int inputs, int outputs, double scale) {
   using enum Filter::Kind;
   const xir::Map<Filter::Kind> kinds = {
@@ -132,6 +142,12 @@ Taps AxisTaps(const Node& n, int inputs, int outputs, double scale) {
   const std::string rounding = n.Text("nearest_mode", !early      ? "round_prefer_floor"
                                                       : scale < 1 ? "ceil"
                                                                   : "floor");
+  if (filter.kind == kNearest) {
+    if (n.IntList("sizes", 3).empty()) scale = IntendedScale(scale);
+    const bool centres = mode == "half_pixel" && rounding == "round_prefer_ceil";
+    if (centres || (mode == "asymmetric" && rounding == "floor"))
+      return NearestTaps(inputs, outputs, static_cast<float>(1 / scale), centres);
+  }
   return FilterTaps(inputs, outputs, filter, [&](int j) {
     const double position = SourcePosition(mode, j, inputs, outputs, scale);
     return filter.kind == kNearest ? RoundToNearest(rounding, position) : position;

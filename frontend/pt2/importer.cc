@@ -5,6 +5,7 @@
 #include "frontend/algebra/ports.h"
 #include "frontend/constant_budget.h"
 #include "frontend/import.h"
+#include "frontend/open_batch.h"
 #include "frontend/pt2/nodes.h"
 #include "frontend/pt2/trees.h"
 #include "op_registry/signature.h"
@@ -25,8 +26,10 @@ Json ConstantLeaf(const Json& argument) {
 
 class ProgramImporter {
  public:
-  ProgramImporter(const pt2::Archive& archive, const std::string& name)
+  // A symbolic extent becomes that of the example, but with `one_row` a first one becomes 1.
+  ProgramImporter(const pt2::Archive& archive, const std::string& name, bool one_row)
       : archive_(archive),
+        one_row_(one_row),
         module_(archive.program().at("graph_module")),
         graph_(name),
         builder_(graph_, Origin{"model"}),
@@ -47,6 +50,9 @@ class ProgramImporter {
     ReadOutputs(call);
     return std::move(graph_);
   }
+
+  // The example's extent of the first axes that are symbolic, or 1.
+  [[nodiscard]] int open_rows() const { return open_rows_; }
 
  private:
   [[nodiscard]] const Json& Meta(const std::string& name) const {
@@ -77,14 +83,14 @@ class ProgramImporter {
     kind == "tensor_constant" ? scope_.Define(key, value) : scope_.DefineState(key, value);
   }
 
-  // A symbolic batch size becomes 1, and any other symbolic extent that of the example.
   void AddInput(const std::string& name) {
     auto [shape, type] = scope_.RecordedType(name);
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      if (shape[axis] < 0)
-        shape[axis] =
-            axis == 0 ? 1
-                      : Meta(name)["sizes"][axis].at("as_expr").at("hint").at("as_int").get<int>();
+      if (shape[axis] >= 0) continue;
+      shape[axis] = Meta(name)["sizes"][axis].at("as_expr").at("hint").at("as_int");
+      if (axis > 0) continue;
+      open_rows_ = std::max(open_rows_, shape[0]);
+      if (one_row_) shape[0] = 1;
     }
     const Port port = {.name = name, .shape = shape, .dtype = NumpyType(name)};
     scope_.Define(name, frontend::AddInput(builder_, inputs_, port, type));
@@ -115,6 +121,8 @@ class ProgramImporter {
   }
 
   const pt2::Archive& archive_;
+  bool one_row_;
+  int open_rows_ = 1;
   const Json& module_;
   xir::Graph graph_;
   Builder builder_;
@@ -129,7 +137,11 @@ class ProgramImporter {
 xir::Graph ImportPt2(std::string_view bytes, const std::string& name) {
   try {
     const pt2::Archive archive(bytes);
-    xir::Graph graph = ProgramImporter(archive, name).Import();
+    ProgramImporter importer(archive, name, true);
+    xir::Graph graph = importer.Import();
+    const auto several = [&] { return ProgramImporter(archive, name, false).Import(); };
+    if (importer.open_rows() > 1 && !IsBatch(graph, importer.open_rows(), several))
+      graph = several();
     passes::Optimize(graph);
     return graph;
   } catch (const Json::exception& error) {

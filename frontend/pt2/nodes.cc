@@ -91,6 +91,18 @@ void RequireEvalMode(const Json& node) {
   }
 }
 
+// Then `einsum` only permutes its one operand or takes diagonals of it, and gives a view.
+bool SumsNothing(std::string equation) {
+  std::erase(equation, ' ');
+  const size_t arrow = equation.find("->");
+  const std::string operands = equation.substr(0, arrow);
+  return std::ranges::all_of(operands, [&](char label) {
+    if (label == ',') return false;
+    return arrow != std::string::npos ? equation.find(label, arrow) != std::string::npos
+                                      : label == '.' || std::ranges::count(operands, label) == 1;
+  });
+}
+
 class NodeImporter {
  public:
   NodeImporter(const Json& node, Builder& builder, Scope& scope)
@@ -117,10 +129,12 @@ class NodeImporter {
   }
 
  private:
-  [[nodiscard]] aten::Node ReadNode() const {
+  // With `outline`, only the shape and type of the first argument count.
+  [[nodiscard]] aten::Node ReadNode(bool outline = false) const {
     std::vector<aten::Argument> arguments;
     for (const Json& input : node_.at("inputs"))
-      arguments.push_back(scope_.ReadArgument(input.at("name"), input.at("arg")));
+      arguments.push_back(
+          scope_.ReadArgument(input.at("name"), input.at("arg"), outline && arguments.empty()));
     std::vector<TensorType> results;
     results.reserve(outputs_.size());
     for (const std::string& name : outputs_) results.push_back(scope_.RecordedType(name));
@@ -165,7 +179,7 @@ class NodeImporter {
                           output.contains("as_sym_float") ? ToFloat(value) : Widen(value));
     };
     if (target_ == "torch.ops.aten.sym_size.int") {
-      const aten::Node n = ReadNode();
+      const aten::Node n = ReadNode(true);
       define(Whole(builder_, n.self().size(n.Int("dim"))));
     } else if (target_ == "torch.ops.aten.sym_numel.default") {
       define(Whole(builder_, ReadNode().self().elements()));
@@ -188,36 +202,61 @@ class NodeImporter {
 
   void ImportOperator() {
     const OperatorName name = ParseOperatorName(target_);
-    const aten::Node n = ReadNode();
+    const aten::Rule* rule = IsClaimed(name.functional_type()) ? nullptr : name.FindRule();
+    aten::Node n = ReadNode(rule != nullptr && rule->aliasing == aten::Aliasing::kAlways);
     if (n.Has("out"))
       throw Error(
           "it writes to an `out` argument; call run_decompositions({{}}) on the exported program "
           "before saving it");
-    const aten::Rule* rule = IsClaimed(name.functional_type()) ? nullptr : name.FindRule();
+    if (name.space == "aten" && name.name == "set_")
+      throw Error("it gives a tensor the memory of another; use an assignment or copy_");
     std::optional<Values> results = rule != nullptr ? TryRule(*rule, n) : std::nullopt;
     if (!results) {
       rule = nullptr;
-      results = ImportAsCustom(name, n);
+      results = ImportAsCustom(name, ReadNode());
     }
-    const aten::Aliasing aliasing = rule != nullptr ? rule->aliasing : aten::Aliasing::kNever;
-    const auto shared = std::make_shared<const aten::Node>(n);  // One copy for all the views.
+    for (size_t i = 0; i < std::min(outputs_.size(), results->size()); ++i)
+      (*results)[i] = Checked((*results)[i], n.results()[i]);
+    if (rule != nullptr && GivesViews(*rule, n)) return DefineViews(*rule, std::move(n), *results);
+    if (rule == nullptr && target_ == "torch.ops.aten.view.dtype") {
+      const auto refuse = [](const Value&) -> Value {
+        throw Error(
+            "a tensor that is viewed as another type is written in place; clone() it first");
+      };
+      return scope_.DefineView(outputs_[0], results->at(0), FirstInput(), {refuse});
+    }
     for (size_t i = 0; i < outputs_.size(); ++i) {
-      if (i >= results->size()) {
-        scope_.Define(outputs_[i], std::nullopt);
-        continue;
-      }
-      const Value result = Checked((*results)[i], n.results()[i]);
-      if (aliasing == aten::Aliasing::kAlways ||
-          (aliasing == aten::Aliasing::kWhereStridesAllow && !n.Flag("copy") &&
-           scope_.LieAlike(FirstInput(), outputs_[i]))) {
-        scope_.DefineView(outputs_[i], result, FirstInput(), [rule, shared, i](const Value& base) {
-          return rule->import(shared->WithSelf(base)).at(i);
-        });
-      } else if (name.in_place && i == 0) {
-        scope_.Overwrite(FirstInput(), outputs_[i], result);
+      if (name.in_place && i == 0) {
+        scope_.Overwrite(FirstInput(), outputs_[i], results->at(i));
       } else {
-        scope_.Define(outputs_[i], result);
+        scope_.Define(outputs_[i],
+                      i < results->size() ? OptionalValue((*results)[i]) : std::nullopt);
       }
+    }
+  }
+
+  [[nodiscard]] bool GivesViews(const aten::Rule& rule, const aten::Node& n) const {
+    if (rule.aliasing == aten::Aliasing::kWhereStridesAllow)
+      return !n.Flag("copy") && scope_.LieAlike(FirstInput(), outputs_[0]);
+    if (rule.aliasing == aten::Aliasing::kWhereNothingIsSummed)
+      return SumsNothing(n.Text("equation", ""));
+    return rule.aliasing != aten::Aliasing::kNever;
+  }
+
+  void DefineViews(const aten::Rule& rule, aten::Node n, const Values& results) {
+    const size_t argument = rule.aliasing == aten::Aliasing::kWhereNothingIsSummed ? 1 : 0;
+    const std::vector<std::string> bases =
+        TensorNames(Json::array({node_["inputs"].at(argument).at("arg")}));
+    const std::vector<Band> bands =
+        rule.bands != nullptr ? rule.bands(n, results) : std::vector<Band>();
+    const auto node = std::make_shared<const aten::Node>(std::move(n));
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      const size_t item = rule.aliasing == aten::Aliasing::kItemByItem ? i : 0;
+      const auto derive = [&rule, node, argument, item, i](const Value& base) {
+        return rule.import(node->WithTensor(base, argument, item)).at(i);
+      };
+      scope_.DefineView(outputs_[i], results.at(i), bases.at(item),
+                        {derive, bands.empty() ? std::nullopt : std::optional(bands.at(i))});
     }
   }
 

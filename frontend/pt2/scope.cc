@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/text.h"
-#include "frontend/algebra/indexing.h"
 
 namespace dpuforge::frontend::pt2 {
 namespace {
@@ -74,33 +73,41 @@ bool Scope::LieAlike(const std::string& a, const std::string& b) const {
   return metas.at(a).at("dtype") == metas.at(b).at("dtype") && Runs(metas[a]) == Runs(metas[b]);
 }
 
-Scope::Binding& Scope::Bind(const std::string& name, Binding binding) {
+void Scope::NoteExtents(const std::string& name, const Value& value) {
   const Json& sizes = graph_.at("tensor_values").at(name).at("sizes");
-  for (int axis = 0; binding.value && axis < binding.value->rank(); ++axis) {
+  for (int axis = 0; axis < value.rank(); ++axis) {
     if (sizes.at(axis).contains("as_expr"))
-      open_extents_.emplace(sizes[axis]["as_expr"].at("expr_str"), binding.value->size(axis));
+      open_extents_.emplace(sizes[axis]["as_expr"].at("expr_str"), value.size(axis));
   }
-  tensors_[name] = &bindings_->emplace_back(std::move(binding));
-  return *tensors_[name];
 }
 
-void Scope::Define(const std::string& name, OptionalValue value) { Bind(name, {std::move(value)}); }
+void Scope::Define(const std::string& name, OptionalValue value) {
+  if (value) NoteExtents(name, *value);
+  tensors_[name] = &aliases_->emplace_back(std::move(value), false);
+}
 
 void Scope::DefineState(const std::string& name, const Value& value) {
-  Bind(name, {value}).memory->is_state = true;
+  NoteExtents(name, value);
+  tensors_[name] = &aliases_->emplace_back(value, true);
 }
 
 void Scope::DefineView(const std::string& name, const Value& value, const std::string& base,
-                       View view) {
-  Binding& shared = Find(base);
-  Bind(name, {value, shared.memory, shared.memory->writes, &shared, std::move(view)});
+                       Alias::View view) {
+  NoteExtents(name, value);
+  Alias& shared = Find(base);
+  const Value whole = shared.Outline();
+  // x[:] is x, and would otherwise stand between it and its pieces.
+  const bool same = &value.op() == &whole.op() && value.shape() == whole.shape();
+  tensors_[name] = same ? &shared : &aliases_->emplace_back(value, shared, std::move(view));
 }
 
 void Scope::Overwrite(const std::string& target, const std::string& name, const Value& value) {
-  Binding& binding = Find(target);
-  if (binding.memory->is_state) ThrowChangesState();
-  binding.Write(value);
-  tensors_[name] = &binding;
+  Alias& alias = Find(target);
+  if (alias.is_state()) ThrowChangesState();
+  if (value.shape() != alias.Outline().shape())
+    throw Error("it changes the shape of a tensor in place; use the form that returns a new one");
+  alias.Write(value);
+  tensors_[name] = &alias;
 }
 
 void Scope::Adopt(const std::string& name, const Scope& other, const std::string& other_name) {
@@ -108,24 +115,7 @@ void Scope::Adopt(const std::string& name, const Scope& other, const std::string
   open_extents_.insert(other.open_extents_.begin(), other.open_extents_.end());
 }
 
-Value Scope::Binding::Read() {
-  if (base != nullptr && writes_seen != memory->writes) value = view(base->Read());
-  writes_seen = memory->writes;
-  if (!value) throw Error("it reads a secondary result that is not supported");
-  return *value;
-}
-
-void Scope::Binding::Write(const Value& new_value) {
-  if (base != nullptr) {
-    base->Write(WriteThrough(base->Read(), view, new_value));
-  } else {
-    ++memory->writes;
-  }
-  value = new_value;
-  writes_seen = memory->writes;
-}
-
-Scope::Binding& Scope::Find(const std::string& name) const {
+Alias& Scope::Find(const std::string& name) const {
   const auto found = tensors_.find(name);
   if (found == tensors_.end()) throw Error("'{}' is read before it is defined", name);
   return *found->second;
@@ -164,13 +154,19 @@ void Scope::ReadItem(const Json& item, bool names_tensor, aten::Argument& argume
   }
 }
 
-aten::Argument Scope::ReadArgument(const std::string& name, const Json& argument) const {
+aten::Argument Scope::ReadArgument(const std::string& name, const Json& argument,
+                                   bool outline) const {
   aten::Argument result = {name};
   if (!argument.is_object() || argument.size() != 1) throw Error("argument '{}' is damaged", name);
   const std::string& kind = argument.begin().key();
   const Json& content = argument.front();
   result.kind = kind;
-  if (kind == "as_tensor") result.placement = RecordedPlacement(content.at("name"));
+  if (kind == "as_tensor") {
+    Alias& alias = Find(content.at("name"));
+    result.placement = RecordedPlacement(content["name"]);
+    result.tensors.emplace_back(outline ? alias.Outline() : alias.Read());
+    return result;
+  }
   if (kind == "as_none" || kind == "as_device" || kind == "as_layout" || kind == "as_memory_format")
     return result;
   if (kind == "as_string") {

@@ -26,7 +26,8 @@ Json Convert(const Json& spec, std::span<const Json>& leaves, int depth) {
       context.is_string() ? Json::parse(context.get<std::string>(), nullptr, false) : Json();
   const bool keyed = keys.is_array() && keys.size() == children.size() &&
                      std::ranges::all_of(keys, &Json::is_primitive);
-  return keyed ? Json{{"dict", children}, {"keys", keys}} : Json{{"tuple", children}};
+  if (!keyed) return {{"tuple", children}};
+  return {{spec["type"] == "dpuforge.named_tuple" ? "tuple" : "dict", children}, {"keys", keys}};
 }
 
 Json Parse(const Json& serialized, std::span<const Json> leaves) {

@@ -1,7 +1,7 @@
 // The nesting of a model's arguments and results, in the JSON form that an xmodel stores.
 //
 // A node is {"tuple": [...]}, {"list": [...]} or {"dict": [...], "keys": [...]}. A leaf is
-// {"tensor": index of the port} or {"value": a constant}.
+// {"tensor": index of the port} or {"value": a constant}. A named tuple has "keys" too.
 #pragma once
 
 #include <string>
