@@ -1,5 +1,6 @@
 """Between a model's nested arguments and results, and the flat arrays of the C++ core."""
 
+import dataclasses
 import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -56,9 +57,10 @@ class CallingConvention:
     """How one model takes its arguments and gives its results."""
 
     def __init__(self, session: _core.Session) -> None:
-        inputs, self._outputs = session.inputs, session.outputs
+        inputs, outputs = session.inputs, session.outputs
+        self._dtypes = [port.dtype for port in outputs]
         self._parameters = _parse(session.input_tree, _flat_tree("dict", inputs))
-        flat = {"tensor": 0} if len(self._outputs) == 1 else _flat_tree("tuple", self._outputs)
+        flat = {"tensor": 0} if len(outputs) == 1 else _flat_tree("tuple", outputs)
         self._results = _parse(session.output_tree, flat)
 
     def flatten(
@@ -89,6 +91,8 @@ class CallingConvention:
                     f"input '{path}' was fixed at {node['value']!r} when the model was exported"
                 )
         elif "dict" in node:
+            if dataclasses.is_dataclass(value) and not isinstance(value, Mapping):
+                value = {x.name: getattr(value, x.name) for x in dataclasses.fields(value)}
             for key, child in zip(node["keys"], node["dict"], strict=True):
                 name = f"{path}.{key}" if path else key
                 if isinstance(value, Mapping) and key in value:
@@ -116,9 +120,7 @@ class CallingConvention:
         return self._build(self._results, self._typed(arrays), [])
 
     def _typed(self, arrays: Sequence[Array]) -> list[Array]:
-        return [
-            x.astype(port.dtype, copy=False) for x, port in zip(arrays, self._outputs, strict=True)
-        ]
+        return [x.astype(dtype, copy=False) for x, dtype in zip(arrays, self._dtypes, strict=True)]
 
     def _build(self, node: Tree, tensors: Sequence[Any], leaves: list[Any]) -> Any:
         if "value" in node:

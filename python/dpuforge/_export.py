@@ -1,8 +1,9 @@
 """Captures a PyTorch module as the functional graph that the C++ importer reads."""
 
 import contextlib
+import copy
 import io
-import sys
+import re
 import traceback
 import warnings
 from collections.abc import Iterator
@@ -12,14 +13,22 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils import _pytree as pytree
 
 from dpuforge import _core
 from dpuforge._converted import with_fake_quantization
 from dpuforge._core import Error
 from dpuforge._custom import REGISTRATIONS
+from dpuforge._records import from_records, spec_with_records, to_records
+from dpuforge._untouched import untouched
 
 Call = tuple[tuple[Any, ...], dict[str, Any]]
+
+# They may give views, though their schemas do not say so. PyTorch's functional form follows a
+# write through them only if they are decomposed.
+_UNDECLARED_VIEWS = {"aten::broadcast_tensors", "aten::einsum", "aten::meshgrid", "aten::type_as"}
+_FEW_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -31,57 +40,114 @@ class Exported:
 
 
 @contextlib.contextmanager
-def _evaluating(module: torch.nn.Module) -> Iterator[None]:
-    """Eval mode, without a lasting change to the user's module."""
-    modes = [(part, part.training) for part in module.modules()]
-    try:
-        for part, _ in modes:
-            part.training = False
-        yield
-    finally:
-        for part, training in modes:
-            part.training = training
+def _evaluating(model: torch.nn.Module) -> Iterator[torch.nn.Module]:
+    """The model as `eval()` leaves it, taking and giving records. Afterwards it is as before."""
+    with untouched(model):
+        try:
+            model.eval()
+        except NotImplementedError:  # What `ExportedProgram.module()` gives has no modes.
+            for part in model.modules():
+                part.training = False
+        module = with_fake_quantization(model)
+        module.register_forward_pre_hook(
+            lambda _, args, kwargs: from_records((args, kwargs)), prepend=True, with_kwargs=True
+        )
+        module.register_forward_hook(lambda _, args, result: to_records(result))
+        yield module
 
 
-def _samples(call: Call, start: int, stop: int) -> Call:
-    sliced: Call = pytree.tree_map_only(
-        torch.Tensor, lambda x: (x[start:stop] if x.ndim else x).clone(), call
+def _rows(call: Call, rows: slice = slice(None)) -> Call:
+    """Always copies: a module may write to its inputs, and one tensor is traced as one input."""
+    copied: Call = pytree.tree_map_only(
+        torch.Tensor, lambda x: (x[rows] if x.ndim else x).detach().clone(), call
     )
-    return sliced
+    return copied
 
 
 def _tensors(tree: Any) -> list[torch.Tensor]:
     return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
-def _is_batch(module: torch.nn.Module, call: Call) -> bool:
-    """Whether the inputs are several samples that the module treats one by one."""
-    sizes = {x.shape[0] if x.ndim else 0 for x in _tensors(call)}
-    if len(sizes) != 1 or min(sizes) < 2:
-        return False
+def _run(model: torch.nn.Module, call: Call) -> list[torch.Tensor]:
+    with _evaluating(model) as module, torch.no_grad():
+        args, kwargs = _rows(call)
+        return [x.clone() for x in _tensors(module(*args, **kwargs))]
+
+
+def _acts_alike_on_one_row(model: torch.nn.Module, call: Call) -> bool:
+    """A veto, for what a graph cannot show: Python code that reads the batch size, and the insides
+    of custom operators. Noise keeps a special example, such as zeros, from hiding either."""
+    random = torch.Generator().manual_seed(0)
+
+    def noisy(x: torch.Tensor) -> torch.Tensor:
+        return x + torch.rand(x.shape, generator=random).to(x) if x.is_floating_point() else x
+
+    call = pytree.tree_map_only(torch.Tensor, noisy, call)
     try:
-        with torch.no_grad():
-            parts = (_samples(call, *span) for span in ((0, 2), (0, 1), (1, 2)))
-            both, first, second = (_tensors(module(*args, **kwargs)) for args, kwargs in parts)
-        for together, *apart in zip(both, first, second, strict=True):
-            joined = torch.stack(apart) if apart[0].shape[:1] != (1,) else torch.cat(apart)
-            scale = float(together.double().nan_to_num().abs().max())
-            torch.testing.assert_close(joined, together, rtol=0, atol=1e-3 * scale, equal_nan=True)
+        together = _run(model, call)
+        for row in (slice(1), slice(-1, None)):
+            for whole, alone in zip(together, _run(model, _rows(call, row)), strict=True):
+                scale = float(whole.double().nan_to_num(posinf=0, neginf=0).abs().max())
+                share = 1e-3 if whole.element_size() > 2 else 3e-2
+                torch.testing.assert_close(
+                    alone if alone.shape[:1] == (1,) else alone[None],
+                    whole[row],
+                    rtol=0,
+                    atol=share * scale if whole.is_floating_point() else 0,
+                    equal_nan=True,
+                )
     except Exception:  # Whatever the module raises, it cannot take these samples apart.
         return False
     return True
 
 
-def _decompositions() -> Any:
+def _has_independent_rows(graph: _core.Graph) -> bool:
+    """Of a graph that was exported with several rows, as passes/batch.cc has found."""
+    *_, port = _core.ports(graph)[0][0]
+    return port.shape[0] == 1 or "samples_apart" in _core.graph_record(graph)[1]
+
+
+def _known_operators() -> set[str]:
+    return {f"aten::{name.removesuffix('.default')}" for name in _core.known_aten_operators()}
+
+
+def _decompositions(but: set[str]) -> Any:
     """Operators that we or the user know stay whole; the others break down to core ATen."""
     table = torch.export.default_decompositions()
-    kept = {f"aten::{name.removesuffix('.default')}" for name in _core.known_aten_operators()}
+    kept = {name for name in _known_operators() if name.split(".")[0] not in but}
     # Its decomposition gives another second result than the operator does.
     kept.add("aten::_scaled_dot_product_flash_attention_for_cpu")
     for operator in list(table.keys()):
         if operator.name() in kept or operator.name().split(".")[0] in REGISTRATIONS:
             table.pop(operator)
     return table
+
+
+def _prepared(program: torch.export.ExportedProgram) -> torch.export.ExportedProgram:
+    """A program of our own, with only the operators that the importer should see."""
+    graphs = [
+        x.graph for x in program.graph_module.modules() if isinstance(x, torch.fx.GraphModule)
+    ]
+    calls: list[Any] = [
+        node
+        for graph in graphs
+        for node in graph.nodes
+        if isinstance(node.target, torch._ops.OpOverload)
+    ]
+
+    def memories(node: torch.fx.Node) -> set[StorageWeakRef]:
+        dense = (x for x in _tensors(node.meta.get("val")) if x.layout == torch.strided)
+        return {StorageWeakRef(x.untyped_storage()) for x in dense}
+
+    written = set().union(*(memories(node) for node in calls if node.target._schema.is_mutable))
+    shared = [node for node in calls if written and memories(node) & written]
+    # The functional form cuts all pieces again after each write, which takes quadratic time.
+    if any(isinstance(node.meta["val"], list | tuple) for node in shared):
+        known = _known_operators() | {"aten::_assert_tensor_metadata"}
+        if all(re.sub(r"_(\.|$)", r"\1", node.target.name()) in known for node in calls):
+            return copy.copy(program)
+    views = {node.target._schema.name for node in shared} & _UNDECLARED_VIEWS
+    return program.run_decompositions(_decompositions(but=views))
 
 
 def _user_line(error: Exception) -> str:
@@ -91,21 +157,6 @@ def _user_line(error: Exception) -> str:
         if frame.line and not any(path.is_relative_to(library) for library in libraries):
             return f" at {path.name}:{frame.lineno} ({frame.line})"
     return ""
-
-
-def _capture(module: torch.nn.Module, call: Call) -> torch.export.ExportedProgram:
-    if not _tensors(call):
-        raise Error("a module needs example inputs, with at least one tensor")
-    with _evaluating(module):
-        # A tensor that is passed twice would be traced as one input.
-        call = pytree.tree_map_only(torch.Tensor, lambda x: x.detach().clone(), call)
-        if REGISTRATIONS:  # A custom operator remembers the shapes that real data gives it.
-            with torch.no_grad():
-                args, kwargs = _samples(call, 0, sys.maxsize)
-                module(*args, **kwargs)
-        return torch.export.export(
-            module, *(_samples(call, 0, 1) if _is_batch(module, call) else call)
-        )
 
 
 def _used_members(model: torch.nn.Module, program: torch.export.ExportedProgram) -> frozenset[str]:
@@ -118,21 +169,65 @@ def _used_members(model: torch.nn.Module, program: torch.export.ExportedProgram)
     return frozenset(path.split(".")[0] for path in paths)
 
 
+def _import(program: torch.export.ExportedProgram, source: Any) -> Exported:
+    program = _prepared(program)
+    root, *parts = copy.deepcopy(program.module_call_graph)
+    assert root.signature is not None
+    root.signature.in_spec = spec_with_records(root.signature.in_spec)
+    root.signature.out_spec = spec_with_records(root.signature.out_spec)
+    program._module_call_graph = [root, *parts]
+    program._example_inputs = None  # They would be pickled, and are never read.
+    archive = io.BytesIO()
+    torch.export.save(program, archive)
+    graph = _core.import_pt2(archive.getvalue(), type(source).__name__)
+    used = _used_members(source, program) if isinstance(source, torch.nn.Module) else frozenset()
+    return Exported(graph, root.signature.out_spec, source, used)
+
+
+def _capture(model: torch.nn.Module, call: Call) -> Exported:
+    if REGISTRATIONS:  # A custom operator remembers the shapes that real data gives it.
+        _run(model, call)
+    with _evaluating(model) as module:  # The program shares its weights until it is imported.
+        return _import(torch.export.export(module, *_rows(call)), model)
+
+
+def _capture_one_sample(model: torch.nn.Module, call: Call) -> Exported:
+    """Or the example as it is, unless its graph proves that the rows are samples."""
+    sizes = {x.shape[0] if x.ndim else 0 for x in _tensors(call)}
+    if not sizes:
+        raise Error("a module needs example inputs, with at least one tensor")
+    if len(sizes) > 1 or min(sizes) < 2:
+        return _capture(model, call)
+    try:
+        whole = _capture(model, call)
+    except Error:  # A large batch may pass the limit on a tensor's size, which one sample does not.
+        if min(sizes) <= _FEW_ROWS:
+            raise
+        call = _rows(call, slice(_FEW_ROWS))
+        whole = _capture(model, call)
+        if not (_has_independent_rows(whole.graph) and _acts_alike_on_one_row(model, call)):
+            raise
+        return _capture(model, _rows(call, slice(1)))
+    if _has_independent_rows(whole.graph) and _acts_alike_on_one_row(model, call):
+        return _capture(
+            model, _rows(call, slice(1))
+        )  # The same graph, whatever the example's size.
+    return whole
+
+
 def export(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exported:
     if not isinstance(model, torch.nn.Module | torch.export.ExportedProgram):
         raise Error(f"model must be a torch.nn.Module, not {type(model).__name__}")
     if isinstance(model, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
         model = model.module
     name = type(model).__name__
-    archive = io.BytesIO()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)  # PyTorch's, about its own internals.
-            call = pytree.tree_map_only(np.ndarray, torch.tensor, (args, kwargs))
-            is_module = isinstance(model, torch.nn.Module)
-            program = _capture(with_fake_quantization(model), call) if is_module else model
-            program = program.run_decompositions(_decompositions())
-            torch.export.save(program, archive)
+            if not isinstance(model, torch.nn.Module):
+                return _import(model, model)
+            call = pytree.tree_map_only(np.ndarray, torch.tensor, to_records((args, kwargs)))
+            return _capture_one_sample(model, call)
     except Error:
         raise
     except Exception as error:
@@ -142,6 +237,3 @@ def export(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exporte
             "if the code there depends on the values in a tensor, cut the model before it, "
             "or wrap that code with dpuforge.register_custom_op"
         ) from error
-    graph = _core.import_pt2(archive.getvalue(), name)
-    used = _used_members(model, program) if is_module else frozenset()
-    return Exported(graph, program.call_spec.out_spec, model, used)

@@ -103,6 +103,9 @@ class Interpreter:
     def try_batches(self) -> bool:
         """Finds out whether the first axis can simply grow. Otherwise samples run one by one."""
         inputs, constants = self.example(2), self.constants()
+        for x in inputs:  # Whole numbers are all 0 so far, so the samples could not be told apart.
+            if x.ndim > 0 and not x.is_floating_point():
+                x[1:] = 1
         self._batches = False
         try:
             apart = self.run(inputs, constants, lambda _, x: x[0])

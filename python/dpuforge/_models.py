@@ -45,15 +45,20 @@ def _import(model: Model, inputs: Any, kwargs: Mapping[str, Any] | None) -> _cor
 
 def convert(
     model: Model,
-    example_inputs: Any,
-    output: _paths.Path,
+    example_inputs: Any = None,
+    output: _paths.Path | None = None,
     *,
     example_kwargs: Mapping[str, Any] | None = None,
 ) -> None:
     """Writes `model` as a float xmodel.
 
     `model` is a `torch.nn.Module`, or the path of a .pt2, .onnx or float .xmodel file. A file
-    needs no `example_inputs`, so pass `None`, unless it is an ONNX model that leaves sizes open.
+    needs no `example_inputs`, unless it is an ONNX model that leaves sizes open, so the output may
+    come second: `convert("net.onnx", "net.xmodel")`.
     """
+    if output is None and isinstance(example_inputs, str | os.PathLike):
+        example_inputs, output = None, example_inputs
+    if output is None:
+        raise Error("convert needs the path of the xmodel to write; give it as `output`")
     path = _paths.output_path(output, model)
     load_float_graph(model, example_inputs, example_kwargs).save(path)

@@ -50,7 +50,7 @@ class QatProcessor(Exports):
         self._name = type(model).__name__
         self._inputs = as_arguments(inputs)
         self._exported = export(model, self._inputs, {})
-        self._device = next((x.device for x in model.parameters()), "cpu")
+        self._device = device or next((x.device for x in model.parameters()), "cpu")
         self._deployed: tuple[_core.Graph, QuantModel] | None = None
 
     def trainable_model(
@@ -63,7 +63,7 @@ class QatProcessor(Exports):
         from dpuforge._trainable import TrainableModel
 
         if calib_dir:
-            info = _core.QuantInfo.load(_paths.encode(calib_dir, "calib_dir"))
+            info = self._load(_paths.encode(calib_dir, "calib_dir"))
         else:
             calibration = Calibration(self._exported.graph, self._config, 0)
             calibration.calibrator.observe(calibration.convention.flatten(self._inputs, {}))
@@ -101,9 +101,21 @@ class QatProcessor(Exports):
         from dpuforge._quant_model import stand_in
 
         self._folder = _paths.encode(src_dir, "src_dir")
-        graph = _core.quantize(self._exported.graph, _core.QuantInfo.load(self._folder))
+        graph = _core.quantize(self._exported.graph, self._load(self._folder))
         self._deployed = (graph, stand_in(graph, self._exported))
         return self._deployed[1]
+
+    def _load(self, folder: bytes) -> _core.QuantInfo:
+        """A processor that was given no settings takes those of the calibration."""
+        info = _core.QuantInfo.load(folder)
+        if self._config.json not in ("{}", info.config.json):
+            raise Error(
+                f"the calibration in '{os.fsdecode(folder)}' was made with the settings "
+                f"{info.config.json}, not {self._config.json}; give both the same bitwidth, config "
+                "and keep_float, or call trainable_model() without calib_dir"
+            )
+        info.config.require_dpu()
+        return info
 
     def _quantized(self, caller: str) -> tuple[_core.Graph, QuantModel]:
         if self._deployed is None:

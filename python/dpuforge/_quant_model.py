@@ -1,7 +1,8 @@
 """The module that stands in for a float one."""
 
-import copy
+import dataclasses
 import inspect
+import io
 from collections.abc import Callable, Sequence
 from types import MethodType
 from typing import Any
@@ -12,6 +13,51 @@ from torch.utils import _pytree as pytree
 from dpuforge import _core
 from dpuforge._calls import Array, CallingConvention
 from dpuforge._export import Exported
+from dpuforge._records import nest
+
+
+class _Engine:
+    """Runs a graph on the CPU, and is pickled as that graph."""
+
+    def __init__(self, graph: _core.Graph) -> None:
+        self._graph = graph
+        self.session = _core.Session(graph, "host", torch.get_num_threads())
+
+    def __call__(self, inputs: Sequence[Array]) -> list[Array]:
+        return self.session.run(inputs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Engine, (self._graph,)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Missing:
+    """In place of a float module that could not be saved or loaded."""
+
+    _why_missing: str
+
+
+class _Packed:
+    """Unpickles as the float module. Only attributes come from that, so a saved model must still
+    compute where the module's class is unknown or cannot be pickled."""
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        file = io.BytesIO()
+        try:
+            torch.save(self._source, file)
+        except Exception as error:  # A user's class may raise anything.
+            return _Missing, (f"it cannot be pickled: {error}",)
+        return _unpack, (file.getvalue(),)
+
+
+def _unpack(content: bytes) -> Any:
+    try:
+        return torch.load(io.BytesIO(content), map_location="cpu", weights_only=False)
+    except Exception as error:
+        return _Missing(f"it cannot be loaded here: {error}")
 
 
 class QuantModel(torch.nn.Module):
@@ -42,11 +88,15 @@ class QuantModel(torch.nn.Module):
         inputs = pytree.tree_leaves((args, kwargs))
         device = next((x.device for x in inputs if isinstance(x, torch.Tensor)), "cpu")
         leaves = self._convention.leaves(arrays, lambda array: torch.from_numpy(array).to(device))
-        return pytree.tree_unflatten(leaves, self._exported.result_spec)
+        return nest(leaves, self._exported.result_spec)
 
     def __getattr__(self, name: str) -> Any:
         exported: Any = self.__dict__.get("_exported")
         own = exported is None or name == "placement" or name.startswith("__")
+        if not own and isinstance(exported.source, _Missing) and name not in self._modules:
+            raise AttributeError(
+                f"'{name}' would come from the float module, but {exported.source._why_missing}"
+            )
         if own or not hasattr(exported.source, name):
             return super().__getattr__(name)
         member = getattr(exported.source, name)
@@ -59,11 +109,25 @@ class QuantModel(torch.nn.Module):
             )
         return member
 
-    def __deepcopy__(self, memo: Any) -> "QuantModel":
+    def __getstate__(self) -> dict[str, Any]:
+        """A calibration stays behind, so a model saved in "calib" mode only computes in float."""
+        return {
+            **self.__dict__,
+            "run": self.run if isinstance(self.run, _Engine) else _Engine(self._exported.graph),
+            "last_inputs": [],
+            "_exported": dataclasses.replace(self._exported, source=_Packed(self._exported.source)),
+        }
+
+    def __copy__(self) -> "QuantModel":
         """A copy computes with the same engine, so in "calib" mode its calls calibrate too."""
-        return copy.copy(self)
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    def __deepcopy__(self, memo: Any) -> "QuantModel":
+        return self.__copy__()
 
 
 def stand_in(graph: _core.Graph, exported: Exported) -> QuantModel:
-    session = _core.Session(graph, "host", torch.get_num_threads())
-    return QuantModel(session.run, CallingConvention(session), exported)
+    engine = _Engine(graph)
+    return QuantModel(engine, CallingConvention(engine.session), exported)

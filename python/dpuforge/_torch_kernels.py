@@ -229,10 +229,17 @@ def _resample(a: Attrs, x: Tensor) -> Tensor:
     return result.movedim(-1, a["axis"])
 
 
+def _from_start(indices: Tensor, extent: int) -> Tensor:
+    """A negative index counts from the end."""
+    return torch.where(indices < 0, indices + extent, indices).long()
+
+
 # They take the tensors as the xmodel has them.
 AS_STORED: dict[str, Kernel] = {
     "broadcast": lambda a, x: x.expand([-1 if n == 1 else n for n in a["shape"]]),
-    "gather-elements": lambda a, x, indices: x.gather(a["axis"], indices.long()),
+    "gather-elements": lambda a, x, indices: x.gather(
+        a["axis"], _from_start(indices, x.shape[a["axis"]])
+    ),
     "group_norm": _group_norm,
     "layer_norm": lambda a, x, gains, offsets: F.layer_norm(
         x, gains.shape, gains, offsets, a["epsilon"]
@@ -244,6 +251,8 @@ AS_STORED: dict[str, Kernel] = {
         dim=a["axis"], descending=a["descending"], stable=True
     ).narrow(a["axis"], 0, a["count"]),
     "strided-view": _strided_view,
-    "take": lambda a, x, indices: x.index_select(a["axis"], indices.flatten().long()),
+    "take": lambda a, x, indices: x.index_select(
+        a["axis"], _from_start(indices.flatten(), x.shape[a["axis"]])
+    ),
     "transpose": lambda a, x: x.permute(a["order"]),
 }

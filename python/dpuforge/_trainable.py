@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import dataclasses
+import os
+import tempfile
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
-from torch.utils import _pytree as pytree
 
 from dpuforge import _core
 from dpuforge._calibration import Calibration
 from dpuforge._calls import CallingConvention, to_array
 from dpuforge._interpreter import Interpreter, Step
+from dpuforge._records import nest
 from dpuforge._torch_kernels import LAST
 from dpuforge.nn import fake_quantize
 
@@ -41,6 +45,19 @@ class _Program:
 
     def __deepcopy__(self, memo: Any) -> _Program:
         return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with tempfile.TemporaryDirectory() as folder:
+            self.info.save(os.fsencode(folder))
+            files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+        return _load_program, (dataclasses.replace(self.exported, source=None), files)
+
+
+def _load_program(exported: Exported, files: dict[str, bytes]) -> _Program:
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in files.items():
+            Path(folder, name).write_bytes(content)
+        return _Program(exported, _core.QuantInfo.load(os.fsencode(folder)))
 
 
 class TrainableModel(torch.nn.Module):
@@ -121,9 +138,7 @@ class TrainableModel(torch.nn.Module):
         constants = {name: self.get_buffer(f"constant{i}") for i, name in enumerate(self._fixed)}
         constants.update(zip(program.constant_of.values(), self.weights, strict=True))
         results = program.interpreter.run(inputs, constants, rounded)
-        return pytree.tree_unflatten(
-            program.convention.tensor_leaves(results), program.exported.result_spec
-        )
+        return nest(program.convention.tensor_leaves(results), program.exported.result_spec)
 
     @torch.no_grad()
     def quant_info(self) -> _core.QuantInfo:
