@@ -142,7 +142,13 @@ def _prepared(program: torch.export.ExportedProgram) -> torch.export.ExportedPro
     written = set().union(*(memories(node) for node in calls if node.target._schema.is_mutable))
     shared = [node for node in calls if written and memories(node) & written]
     # The functional form cuts all pieces again after each write, which takes quadratic time.
-    if any(isinstance(node.meta["val"], list | tuple) for node in shared):
+    # It also fails on an input whose shape is changed in place.
+    turned = any(
+        torch.Tag.inplace_view in node.target.tags
+        for node in shared
+        if node.target._schema.name != "aten::detach_"
+    )
+    if turned or any(isinstance(node.meta["val"], list | tuple) for node in shared):
         known = _known_operators() | {"aten::_assert_tensor_metadata"}
         if all(re.sub(r"_(\.|$)", r"\1", node.target.name()) in known for node in calls):
             return copy.copy(program)
