@@ -26,8 +26,14 @@ Command NewOpCommand();
 // A float graph from any model file, with --input_shape.
 xir::Graph ImportModel(const std::string& path);
 
-// Calibrates a model on --data, and returns it quantized.
-xir::Graph QuantizeOnData(const std::string& model_path);
+// A quantized model, with its figures if it has just been calibrated.
+struct Loaded {
+  xir::Graph graph;
+  std::optional<quantizer::Check> check = std::nullopt;
+};
+
+// Calibrates a model on --data, on its way to the file `output`.
+Loaded QuantizeOnData(const std::string& model_path, const std::string& output);
 quantizer::Analysis AnalyzeOnData(const xir::Graph& float_graph);
 std::vector<std::string> DataFlags();
 

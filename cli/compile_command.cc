@@ -18,16 +18,16 @@ DEFINE_string(schedule, "fast",
 namespace dpuforge::cli {
 namespace {
 
-xir::Graph LoadQuantized(const std::string& path) {
+Loaded LoadQuantized(const std::string& path, const std::string& /*output*/) {
   std::vector<std::string> notes;
   xir::Graph graph = frontend::LoadOrImport(path);
   graph = WithContext(path, [&] { return quantizer::AdoptGivenScales(std::move(graph), notes); });
   for (const std::string& note : notes) LOG(WARNING) << "note: " << note;
-  return graph;
+  return {std::move(graph)};
 }
 
 // The flags are checked before `load`, which may take long.
-void CompileWith(const std::string& model_path, xir::Graph (*load)(const std::string&)) {
+void CompileWith(const std::string& model_path, decltype(&QuantizeOnData) load) {
   if (FLAGS_target.empty())
     throw UsageError("--target is missing; give a board such as kv260, or an arch.json");
   if (FLAGS_schedule != "fast" && FLAGS_schedule != "serial")
@@ -35,14 +35,16 @@ void CompileWith(const std::string& model_path, xir::Graph (*load)(const std::st
   const dpu::Target target = dpu::FindTarget(FLAGS_target);
   const std::string path = OutputPath(
       model_path, fmt::format("{}_{}.xmodel", ModelStem(model_path), ModelStem(FLAGS_target)));
-  xir::Graph quantized = load(model_path);
+  Loaded quantized = load(model_path, path);
   const compiler::Result result = WithContext(model_path, [&] {
-    return compiler::Compile(std::move(quantized), target, {.serial = FLAGS_schedule == "serial"});
+    return compiler::Compile(std::move(quantized.graph), target,
+                             {.serial = FLAGS_schedule == "serial"});
   });
   xir::SaveXmodel(result.graph, path);
   for (const std::string& warning : result.report.warnings) LOG(WARNING) << "warning: " << warning;
   if (!FLAGS_json) return fmt::print("{}Wrote {}\n", result.report.ToText(), path);
   auto json = nlohmann::json::parse(result.report.ToJson());
+  if (quantized.check) json["check"] = nlohmann::json::parse(quantized.check->ToJson());
   json["output"] = ValidUtf8(path);
   fmt::print("{}\n", json.dump(2));
 }
@@ -62,6 +64,7 @@ Command CompileCommand() {
 Command DeployCommand() {
   std::vector<std::string> flags = CompileCommand().flags;
   std::ranges::copy(DataFlags(), std::back_inserter(flags));
+  flags.emplace_back("force");
   return {"dpuforge deploy",
           "MODEL",
           "Calibrates, quantizes and compiles a float model in one step.",

@@ -10,6 +10,7 @@
 #include "cli/progress.h"
 #include "cli/selection.h"
 #include "quantizer/calibrator.h"
+#include "quantizer/judge.h"
 #include "quantizer/quantize.h"
 #include "xir/xmodel.h"
 
@@ -20,6 +21,7 @@ DEFINE_string(config, "", "A quantization configuration, in Vitis AI's JSON form
 DEFINE_string(keep_float, "", "Names or types of layers that stay float, with commas between.");
 DEFINE_bool(finetune, false,
             "Tune each layer's rounding on the data, which is slower and more accurate.");
+DEFINE_bool(force, false, "Write the model even if an output is mostly noise as int8.");
 DEFINE_string(output_dir, "quantize_result", "Where the two modes meet.");
 
 namespace dpuforge::cli {
@@ -54,12 +56,14 @@ struct Comparison {
            int label) {
     ++samples;
     for (size_t k = 0; k < exact.size(); ++k) {
-      for (size_t i = 0; exact[k].type == xir::kFloat32 && i < exact[k].values<float>().size();
-           ++i) {
-        const double value = exact[k].values<float>()[i];
-        signal += value * value;
-        noise += std::pow(rounded[k].values<float>()[i] - value, 2);
-      }
+      DispatchType(exact[k].type, [&]<class T>(T) {
+        for (size_t i = 0; const double value : exact[k].values<T>()) {
+          const double miss = static_cast<double>(rounded[k].values<T>()[i++]) - value;
+          if (!std::isfinite(value)) continue;
+          signal += value * value;
+          noise += miss * miss;
+        }
+      });
     }
     if (!classifier) return;
     if (label >= exact[0].elements())
@@ -92,7 +96,8 @@ Json Measure(const xir::Graph& float_graph, const xir::Graph& quantized,
     total.Add(exact.Run(inputs), rounded.Run(inputs), classifier, label);
   });
   Json result = {{"samples", total.samples},
-                 {"snr_db", 10 * std::log10(total.signal / total.noise)}};
+                 {"snr_db", total.noise > 0 ? quantizer::DecibelsOf(total.noise / total.signal)
+                                            : quantizer::kExactDb}};
   if (classifier) result["agreement"] = 100.0 * total.agreed / total.samples;
   if (selection.labelled()) {
     result["float_top1"] = 100.0 * total.float_right / total.samples;
@@ -101,8 +106,10 @@ Json Measure(const xir::Graph& float_graph, const xir::Graph& quantized,
   return result;
 }
 
-void Print(const Json& result) {
+void Print(Json result, const quantizer::Check& check) {
+  result["check"] = Json::parse(check.ToJson());
   if (FLAGS_json) return fmt::print("{}\n", result.dump(2));
+  fmt::print("{}", check.ToText());
   const auto line = [&](const char* key, fmt::format_string<double> format) {
     if (result.contains(key)) fmt::print(format, result[key].get<double>());
   };
@@ -122,7 +129,7 @@ void Quantize(const Arguments& operands) {
     quantizer::Calibrator calibrator(ImportModel(operands[0]), options);
     const quantizer::QuantInfo info = Calibrate(calibrator);
     quantizer::SaveQuantInfo(info, info_path);
-    return Print({{"samples", info.samples}, {"output", ValidUtf8(info_path)}});
+    return Print({{"samples", info.samples}, {"output", ValidUtf8(info_path)}}, info.check);
   }
   if (FLAGS_quant_mode != "test")
     throw UsageError("--quant_mode must be calib or test, not '{}'", FLAGS_quant_mode);
@@ -133,7 +140,7 @@ void Quantize(const Arguments& operands) {
       WithContext(info_path, [&] { return quantizer::Config(info.config); });
   if (((IsGiven("config") || IsGiven("keep_float")) &&
        ConfigFromFlags().ToJson() != config.ToJson()) ||
-      (FLAGS_finetune && info.tuned.empty()))
+      (FLAGS_finetune && !info.finetuned))
     throw UsageError(
         "'{}' was made with other --config, --keep_float or --finetune; leave them out, or run "
         "calib mode with them",
@@ -142,12 +149,16 @@ void Quantize(const Arguments& operands) {
   const xir::Graph quantized =
       WithContext(info_path, [&] { return quantizer::Quantize(graph, info); });
   Json result = !has_data ? Json::object() : Measure(graph, quantized, info.preprocessing);
-  if (!config.for_dpu()) return Print(result);
+  if (!config.for_dpu()) return Print(result, info.check);
+  if (!FLAGS_force && info.check.Fault()) {
+    Print(result, info.check);
+    quantizer::RequireSignal(info, "--force");
+  }
   const std::string path = std::filesystem::path(FLAGS_output_dir) /
                            (std::filesystem::path(operands[0]).stem().string() + "_int.xmodel");
   xir::SaveXmodel(quantized, path);
   result["output"] = ValidUtf8(path);
-  Print(result);
+  Print(result, info.check);
 }
 
 }  // namespace
@@ -158,13 +169,16 @@ std::vector<std::string> DataFlags() {
   return flags;
 }
 
-xir::Graph QuantizeOnData(const std::string& model_path) {
+Loaded QuantizeOnData(const std::string& model_path, const std::string& output) {
   RequireData();
   const quantizer::CalibrationOptions options = OptionsFromFlags();
   quantizer::RequireDpu(options.config);
   const xir::Graph graph = ImportModel(model_path);
   quantizer::Calibrator calibrator(graph, options);
-  return quantizer::Quantize(graph, Calibrate(calibrator));
+  const quantizer::QuantInfo info = Calibrate(calibrator);
+  if (!FLAGS_json) fmt::print("{}", info.check.ToText());
+  if (!FLAGS_force) quantizer::RequireSignal(info, output, "--force");
+  return {quantizer::Quantize(graph, info), info.check};
 }
 
 quantizer::Config ConfigFromFlags() {
@@ -180,9 +194,8 @@ quantizer::Analysis AnalyzeOnData(const xir::Graph& float_graph) {
   RequireData();
   quantizer::Calibrator calibrator(float_graph, OptionsFromFlags());
   const quantizer::QuantInfo info = Calibrate(calibrator);
-  return quantizer::Analyze(calibrator.model(), info,
-                            calibrator.samples(quantizer::kAnalyzedSamples), FLAGS_threads,
-                            Shown("Analyzing"));
+  for (const std::string& repair : info.check.repairs) LOG(WARNING) << "mended: " << repair;
+  return calibrator.Analyze(info, Shown("Analyzing"));
 }
 
 Command AnalyzeCommand() {
@@ -202,7 +215,7 @@ Command AnalyzeCommand() {
 
 Command QuantizeCommand() {
   std::vector<std::string> flags = DataFlags();
-  flags.insert(flags.begin(), {"quant_mode", "output_dir"});
+  flags.insert(flags.begin(), {"quant_mode", "output_dir", "force"});
   flags.insert(flags.end(), {"plugin", "json"});
   return {"dpuforge quantize",
           "MODEL",

@@ -15,6 +15,8 @@ namespace {
 using dpu::Activation;
 using Reason = std::optional<std::string>;
 
+constexpr std::string_view kFloatReasonAttr = "float_reason";
+
 // A layer about to be lowered: its operands are int8 already.
 struct Lowering {
   Builder builder;
@@ -283,12 +285,18 @@ bool AppliesGain(const xir::Op& op, float gain) {
 
 }  // namespace
 
+void KeepFloat(xir::Op& op, const std::string& reason) {
+  op.attrs().Set(kKeepFloatAttr, true);
+  op.attrs().Set(kFloatReasonAttr, reason);
+}
+
 bool HasIntegerForm(std::string_view type) { return FindForm(type) != nullptr; }
 
 std::optional<std::string> WhyFloatOnly(const xir::Op& op) {
   const Form* form = FindForm(op.type());
   if (form == nullptr) return "the DPU has no such operator";
-  if (op.attrs().Has(kKeepFloatAttr)) return "it is kept in float on request";
+  if (op.attrs().Has(kKeepFloatAttr))
+    return op.attr<std::string>(kFloatReasonAttr, "it is kept in float on request");
   if (op.data_type() != xir::kFloat32) return "it works on integers, which must stay exact";
   return form->obstacle(op);
 }

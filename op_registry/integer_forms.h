@@ -12,6 +12,9 @@ namespace dpuforge {
 // On an op that the user keeps out of the quantization.
 inline constexpr std::string_view kKeepFloatAttr = "keep_float";
 
+// Marks an op that the quantizer itself keeps in float. `reason` goes into the compiler's report.
+void KeepFloat(xir::Op& op, const std::string& reason);
+
 // Whether some ops of the type have one.
 [[nodiscard]] bool HasIntegerForm(std::string_view type);
 

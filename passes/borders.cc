@@ -14,7 +14,8 @@ namespace {
 
 constexpr size_t kMaxRuns = 9;
 
-xir::Op* FoldPadIntoWindow(xir::Op& op, Builder& builder) {
+// Before a max pool, a fill of `lowest` or less never wins.
+xir::Op* FoldPadIntoWindow(xir::Op& op, Builder& builder, float lowest) {
   const bool maximum = op.type() == "maxpool2d";
   const bool average = op.type() == "avgpool2d" && op.attr("count_include_pad", true);
   if ((!maximum && !average && !IsConvolution(op)) || op.attr("global", false)) return nullptr;
@@ -22,9 +23,10 @@ xir::Op* FoldPadIntoWindow(xir::Op& op, Builder& builder) {
   if (pad.type() != "pad" || pad.attr<std::string>("mode") != "CONSTANT") return nullptr;
   const auto& pads = pad.attr<xir::Ints>("paddings");
   const auto fills = pad.attr("constant_values", std::vector<float>());
+  const float fill = fills.empty() ? 0 : fills[0];
   Window window = ReadWindow(op);
   if (window.transposed || pads[0] + pads[1] + pads[6] + pads[7] > 0 ||
-      (fills.empty() ? 0 : fills[0]) != (maximum ? -INFINITY : 0)) {
+      !(maximum ? fill <= lowest : fill == 0)) {
     return nullptr;
   }
   for (const auto& [axis, first] : {std::pair(&window.h, 2), std::pair(&window.w, 4)}) {
@@ -73,6 +75,15 @@ xir::Op* TakeToSlices(xir::Op& op, Builder& builder) {
 }  // namespace
 
 void SliceBorders(xir::Graph& graph) { Sweep(graph, {TakeToSlices}); }
-void FoldPadding(xir::Graph& graph) { Sweep(graph, {FoldPadIntoWindow}); }
+
+void FoldPadding(xir::Graph& graph) {
+  Sweep(graph,
+        {[](xir::Op& op, Builder& builder) { return FoldPadIntoWindow(op, builder, -INFINITY); }});
+}
+
+void FoldMaskedPadding(xir::Graph& graph) {
+  Sweep(graph,
+        {[](xir::Op& op, Builder& builder) { return FoldPadIntoWindow(op, builder, kMaskValue); }});
+}
 
 }  // namespace dpuforge::passes

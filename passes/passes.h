@@ -34,6 +34,11 @@ void SliceBorders(xir::Graph& graph);
 // A `pad` before a window becomes the window's own padding.
 void FoldPadding(xir::Graph& graph);
 
+// In a quantized model, a constant that is this low stands for minus infinity.
+inline constexpr float kMaskValue = -1e4;
+// `FoldPadding`, also where a max pool's padding is such a constant.
+void FoldMaskedPadding(xir::Graph& graph);
+
 // Keeps one of several ops that compute the same.
 void MergeDuplicates(xir::Graph& graph);
 

@@ -1,29 +1,38 @@
 dpuforge_library(quantizer HOT
   SOURCES
     analysis.cc
+    attempt.cc
     calibrator.cc
     channel_ties.cc
+    check.cc
     config.cc
+    effect.cc
     equalize.cc
     excerpt.cc
     finetune.cc
     given_scales.cc
     histogram.cc
     judge.cc
+    layer_names.cc
     least_squares.cc
     model.cc
     observations.cc
+    observer.cc
+    partly_rounded.cc
     plan.cc
     positions.cc
     prepare.cc
     quant_info.cc
     quantize.cc
     ranges.cc
+    repair.cc
+    results.cc
     rounding.cc
     sensitivity.cc
     simulation.cc
     solver.cc
     step_search.cc
+    strays.cc
     tail.cc
     tensor_statistics.cc
     walker.cc

@@ -7,9 +7,9 @@
 #include "base/text.h"
 #include "op_registry/registry.h"
 #include "quantizer/judge.h"
-#include "quantizer/quantize.h"
-#include "quantizer/simulation.h"
+#include "quantizer/partly_rounded.h"
 #include "quantizer/solver.h"
+#include "quantizer/weights.h"
 #include "runtime/session.h"
 
 namespace dpuforge::quantizer {
@@ -18,7 +18,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LayerAnalysis, name, type, source, snr_db, cl
 
 namespace {
 
-constexpr double kExactDb = 120;
 constexpr size_t kMaxSuggestions = 5;
 constexpr double kLeastShare = 0.1;
 
@@ -52,48 +51,7 @@ void CompareTensors(const Model& model, const QuantInfo& info, const Quantized& 
     }
   }
   for (size_t p = 0; p < points.size(); ++p)
-    analysis.layers[p].snr_db =
-        noises[p] > 0 ? std::clamp(10 * std::log10(signals[p] / noises[p]), -kExactDb, kExactDb)
-                      : kExactDb;
-}
-
-// The float model, but for the rounding of one point and of the parameters that lead to it.
-xir::Graph WithOneRounded(const Model& model, const QuantInfo& info, const Quantized& quantized,
-                          const Point& point, const Ops& results) {
-  xir::Graph graph = model.graph();
-  const std::vector<float> units = Inverses(GainsOf(info, point, point.channels()));
-  if (const Layer* layer = point.layer ? &model.plan.layers[*point.layer] : nullptr;
-      layer != nullptr && !layer->parameters.empty()) {
-    Parameters values;
-    for (const Point& parameter : layer->parameters) {
-      const auto rounded = ConstantValues<float>(quantized.roundings.at(parameter.key)->input());
-      values.emplace_back(rounded.begin(), rounded.end());
-    }
-    values = Scaled(*layer, values,
-                    GainsOf(info, model.plan.points[layer->inputs[0]], Kernels(*layer).in_channels),
-                    units);
-    xir::Op& head = *graph.Find(layer->head().name());
-    for (size_t i = 0; i < values.size(); ++i) {
-      xir::Op& old = *Operands(head)[i + 1];
-      xir::Graph::ReplaceInput(head, old, Builder(graph, head).Floats(old.shape(), values[i]));
-    }
-  }
-  std::vector<Range> ranges;
-  ranges.reserve(units.size());
-  const float step = std::ldexp(1.0F, -info.activations.at(point.key));
-  for (const float unit : units) ranges.push_back({0, INT8_MAX * step * unit});
-  xir::Op& tensor = *graph.Find(point.tensor->name());
-  Builder builder(graph, OriginOf(tensor));
-  xir::Op& rounded = Simulate(builder, tensor, {.round_mode = "half_up", .scale_type = "float"},
-                              ranges, {point.channels()});
-  // An excerpt puts the ops in order again.
-  for (xir::Op* user : std::vector(tensor.users())) {
-    if (user != &rounded) xir::Graph::ReplaceInput(*user, tensor, rounded);
-  }
-  Ops outputs;
-  for (const xir::Op* result : results)
-    outputs.push_back(result == point.tensor ? &rounded : graph.Find(result->name()));
-  return Excerpt(InputsOf(graph), outputs);
+    analysis.layers[p].snr_db = noises[p] > 0 ? DecibelsOf(noises[p] / signals[p]) : kExactDb;
 }
 
 void Suggest(const Plan& plan, Analysis& analysis) {
@@ -115,16 +73,18 @@ Analysis Analyze(const Model& model, QuantInfo info, const std::vector<const Sam
   const Plan& plan = model.plan;
   const Quantized quantized(model, info);
   SolvePositions(plan, info);
-  const Ops results = ResultsOf(model.graph(), plan);
-  const Judge judge(Excerpt(InputsOf(model.graph()), results), samples, threads);
-  Analysis analysis = {samples.size(), judge.Measure(quantized.ExcerptOf(results)).SnrDb()};
+  const Results results(model.graph(), plan);
+  const Judge judge(model.graph(), results, samples, threads);
+  Analysis analysis = {samples.size(), judge.Measure(quantized.ExcerptOf(results.ops)).SnrDb()};
   double total = 0;
   for (const Point& point : plan.points) {
     if (progress) progress(analysis.layers.size(), plan.points.size());
     const xir::Op& op = point.layer ? plan.layers[*point.layer].head() : *point.tensor;
     const bool copies = point.layer && plan.layers[*point.layer].copies();
     const double error =
-        copies ? 0 : judge.Measure(WithOneRounded(model, info, quantized, point, results)).Sum();
+        copies
+            ? 0
+            : judge.Measure(PartlyRounded(model, info, quantized, {&point, 1}, results.ops)).Sum();
     analysis.layers.push_back({.name = op.name(),
                                .type = op.type(),
                                .source = op.attr<std::string>(kSourceAttr, ""),

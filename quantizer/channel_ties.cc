@@ -55,10 +55,10 @@ std::vector<int> ChannelSources(const Plan& plan, const Layer& layer, size_t ope
   return sources;
 }
 
-ChannelTies::ChannelTies(const Plan& plan)
+ChannelTies::ChannelTies(const Plan& plan, const std::set<size_t>& crossings)
     : plan_(plan), firsts_(FirstChannels(plan)), sets_(firsts_.back()) {
   for (size_t i = 0; i < plan.points.size(); ++i) {
-    if (!plan.points[i].layer || plan.points[i].leaves) Lock(i);
+    if (plan.points[i].crosses() && !crossings.contains(i)) Lock(i);
   }
   for (const Layer& layer : plan.layers) Tie(layer);
 }
@@ -93,7 +93,11 @@ void ChannelTies::Lock(size_t point) {
 }
 
 void CheckGains(const Plan& plan, const QuantInfo& info) {
-  ChannelTies ties(plan);
+  std::set<size_t> crossings;
+  for (size_t i = 0; i < plan.points.size(); ++i) {
+    if (info.gains.contains(plan.points[i].key)) crossings.insert(i);
+  }
+  ChannelTies ties(plan, crossings);
   std::vector<float> of_set(ties.size());
   of_set[ChannelTies::kLocked] = 1;
   for (size_t i = 0; i < plan.points.size(); ++i) {

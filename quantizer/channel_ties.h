@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstddef>
+#include <set>
 #include <vector>
 
 #include "base/disjoint_sets.h"
@@ -17,7 +18,9 @@ class ChannelTies {
  public:
   static constexpr size_t kLocked = 0;  // The set of the channels whose gain is 1.
 
-  explicit ChannelTies(const Plan& plan);
+  // The CPU gives and takes true values, except at the points in `crossings`, whose channels it
+  // scales.
+  explicit ChannelTies(const Plan& plan, const std::set<size_t>& crossings = {});
 
   [[nodiscard]] size_t size() const { return firsts_.back(); }  // Above the number of every set.
   [[nodiscard]] size_t SetOf(size_t point, int channel) {

@@ -1,7 +1,5 @@
 #include "quantizer/config.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
@@ -10,7 +8,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "op_registry/integer_forms.h"
-#include "op_registry/registry.h"
+#include "quantizer/layer_names.h"
 
 namespace dpuforge::quantizer {
 
@@ -190,47 +188,10 @@ Json Parse(const std::string& text) {
   }
 }
 
-std::string ShortType(std::string_view type) { return ToLower(type.substr(type.rfind('.') + 1)); }
-
-bool HasName(const xir::Op& op, const std::string& name) {
-  for (const std::string& own : {op.name(), op.attr<std::string>(kModuleAttr, "")}) {
-    if (own == name || own.starts_with(name + ".") || own.starts_with(name + "/") ||
-        (!own.empty() && fnmatch(name.c_str(), own.c_str(), 0) == 0)) {
-      return true;
-    }
-  }
-  return false;
-}
-
-// The classes of the modules around the op, and its own type.
-xir::Strings TypesOf(const xir::Op& op) {
-  xir::Strings types = op.attr(kModuleTypesAttr, xir::Strings());
-  types.push_back(op.type());
-  if (HasWeights(op)) types.emplace_back(op.type() == "matmul" ? "Linear" : "Conv2d");
-  return types;
-}
-
-bool HasType(const xir::Op& op, const std::string& type) {
-  return std::ranges::count(TypesOf(op), ShortType(type), ShortType) > 0;
-}
-
-// An empty name or type picks nothing.
 std::vector<xir::Op*> Pick(xir::Graph& graph, const std::string& name, const std::string& type) {
   std::vector<xir::Op*> picked = graph.ops();
-  std::erase_if(picked, [&](const xir::Op* op) {
-    const bool matches =
-        (!name.empty() && HasName(*op, name)) || (!type.empty() && HasType(*op, type));
-    return IsConstant(*op) || !matches;
-  });
-  if (!picked.empty() || name.empty()) return picked;
-  xir::Strings known;
-  for (const xir::Op& op : graph) {
-    if (IsConstant(op)) continue;
-    known.push_back(op.attr(kModuleAttr, op.name()));
-    std::ranges::copy(TypesOf(op), std::back_inserter(known));
-  }
-  throw Error("the model has no layer '{}'{}; `dpuforge inspect --verbose` lists them", name,
-              Suggestion(name, known));
+  std::erase_if(picked, [&](const xir::Op* op) { return !IsPicked(*op, name, type); });
+  return picked;
 }
 
 }  // namespace
@@ -298,7 +259,8 @@ void Config::MarkLayers(xir::Graph& graph) const {
   for (int index = 0; const Json& entry : top.value("layer_quantize_config", Json::array())) {
     for (xir::Op* op : Pick(graph, entry.value("layer_name", ""), entry.value("layer_type", ""))) {
       xir::Ints entries = op->attr(kOverridesAttr, xir::Ints());
-      entries.push_back(index);
+      if (std::ranges::count(entries, index) > 0) continue;
+      entries.insert(std::ranges::upper_bound(entries, index), index);
       op->attrs().Set(kOverridesAttr, entries);
       if (KeepsFloat(top, entries)) op->attrs().Set(kKeepFloatAttr, true);
     }
@@ -306,8 +268,12 @@ void Config::MarkLayers(xir::Graph& graph) const {
   }
 }
 
-Scheme Config::SchemeOf(Kind kind, const xir::Op& layer) const {
-  return Resolve(document_->json, kind, layer.attr(kOverridesAttr, xir::Ints()));
+Scheme Config::SchemeOf(Kind kind, std::initializer_list<const xir::Op*> layer) const {
+  std::set<int> entries;
+  for (const xir::Op* op : layer) {
+    for (const int entry : op->attr(kOverridesAttr, xir::Ints())) entries.insert(entry);
+  }
+  return Resolve(document_->json, kind, {entries.begin(), entries.end()});
 }
 
 }  // namespace dpuforge::quantizer

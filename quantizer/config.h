@@ -53,11 +53,11 @@ class Config {
   [[nodiscard]] bool for_dpu() const;
   [[nodiscard]] bool Flag(const std::string& key) const;
 
-  // Marks the ops that are kept in float or have overrides. Throws Error if a name picks none.
+  // Marks the ops that are kept in float or have overrides.
   void MarkLayers(xir::Graph& graph) const;
 
-  // `layer` has been through `MarkLayers`.
-  [[nodiscard]] Scheme SchemeOf(Kind kind, const xir::Op& layer) const;
+  // The ops that make up the layer have been through `MarkLayers`.
+  [[nodiscard]] Scheme SchemeOf(Kind kind, std::initializer_list<const xir::Op*> layer) const;
 
  private:
   struct Document;

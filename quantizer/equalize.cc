@@ -87,14 +87,14 @@ class TensorDraft {
 class Equalizer {
  public:
   Equalizer(const Model& model, std::span<const TensorStatistics> statistics, QuantInfo plain,
-            int outliers)
+            int outliers, const std::set<size_t>& crossings)
       : model_(model),
         plan_(model.plan),
         statistics_(statistics),
         info_(std::move(plain)),
-        ties_(plan_),
-        white_costs_(EstimateSensitivities(plan_, statistics, Noise::kWhite)),
-        costs_(EstimateSensitivities(plan_, statistics, Noise::kSmooth)),
+        ties_(plan_, crossings),
+        white_costs_(EstimateSensitivities(plan_, statistics, Noise::kWhite, crossings)),
+        costs_(EstimateSensitivities(plan_, statistics, Noise::kSmooth, crossings)),
         channels_(ties_.size()),
         alike_(plan_.points.size()) {
     LockWhatMustStay();
@@ -366,8 +366,26 @@ class Equalizer {
 }  // namespace
 
 QuantInfo Equalize(const Model& model, std::span<const TensorStatistics> statistics,
-                   QuantInfo plain, int outliers) {
-  return Equalizer(model, statistics, std::move(plain), outliers).Run();
+                   QuantInfo plain, int outliers, const std::set<size_t>& crossings) {
+  return Equalizer(model, statistics, std::move(plain), outliers, crossings).Run();
+}
+
+std::set<size_t> UnevenCrossings(const Plan& plan, std::span<const TensorStatistics> statistics) {
+  constexpr float kUneven = 4;
+  std::set<size_t> uneven;
+  for (size_t i = 0; i < plan.points.size(); ++i) {
+    const Point& point = plan.points[i];
+    if (!point.crosses() || IsConstant(*point.tensor)) continue;
+    float least = INFINITY;
+    float most = 0;
+    for (int c = 0; c < point.channels(); ++c) {
+      const float peak = statistics[i].Peak(c);
+      if (peak > 0) least = std::min(least, peak);
+      most = std::max(most, peak);
+    }
+    if (most > kUneven * least) uneven.insert(i);
+  }
+  return uneven;
 }
 
 }  // namespace dpuforge::quantizer

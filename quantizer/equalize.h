@@ -5,6 +5,7 @@
 // weights and biases, so they also take up the slack that a power of two leaves.
 #pragma once
 
+#include <set>
 #include <span>
 
 #include "quantizer/model.h"
@@ -14,8 +15,13 @@
 namespace dpuforge::quantizer {
 
 // `plain` has the positions for gains of 1. In each channel, the `outliers` samples with the
-// largest values may saturate.
+// largest values may saturate. The points in `crossings` get gains too, which the CPU applies.
 [[nodiscard]] QuantInfo Equalize(const Model& model, std::span<const TensorStatistics> statistics,
-                                 QuantInfo plain, int outliers);
+                                 QuantInfo plain, int outliers,
+                                 const std::set<size_t>& crossings = {});
+
+// The points between CPU and DPU whose channels differ much in size.
+[[nodiscard]] std::set<size_t> UnevenCrossings(const Plan& plan,
+                                               std::span<const TensorStatistics> statistics);
 
 }  // namespace dpuforge::quantizer

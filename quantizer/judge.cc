@@ -3,89 +3,152 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <unordered_set>
 
 #include "runtime/session.h"
 
 namespace dpuforge::quantizer {
 namespace {
 
-constexpr double kNoError = 1e-12;
-constexpr double kLeastVariance =
-    1e-6;  // Of the mean square, for a result that is nearly constant.
+// The least variance that is assumed, as a share of the mean square.
+constexpr double kLeastVariance = 1e-6;
+constexpr double kLenientVariance = 1e-2;
+constexpr double kEnoughValues = 8;  // To tell a variance.
+constexpr double kBandWidth = 16;    // Between the standard deviations of two bands.
 
-// Values that the float model itself cannot give are left out.
-template <class Term>
-double SumOver(const Array& expected, const Term& term) {
+struct Moments {
+  void Add(const Moments& other) {
+    count += other.count;
+    not_zero += other.not_zero;
+    sum += other.sum;
+    squares += other.squares;
+  }
+  [[nodiscard]] double Energy() const {
+    return count > 0 ? std::max(squares - sum * sum / count, 0.0) : 0;
+  }
+
+  double count = 0;
+  double not_zero = 0;
   double sum = 0;
-  const std::span<const float> values = expected.values<float>();
-  for (size_t i = 0; expected.type == xir::kFloat32 && i < values.size(); ++i)
-    sum += std::isfinite(values[i]) ? term(double{values[i]}, i) : 0;
-  return sum;
+  double squares = 0;
+};
+
+// Calls `visit(channel, expected, actual)` for each value that the float model can give.
+template <class Visit>
+void ForEachPair(const Array& expected, const Array& actual, size_t channels, const Visit& visit) {
+  DispatchType(expected.type, [&]<class T>(T) {
+    const std::span<const T> ours = actual.values<T>();
+    for (size_t i = 0, c = 0; const double x : expected.values<T>()) {
+      if (std::isfinite(x)) visit(c, x, static_cast<double>(ours[i]));
+      ++i;
+      c = c + 1 < channels ? c + 1 : 0;
+    }
+  });
 }
 
 }  // namespace
 
-Ops ResultsOf(const xir::Graph& graph, const Plan& plan) {
-  std::unordered_set<const xir::Op*> layers;
-  for (const Layer& layer : plan.layers) layers.insert(layer.ops.head);
-  std::unordered_set<const xir::Op*> seen;
-  Ops results;
-  for (Ops open = OutputsOf(graph); !open.empty();) {
-    const xir::Op* op = open.back();
-    open.pop_back();
-    if (!seen.insert(op).second || IsConstant(*op)) continue;
-    const bool selects = op->data_type() != xir::kFloat32;  // Such as an argmax.
-    if (selects || op->type() == "reshape" || op->type() == "transpose" ||
-        (op->type() == "concat" && !layers.contains(op))) {
-      std::ranges::copy(op->producers(), std::back_inserter(open));
-    } else {
-      results.push_back(op);
-    }
-  }
-  return results.empty() ? OutputsOf(graph) : results;
-}
+double DecibelsOf(double share) { return std::clamp(-10 * std::log10(share), -kExactDb, kExactDb); }
 
-double Errors::Sum() const { return std::accumulate(shares.begin(), shares.end(), 0.0); }
+double Errors::Sum() const {
+  double sum = 0;
+  for (size_t k = 0; k < parts; ++k) sum += results[k].share;
+  return sum;
+}
 
 double Errors::SnrDb() const {
   double sum = 0;
-  for (const double share : shares) sum -= 10 * std::log10(std::max(share, kNoError));
-  return sum / static_cast<double>(shares.size());
+  for (size_t k = 0; k < parts; ++k) sum += DecibelsOf(results[k].share);
+  return sum / static_cast<double>(parts);
+}
+
+double Errors::WorstDb() const {
+  return DecibelsOf(std::ranges::max(std::span(results).first(parts), {}, &Miss::share).share);
 }
 
 Judge::Judge(xir::Graph reference, std::vector<const Sample*> samples, int threads)
-    : samples_(std::move(samples)), threads_(threads) {
-  Session session(std::move(reference), {.threads = threads});
+    : samples_(std::move(samples)), threads_(threads), parts_(OutputsOf(reference).size()) {
+  Expect(std::move(reference), std::vector<bool>(parts_));
+}
+
+Judge::Judge(const xir::Graph& graph, const Results& results, std::vector<const Sample*> samples,
+             int threads)
+    : samples_(std::move(samples)), threads_(threads), parts_(results.part_count) {
+  Expect(Excerpt(InputsOf(graph), results.ops), results.rounded);
+}
+
+void Judge::Expect(xir::Graph reference, const std::vector<bool>& rounded) {
+  Session session(std::move(reference), {.backend = "host", .threads = threads_});
   for (const Sample* sample : samples_) expected_.push_back(session.Run(ViewsOf(*sample)));
-  for (size_t k = 0; k < session.signature().outputs.size(); ++k) {
-    double count = 0;
-    double sum = 0;
-    double squares = 0;
-    for (const Sample& results : expected_) {
-      count += static_cast<double>(results[k].elements());
-      sum += SumOver(results[k], [](double x, size_t) { return x; });
-      squares += SumOver(results[k], [](double x, size_t) { return x * x; });
-    }
-    energies_.push_back(std::max(squares - sum * sum / count, kLeastVariance * squares));
+  for (size_t k = 0; k < rounded.size(); ++k) scales_.push_back(ScaleOf(k, rounded[k]));
+}
+
+// Channels that share one step are told apart by size, or large ones would hide the ruin of small
+// ones. A channel that is mostly off has no size of its own.
+Judge::Scale Judge::ScaleOf(size_t result, bool by_channel) const {
+  std::vector<Moments> channels(by_channel ? expected_[0][result].shape.back() : 1);
+  for (const Sample& sample : expected_) {
+    ForEachPair(sample[result], sample[result], channels.size(), [&](size_t c, double x, double) {
+      channels[c].Add({1, x != 0 ? 1.0 : 0.0, x, x * x});
+    });
   }
+  const double most = std::ranges::max(channels, {}, &Moments::Energy).Energy();
+  Scale scale;
+  std::vector<Moments> bands;
+  for (const Moments& channel : channels) {
+    const bool varies = channel.count >= kEnoughValues && 4 * channel.not_zero >= channel.count &&
+                        channel.Energy() > kLeastVariance * channel.squares;
+    const double below =
+        varies ? std::log(most / channel.Energy()) / (2 * std::log(kBandWidth)) : 0;
+    scale.band_of.push_back(static_cast<size_t>(below));
+    bands.resize(std::max(bands.size(), scale.band_of.back() + 1));
+    bands[scale.band_of.back()].Add(channel);
+  }
+  for (const Moments& band : bands) {
+    const double lenient = std::max(band.Energy(), kLenientVariance * band.squares);
+    const double strict = std::max(band.Energy(), kLeastVariance * band.squares);
+    scale.bands.push_back({band.count >= kEnoughValues ? strict : lenient, lenient});
+  }
+  return scale;
 }
 
 Errors Judge::Measure(xir::Graph candidate, const std::function<void(Sample&)>& change) const {
-  Session session(std::move(candidate), {.threads = threads_});
-  Errors errors = {std::vector<double>(energies_.size())};
+  Session session(std::move(candidate), {.backend = "host", .threads = threads_});
+  Errors errors = {std::vector<Miss>(scales_.size()), parts_};
+  std::vector<std::vector<std::vector<double>>> noises;  // By result, band and sample.
+  noises.reserve(scales_.size());
+  for (const Scale& scale : scales_)
+    noises.emplace_back(scale.bands.size(), std::vector<double>(samples_.size()));
   std::vector<Array> results;
   for (size_t s = 0; s < samples_.size(); ++s) {
     Sample changed;
     if (change) change(changed = *samples_[s]);
     session.RunInto(ViewsOf(change ? changed : *samples_[s]), results);
     for (size_t k = 0; k < results.size(); ++k) {
-      const std::span<const float> actual = results[k].values<float>();
-      const double noise = SumOver(expected_[s][k], [&](double x, size_t i) {
-        const double miss = std::isfinite(actual[i]) ? actual[i] - x : x;
-        return miss * miss;
+      const std::vector<size_t>& band_of = scales_[k].band_of;
+      std::vector<double> sums(band_of.size());
+      int64_t equal = 0;
+      ForEachPair(expected_[s][k], results[k], sums.size(), [&](size_t c, double x, double ours) {
+        const double miss = std::isfinite(ours) ? ours - x : x;
+        sums[c] += miss * miss;
+        equal += ours == x ? 1 : 0;
       });
-      errors.shares[k] += energies_[k] > 0 ? noise / energies_[k] : 0;
+      for (size_t c = 0; c < sums.size(); ++c) noises[k][band_of[c]][s] += sums[c];
+      errors.results[k].equal += static_cast<double>(equal);
+    }
+  }
+  for (size_t k = 0; k < scales_.size(); ++k) {
+    Miss& miss = errors.results[k];
+    miss.equal /= static_cast<double>(expected_[0][k].elements() * std::ssize(samples_));
+    miss.of_samples.resize(samples_.size());
+    for (size_t b = 0; const Band& band : scales_[k].bands) {
+      std::vector<double>& of_samples = noises[k][b++];
+      const double noise = std::accumulate(of_samples.begin(), of_samples.end(), 0.0);
+      if (band.energy == 0) continue;  // All is zero, so there is nothing to set the noise against.
+      miss.lenient_share = std::max(miss.lenient_share, noise / band.lenient_energy);
+      if (noise / band.energy <= miss.share) continue;
+      miss.share = noise / band.energy;
+      for (double& part : of_samples) part /= band.energy;
+      miss.of_samples = std::move(of_samples);
     }
   }
   return errors;

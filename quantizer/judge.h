@@ -4,38 +4,66 @@
 #include <functional>
 #include <vector>
 
-#include "quantizer/excerpt.h"
 #include "quantizer/observations.h"
-#include "quantizer/plan.h"
+#include "quantizer/results.h"
 
 namespace dpuforge::quantizer {
 
-// The float outputs, with a final concat taken apart: scores must not drown beside boxes.
-[[nodiscard]] Ops ResultsOf(const xir::Graph& graph, const Plan& plan);
+inline constexpr double kExactDb = 120;
 
-// For each result, its squared error as a share of its variance.
+// The signal-to-noise ratio at which the noise is that share of the signal, within `kExactDb`.
+[[nodiscard]] double DecibelsOf(double share);
+
+// Of one result. If its channels differ widely in size, that of the worst size.
+struct Miss {
+  double share = 0;  // The squared error over the variance.
+  // The same, but values that hardly vary about their mean are not held to that little.
+  double lenient_share = 0;
+  double equal = 0;                     // The share of the values that are exactly right.
+  std::vector<double> of_samples = {};  // They add up to `share`.
+};
+
 struct Errors {
-  std::vector<double> shares;
+  std::vector<Miss> results;
+  size_t parts;  // The first results, which the three functions cover.
 
   [[nodiscard]] double Sum() const;
-  // The mean over the results, so that none counts for more than another.
+  // The mean over the parts, so that none counts for more than another.
   [[nodiscard]] double SnrDb() const;
+  [[nodiscard]] double WorstDb() const;
 };
 
 class Judge {
  public:
   // `reference` is an excerpt, and the samples, which must outlive the judge, are its inputs.
   Judge(xir::Graph reference, std::vector<const Sample*> samples, int threads);
+  // The reference is the excerpt of the graph's inputs and `results.ops`.
+  Judge(const xir::Graph& graph, const Results& results, std::vector<const Sample*> samples,
+        int threads);
 
   // `candidate` has the ports of the reference. `change` may alter each sample first.
   [[nodiscard]] Errors Measure(xir::Graph candidate,
                                const std::function<void(Sample&)>& change = {}) const;
 
  private:
+  // The channels of one result that are about one size.
+  struct Band {
+    double energy;  // About the mean.
+    double lenient_energy;
+  };
+  struct Scale {
+    std::vector<size_t> band_of;  // By channel; a single entry serves all.
+    std::vector<Band> bands;
+  };
+
+  void Expect(xir::Graph reference, const std::vector<bool>& rounded);
+  [[nodiscard]] Scale ScaleOf(size_t result, bool by_channel) const;
+
   std::vector<const Sample*> samples_;
   int threads_;
+  size_t parts_ = 0;
   std::vector<Sample> expected_;
-  std::vector<double> energies_;  // About the mean.
+  std::vector<Scale> scales_;
 };
 
 }  // namespace dpuforge::quantizer

@@ -70,7 +70,7 @@ class Archive {
 
 void Transfer(Observations& observations, Archive& archive) {
   for (TensorStatistics& point : observations.points) archive(point);
-  archive(observations.inputs, observations.tails, observations.samples);
+  archive(observations.inputs, observations.tails, observations.input_peaks, observations.samples);
 }
 
 }  // namespace
@@ -94,7 +94,7 @@ void Reservoir::Merge(Reservoir other) {
 }
 
 Reservoir Reservoir::EmptyLike() const {
-  Reservoir empty(max_samples_, max_bytes_);
+  Reservoir empty = Emptied();
   empty.limit_ = limit_;
   return empty;
 }
@@ -110,6 +110,8 @@ void Observations::Merge(Observations other) {
   for (size_t i = 0; i < points.size(); ++i) points[i].Merge(other.points[i]);
   inputs.Merge(std::move(other.inputs));
   tails.Merge(std::move(other.tails));
+  for (size_t i = 0; i < input_peaks.size(); ++i)
+    input_peaks[i] = std::max(input_peaks[i], other.input_peaks.at(i));
   samples += other.samples;
 }
 

@@ -22,6 +22,8 @@ class Reservoir {
   [[nodiscard]] bool Wants(uint64_t digest) const;
   void Add(uint64_t digest, Sample sample);
   void Merge(Reservoir other);
+  [[nodiscard]] Reservoir Emptied() const { return {max_samples_, max_bytes_}; }
+  // The same, but it turns away what could not be merged into this one.
   [[nodiscard]] Reservoir EmptyLike() const;
 
   [[nodiscard]] std::vector<const Sample*> First(size_t count = SIZE_MAX) const;
@@ -40,8 +42,9 @@ class Reservoir {
 
 struct Observations {
   std::vector<TensorStatistics> points;
-  Reservoir inputs;  // As the user gave them.
-  Reservoir tails;   // What the float ops after the last layers read.
+  Reservoir inputs;                     // As the user gave them.
+  Reservoir tails;                      // What the float ops after the last layers read.
+  std::vector<float> input_peaks = {};  // The largest magnitude of each.
   int64_t samples = 0;
 
   void Merge(Observations other);

@@ -16,6 +16,7 @@ struct Point {
   std::optional<size_t> layer = std::nullopt;  // Whose result it is.
   bool leaves = false;                         // A float op reads it, or it is an output.
 
+  [[nodiscard]] bool crosses() const { return !layer || leaves; }  // Between CPU and DPU.
   [[nodiscard]] int channels() const { return tensor->shape().back(); }
 };
 

@@ -111,8 +111,11 @@ QuantInfo Complete(const Model& model, QuantInfo info) {
 }
 
 QuantInfo Begin(const Model& model) {
-  return {
-      .model_digest = model.digest, .config = model.config.ToJson(), .notes = model.prepared.notes};
+  return {.model_digest = model.digest,
+          .weight_sums = model.weight_sums,
+          .float_steps = model.float_steps,
+          .config = model.config.ToJson(),
+          .notes = model.prepared.notes};
 }
 
 // A reshape or transpose on either side of the rounding changes no value.

@@ -33,7 +33,9 @@ constexpr std::array<Substitution, 4> kSubstitutions = {
 void Substitute(const Substitution& substitution, Prepared& prepared) {
   int count = 0;
   for (xir::Op* op : prepared.graph.ops()) {
-    if (op->type() != substitution.from || op->attr("alpha", 0.0F) == dpu::kLeakySlope) continue;
+    if (op->type() != substitution.from || op->attrs().Has(kKeepFloatAttr) ||
+        op->attr("alpha", 0.0F) == dpu::kLeakySlope)
+      continue;
     xir::Attrs attrs = op->attrs();
     if (attrs.Has("alpha")) attrs.Set("alpha", dpu::kLeakySlope);
     xir::Op& heir = Builder(prepared.graph, *op).Add(substitution.to, {&op->input()}, attrs);
@@ -128,6 +130,35 @@ void RewriteArithmetic(xir::Graph& graph) {
   for (xir::Op* op : graph.ops()) op->attrs().Erase(kChosenAttr);
 }
 
+// A mask that was folded into a last layer's bias would set the range of its result.
+void TakeMasksOutOfBiases(xir::Graph& graph) {
+  constexpr float kMasked = 0.99F * passes::kMaskValue;  // The layer's own bias has been added.
+  const Plan plan = MakePlan(graph);
+  for (const Layer& layer : plan.layers) {
+    xir::Op& head = *layer.ops.head;
+    if (layer.parameters.size() < 2 || layer.ops.tail != &head || !plan.points[layer.output].leaves)
+      continue;
+    xir::Op& old = *layer.parameters[1].tensor;
+    std::vector<float> bias(ConstantValues<float>(old).begin(), ConstantValues<float>(old).end());
+    const auto [least, most] = std::ranges::minmax(bias, {}, [](float x) { return std::abs(x); });
+    if (most > kMasked || std::abs(least) > 0.01F * std::abs(most)) continue;
+    std::vector<float> mask(bias.size());
+    for (size_t c = 0; c < bias.size(); ++c) {
+      if (bias[c] <= kMasked) std::swap(bias[c], mask[c]);
+    }
+    xir::Graph::ReplaceInput(head, old, Builder(graph, head).Floats(old.shape(), bias));
+    const std::vector<xir::Op*> users = head.users();
+    Builder builder(graph, *std::ranges::find_if(graph, [&](const xir::Op& op) {
+                      return std::ranges::count(users, &op) > 0;
+                    }));
+    builder.set_origin(OriginOf(head));
+    xir::Op& masked = builder.Add("add", {&head, &builder.Floats(old.shape(), mask)});
+    KeepFloat(masked, "it adds a mask, which would leave the other values no levels in int8");
+    for (xir::Op* user : users) xir::Graph::ReplaceInput(*user, head, masked);
+  }
+  RemoveDeadOps(graph);
+}
+
 void RoundSlopes(Prepared& prepared) {
   std::map<float, int> counts;
   for (const Layer& layer : MakePlan(prepared.graph).layers) {
@@ -154,13 +185,16 @@ Prepared Prepare(xir::Graph float_graph, const Config& config) {
   const bool had_stubs = MarkOutsideOfStubs(graph);
   prepared.had_scales = TakeOutGivenScales(graph);
   if (prepared.had_scales || had_stubs) passes::Optimize(graph);
+  config.MarkLayers(graph);
   for (const Substitution& substitution : kSubstitutions) {
     if (config.Flag(substitution.flag)) Substitute(substitution, prepared);
   }
-  config.MarkLayers(graph);
+  config.MarkLayers(graph);  // It may name what a substitution made.
   if (config.for_dpu()) {
+    passes::FoldMaskedPadding(graph);
     SplitWideLayers(graph);
     RewriteArithmetic(graph);
+    TakeMasksOutOfBiases(graph);
     RoundSlopes(prepared);
   }
   return prepared;

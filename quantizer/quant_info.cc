@@ -78,6 +78,9 @@ QuantInfo Parse(const Json& json) {
           .ranges = json.value("ranges", decltype(QuantInfo::ranges)()),
           .model_digest =
               ParseNumber<uint64_t>(json.at("model_digest").get<std::string>(), 16).value_or(0),
+          .weight_sums = json.value("weight_sums", WeightSums()),
+          .float_steps = json.value("float_steps", FloatSteps()),
+          .finetuned = json.value("fast_finetuned", false),
           .samples = json.at("samples"),
           .preprocessing = json.contains("preprocessing") ? json["preprocessing"].dump() : "",
           .config = json.value("config", Json::object()).dump(),
@@ -89,6 +92,11 @@ std::string TunedPath(const std::string& info_path) {
 }
 
 std::string DigestText(uint64_t digest) { return fmt::format("{:016x}", digest); }
+
+// Of what a user may edit.
+std::string PositionsDigest(const QuantInfo& info) {
+  return DigestText(Digest(Json{info.activations, info.parameters, info.float_steps}.dump()));
+}
 
 // A graph of int8 constants, each named as its parameter is.
 std::string SerializeTuned(const QuantInfo& info) {
@@ -134,7 +142,11 @@ void SaveQuantInfo(const QuantInfo& info, const std::string& path) {
                {"input", Json::object()},
                {"config", Json::parse(info.config)},
                {"notes", info.notes},
-               {"fast_finetuned", !info.tuned.empty()},
+               {"fast_finetuned", info.finetuned},
+               {"weight_sums", info.weight_sums},
+               {"float_steps", info.float_steps},
+               {"check", Json::parse(info.check.ToJson())},
+               {"checked_digest", PositionsDigest(info)},
                {"gains", info.gains},
                {"ranges", info.ranges},
                {"statistics", info.statistics}};
@@ -165,6 +177,8 @@ QuantInfo LoadQuantInfo(const std::string& path) {
         return true;
       });
       QuantInfo info = Parse(json);
+      if (json.value("checked_digest", "") == PositionsDigest(info))
+        info.check = Check::FromJson(json.at("check").dump());
       if (json.contains("tuned_digest")) LoadTuned(TunedPath(path), json["tuned_digest"], info);
       return info;
     } catch (const Json::exception& error) {

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "quantizer/check.h"
+
 namespace dpuforge::quantizer {
 
 using Positions = std::map<std::string, int>;
@@ -20,6 +22,12 @@ struct InputStatistics {
 
   bool operator==(const InputStatistics&) const = default;
 };
+
+// The layers that calibration keeps in float, each with the reason.
+using FloatSteps = std::map<std::string, std::string>;
+
+// By layer: its constants' sum under a fixed pattern of factors, and their root sum of squares.
+using WeightSums = std::map<std::string, std::array<double, 2>>;
 
 struct QuantInfo {
   Positions parameters = {};
@@ -35,6 +43,10 @@ struct QuantInfo {
   std::map<std::string, std::array<float, 2>> ranges = {};
 
   uint64_t model_digest = 0;
+  WeightSums weight_sums = {};
+  FloatSteps float_steps = {};
+  bool finetuned = false;  // It was asked for. `tuned` is empty if it did not help.
+  Check check = {};        // Without figures if the positions have changed since.
   int64_t samples = 0;
   std::string preprocessing = {};  // JSON, if the data were pictures.
   std::string config = "{}";

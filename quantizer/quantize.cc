@@ -5,6 +5,7 @@
 #include "op_registry/signature.h"
 #include "passes/rewrite.h"
 #include "quantizer/channel_ties.h"
+#include "quantizer/effect.h"
 #include "quantizer/given_scales.h"
 #include "quantizer/rounding.h"
 #include "quantizer/simulation.h"
@@ -18,6 +19,8 @@ void CheckBelongsTo(const Model& model, const QuantInfo& info) {
     return Error("the calibration is of another model: {}; run calib mode on this model", cause);
   };
   if (info.model_digest != model.digest) throw refuse("the weights or the input shapes differ");
+  if (const auto layer = FirstDifference(info.weight_sums, model.weight_sums))
+    throw refuse(fmt::format("the weights of '{}' differ", *layer));
   const auto require = [&](const auto& entries, const Point& point) {
     if (!entries.contains(point.key))
       throw refuse(fmt::format("it has no position for '{}'", point.key));
@@ -47,8 +50,13 @@ class Inserter {
       std::vector<xir::Op*> operands = Operands(op);
       for (xir::Op*& operand : operands) operand = result_.twins.at(operand);
       xir::Op* copy = heads.contains(&op) ? &CopyHead(*heads[&op]) : &Copy(op, operands);
-      result_.twins[&op] =
-          tails.contains(&op) ? &Round(*copy, plan_.points[tails[&op]->output]) : copy;
+      if (tails.contains(&op)) {
+        const Point& point = plan_.points[tails[&op]->output];
+        copy = &Round(*copy, point);
+        if (point.leaves && info_.gains.contains(point.key))
+          copy = &Scale(*copy, Inverses(info_.gains.at(point.key)));
+      }
+      result_.twins[&op] = copy;
     }
   }
 
@@ -66,13 +74,25 @@ class Inserter {
     return fix;
   }
 
+  // Puts gains on a tensor that enters the DPU, or takes them off one that leaves it.
+  xir::Op& Scale(xir::Op& value, const std::vector<float>& factors) {
+    Builder builder(graph_, OriginOf(value));
+    xir::Op& product =
+        builder.Add("mul", {&value, &builder.Floats({value.shape().back()}, factors)});
+    KeepFloat(product, "it scales channels whose sizes are too far apart for one int8 range");
+    return product;
+  }
+
   xir::Op& Round(xir::Op& value, const Point& point) {
     xir::Op*& rounded = result_.roundings[point.key];
-    Builder builder(graph_, OriginOf(value));
-    if (rounded == nullptr) {
-      rounded = model_.config.for_dpu() ? &Fix(value, info_.activations.at(point.key))
-                                        : &Simulate(builder, value, model_.SchemeOf(point),
-                                                    {info_.ranges.at(point.key)});
+    if (rounded != nullptr) return *rounded;
+    if (!model_.config.for_dpu()) {
+      Builder builder(graph_, OriginOf(value));
+      rounded = &Simulate(builder, value, model_.SchemeOf(point), {info_.ranges.at(point.key)});
+    } else {
+      const bool scales = !point.layer && info_.gains.contains(point.key);
+      rounded = &Fix(scales ? Scale(value, info_.gains.at(point.key)) : value,
+                     info_.activations.at(point.key));
     }
     return *rounded;
   }
@@ -141,7 +161,7 @@ xir::Graph Quantized::ExcerptOf(const Ops& results) const {
 }
 
 xir::Graph Quantize(const xir::Graph& float_graph, QuantInfo info) {
-  const Model model(float_graph, Config(info.config));
+  const Model model(float_graph, info);
   return Finished({model, std::move(info)});
 }
 
@@ -149,6 +169,7 @@ xir::Graph QuantizeWithoutData(const xir::Graph& float_graph, const Config& conf
                                std::vector<std::string>& notes) {
   RequireDpu(config);
   const Model model(float_graph, config);
+  RequireEffect(float_graph, model);
   const QuantInfo info = PositionsWithoutData(model, unknown);
   notes.insert(notes.end(), info.notes.begin(), info.notes.end());
   if (const std::string converted = ConvertedScales(model, info); !converted.empty())
@@ -160,6 +181,20 @@ xir::Graph QuantizeWithoutData(const xir::Graph& float_graph, const Config& conf
 xir::Graph AdoptGivenScales(xir::Graph graph, std::vector<std::string>& notes) {
   if (IsQuantized(graph) || !HasGivenScales(graph)) return graph;
   return QuantizeWithoutData(graph, Config(), Unknown::kRefuse, notes);
+}
+
+void RequireSignal(const QuantInfo& info, const std::string& output, std::string_view force) {
+  const std::optional<std::string> fault = info.check.Fault();
+  if (!fault) return;
+  const std::string folder = output + ".calibration";
+  SaveQuantInfo(info, QuantInfoPath(folder));
+  throw Error("{} The calibration is kept in '{}'. To write the model anyway, give {}", *fault,
+              folder, force);
+}
+
+void RequireSignal(const QuantInfo& info, std::string_view force) {
+  if (const std::optional<std::string> fault = info.check.Fault())
+    throw Error("{} To write the model anyway, give {}", *fault, force);
 }
 
 void RequireDpu(const Config& config) {

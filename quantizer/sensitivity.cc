@@ -11,6 +11,7 @@ namespace dpuforge::quantizer {
 namespace {
 
 constexpr double kLeastShare = 1e-4;  // A channel that was never on may yet be.
+constexpr double kMeanShare = 0.1;    // A channel that hardly varies is no more delicate for it.
 
 void ThroughWeights(const Layer& layer, const std::vector<double>& outputs,
                     std::vector<double>& inputs) {
@@ -30,12 +31,18 @@ void ThroughWeights(const Layer& layer, const std::vector<double>& outputs,
 }  // namespace
 
 Sensitivities EstimateSensitivities(const Plan& plan, std::span<const TensorStatistics> statistics,
-                                    Noise noise) {
+                                    Noise noise, const std::set<size_t>& crossings) {
   Sensitivities costs;
   for (const Point& point : plan.points) {
     double variance = 0;
     for (int c = 0; c < point.channels(); ++c) variance += statistics[costs.size()].Variance(c);
     costs.emplace_back(point.channels(), point.leaves && variance > 0 ? 1 / variance : 0);
+    if (!point.leaves || !crossings.contains(costs.size() - 1)) continue;
+    const TensorStatistics& seen = statistics[costs.size() - 1];
+    for (int c = 0; c < point.channels(); ++c) {
+      const double power = seen.Variance(c) + kMeanShare * seen.Mean(c) * seen.Mean(c);
+      if (power > 0) costs.back()[c] = 1 / (power * point.channels());
+    }
   }
   for (const Layer& layer : std::views::reverse(plan.layers)) {
     std::vector<double>& outputs = costs[layer.output];

@@ -27,7 +27,7 @@ std::unordered_set<const xir::Op*> BodyOf(const Model& model) {
 
 Ops TailInputs(const Model& model) {
   const auto body = BodyOf(model);
-  const Cone tail(ResultsOf(model.graph(), model.plan), [&](const xir::Op& op) {
+  const Cone tail(Results(model.graph(), model.plan).parts(), [&](const xir::Op& op) {
     return IsInput(op) || (body.contains(&op) && !IsConstant(op));
   });
   return tail.ops.empty() || !model.config.for_dpu() ? Ops() : tail.inputs;
@@ -40,7 +40,8 @@ void ChooseTailPositions(const Model& model, const std::vector<const Sample*>& s
   for (const xir::Op* input : inputs) slots.emplace(input, slots.size());
   std::unordered_map<const xir::Op*, Ops> reached;  // The results that depend on each input.
   const auto is_input = [&](const xir::Op& op) { return slots.contains(&op); };
-  for (const xir::Op* result : inputs.empty() ? Ops() : ResultsOf(model.graph(), model.plan)) {
+  for (const xir::Op* result :
+       inputs.empty() ? Ops() : Results(model.graph(), model.plan).parts()) {
     for (const xir::Op* input : Cone({result}, is_input).inputs) reached[input].push_back(result);
   }
   const auto body = BodyOf(model);

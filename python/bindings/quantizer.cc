@@ -10,6 +10,7 @@
 #include "quantizer/calibrator.h"
 #include "quantizer/quantize.h"
 #include "quantizer/solver.h"
+#include "runtime/preprocessing.h"
 
 namespace dpuforge::python {
 namespace {
@@ -21,7 +22,7 @@ using Unlocked = nb::call_guard<nb::gil_scoped_release>;
 // What training needs of the quantizer.
 struct Training {
   Training(const xir::Graph& graph, const QuantInfo& info)
-      : model(graph, Config(info.config)), quantized(model, info) {
+      : model(graph, info), quantized(model, info) {
     RequireDpu(model.config);
   }
   Model model;
@@ -50,12 +51,32 @@ void BindSettings(nb::module_& module) {
              if (ViewOf(values).type != xir::kFloat32)
                throw InternalError("'{}' is not float32", key);
              info.tuned[key].assign(first, first + values.size());
+             info.finetuned = true;
+             info.check = {};
            })
       .def_rw("activations", &QuantInfo::activations)
       .def_rw("parameters", &QuantInfo::parameters)
       .def_ro("notes", &QuantInfo::notes)
       .def_prop_ro("config", [](const QuantInfo& info) { return Config(info.config); })
-      .def_prop_ro("is_tuned", [](const QuantInfo& info) { return !info.tuned.empty(); });
+      .def_rw("preprocessing", &QuantInfo::preprocessing)
+      .def_ro("is_tuned", &QuantInfo::finetuned)
+      .def_prop_ro(
+          "check",
+          [](const QuantInfo& info) { return std::pair(info.check.ToJson(), info.check.ToText()); })
+      .def("require_signal", [](const QuantInfo& info) { RequireSignal(info, "force=True"); })
+      .def("require_signal", [](const QuantInfo& info, const nb::bytes& output) {
+        RequireSignal(info, Path(output), "force=True");
+      });
+  module.def("preprocessing_to_record", [](const std::string& settings) {
+    return Preprocessing::FromSettings(settings).ToJson();
+  });
+  module.def("recorded_preprocessing", [](const QuantInfo& info) {
+    return Preprocessing::FromJson(info.preprocessing).ToJson();
+  });
+  module.def("with_preprocessing", [](xir::Graph graph, const std::string& preprocessing) {
+    graph.attrs.Set(kPreprocessingAttr, preprocessing);
+    return graph;
+  });
 }
 
 void BindTraining(nb::module_& module) {
@@ -113,10 +134,8 @@ void BindQuantizer(nb::module_& module) {
       .def("finish", &Calibrator::Finish, Unlocked())
       .def(
           "analyze",
-          [](const Calibrator& calibrator, const QuantInfo& info, int threads,
-             const ProgressReport& progress) {
-            const Analysis analysis = Analyze(
-                calibrator.model(), info, calibrator.samples(kAnalyzedSamples), threads, progress);
+          [](Calibrator& calibrator, const QuantInfo& info, const ProgressReport& progress) {
+            const Analysis analysis = calibrator.Analyze(info, progress);
             return std::pair(analysis.ToJson(), analysis.ToText());
           },
           Unlocked());

@@ -1,5 +1,6 @@
 """Takes a neural network to an AMD/Xilinx DPU: quantizer, compiler, simulator and runtime."""
 
+from dpuforge._check import OutputCheck, QuantizeReport
 from dpuforge._check_kernel import check_custom_op
 from dpuforge._compile import CompileReport, CpuPlacement, SubgraphReport, compile
 from dpuforge._core import Error
@@ -20,7 +21,9 @@ __all__ = [
     "Inspection",
     "Inspector",
     "LayerAnalysis",
+    "OutputCheck",
     "QatProcessor",
+    "QuantizeReport",
     "Session",
     "SubgraphReport",
     "__version__",

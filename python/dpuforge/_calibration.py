@@ -30,6 +30,17 @@ def load_config(source: ConfigSource, keep_float: Sequence[str | type] = ()) -> 
     return config.extended(json.dumps({"keep_float": names})) if names else config
 
 
+def load_preprocessing(settings: Mapping[str, Any] | None) -> str:
+    """As it is recorded, or empty."""
+    if settings is None:
+        return ""
+    try:
+        text = json.dumps(dict(settings), default=lambda array: array.tolist())
+    except (AttributeError, TypeError, ValueError):
+        raise Error("preprocessing must be a dict, such as {'mean': 0.5, 'std': 0.25}") from None
+    return _core.preprocessing_to_record(text)
+
+
 @contextlib.contextmanager
 def progress_bar(activity: str) -> Iterator[Callable[[int, int], None]]:
     with tqdm(desc=activity, leave=False, disable=None, delay=0.5) as bar:

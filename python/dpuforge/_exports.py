@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dpuforge import _core, _paths
+from dpuforge._check import QuantizeReport, report_of, show
 from dpuforge._core import Error
 
 if TYPE_CHECKING:
@@ -21,9 +22,17 @@ class Exports(ABC):
     _name: str
     _folder: bytes
     _config: _core.Config
+    _info: _core.QuantInfo | None = None
 
     @abstractmethod
     def _quantized(self, caller: str) -> tuple[_core.Graph, QuantModel]: ...
+
+    @property
+    def report(self) -> QuantizeReport:
+        """What the calibration measured. It has no figures after training or editing."""
+        if self._info is None:
+            raise Error("there is no report until the calibration has been exported")
+        return report_of(self._info)
 
     def _path(self, output_dir: _paths.Path | None, extension: str) -> Path:
         folder = self._folder if output_dir is None else _paths.encode(output_dir, "output_dir")
@@ -34,10 +43,19 @@ class Exports(ABC):
         output_dir: _paths.Path | None = None,
         deploy_check: bool = False,
         dynamic_batch: bool = False,
+        *,
+        force: bool = False,
     ) -> Path:
-        """With `deploy_check`, also each layer's tensors for the last input."""
+        """With `deploy_check`, also each layer's tensors for the last input.
+
+        A model with an output that is mostly noise is an error, unless `force` is set.
+        """
         graph, model = self._quantized("export_xmodel")
         self._config.require_dpu()
+        if self._info is not None:
+            show(self.report)
+            if not force:
+                self._info.require_signal()
         path = self._path(output_dir, ".xmodel")
         if deploy_check:
             if not model.last_inputs:

@@ -2,14 +2,22 @@
 
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from typing import Any
 
 from tqdm import tqdm
 
 from dpuforge import _core, _paths
-from dpuforge._calibration import Calibration, ConfigSource, load_config, progress_bar, warn_of
+from dpuforge._calibration import (
+    Calibration,
+    ConfigSource,
+    load_config,
+    load_preprocessing,
+    progress_bar,
+    warn_of,
+)
+from dpuforge._check import QuantizeReport, report_of, show
 from dpuforge._core import Error
 from dpuforge._models import Model, as_arguments, load_float_graph
 
@@ -73,19 +81,23 @@ def quantize(
     threads: int = 0,
     config: ConfigSource = None,
     keep_float: Sequence[str | type] = (),
-) -> None:
-    """Calibrates `model` on `batches` and writes the quantized xmodel.
+    preprocessing: Mapping[str, Any] | None = None,
+    force: bool = False,
+) -> QuantizeReport:
+    """Calibrates `model` on `batches`, checks the result and writes the quantized xmodel.
 
     Each batch is a tuple of the model's inputs, or its only input. They are read once, one at a
     time, so a generator will do. The result does not depend on their sizes or order. A file that
     was quantized elsewhere needs no batches.
 
     `config` is Vitis AI's JSON file, or the same as a dict. `keep_float` lists names or types of
-    layers that stay on the CPU.
+    layers that stay on the CPU. `preprocessing` tells the runner how pictures became the batches.
+    A model with an output that is mostly noise is an error, unless `force` is set.
     """
     path = _paths.output_path(output, model)
     settings = load_config(config, keep_float)
     settings.require_dpu()
+    recorded = load_preprocessing(preprocessing)
     first, every = _peek(batches)
     if first is None and (finetune or callable(model)):
         raise Error(_NO_BATCHES)
@@ -95,11 +107,18 @@ def quantize(
             raise Error(_NO_BATCHES)
         quantized, notes = _core.adopt_given_scales(graph, settings)
         warn_of(notes)
+        report = QuantizeReport(0, [], [], "", "", "")
     else:
         calibration = Calibration(graph, settings, threads, bool(finetune))
         _observe(calibration, every, batches)
-        quantized = _core.quantize(graph, calibration.finish())
-    quantized.save(path)
+        info = calibration.finish()
+        info.preprocessing = recorded
+        report = show(report_of(info))
+        if not force:
+            info.require_signal(path)
+        quantized = _core.quantize(graph, info)
+    (_core.with_preprocessing(quantized, recorded) if recorded else quantized).save(path)
+    return report
 
 
 def analyze(
@@ -120,7 +139,7 @@ def analyze(
     _observe(calibration, every, batches)
     info = calibration.finish()
     with progress_bar("Analyzing") as progress:
-        text, summary = calibration.calibrator.analyze(info, threads, progress)
+        text, summary = calibration.calibrator.analyze(info, progress)
     fields = json.loads(text)
     fields["layers"] = [LayerAnalysis(**layer) for layer in fields["layers"]]
     return Analysis(**fields, summary=summary.rstrip())

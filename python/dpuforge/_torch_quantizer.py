@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dpuforge import _core, _paths
-from dpuforge._calibration import Calibration, ConfigSource, load_config
+from dpuforge._calibration import Calibration, ConfigSource, load_config, load_preprocessing
+from dpuforge._check import QuantizeReport
 from dpuforge._core import Error
 from dpuforge._exports import Exports
 from dpuforge._models import as_arguments
@@ -27,7 +28,8 @@ class torch_quantizer(Exports):  # noqa: N801 - Vitis AI's name.
 
     The arguments are Vitis AI's. The engine runs on the CPU whatever `device` is, and the result
     suits every DPUCZDX8G whatever `target` is. `keep_float` lists names or types of layers that
-    stay on the CPU. "test" mode takes its configuration from the calibration.
+    stay on the CPU. `preprocessing` tells the runner how pictures became the inputs. "test" mode
+    takes both, and the configuration, from the calibration.
     """
 
     def __init__(
@@ -50,6 +52,7 @@ class torch_quantizer(Exports):  # noqa: N801 - Vitis AI's name.
         dynamo: bool = False,
         *,
         keep_float: Sequence[str | type] = (),
+        preprocessing: Mapping[str, Any] | None = None,
     ) -> None:
         from dpuforge._export import export  # PyTorch is needed only from here on.
 
@@ -68,13 +71,18 @@ class torch_quantizer(Exports):  # noqa: N801 - Vitis AI's name.
         self._folder = _paths.encode(output_dir, "output_dir")
         self._name = type(module).__name__
         self._config = load_config(quant_config_file, keep_float)
-        if bitwidth not in (None, 8) and quant_config_file is None:
+        self._preprocessing = load_preprocessing(preprocessing)
+        if bitwidth not in (None, 8):
+            if quant_config_file is not None:
+                raise Error("give bitwidth or quant_config_file, and set 'bit_width' in the file")
             self._config = self._config.extended(
                 json.dumps({"overall_quantize_config": {"bit_width": bitwidth}})
             )
         self._info = _core.QuantInfo.load(self._folder) if quant_mode == "test" else None
         if self._info is not None and self._config.json not in ("{}", self._info.config.json):
             raise Error("the calibration was made with another configuration; run calib mode again")
+        if self._info is not None and self._preprocessing:
+            self._record_preprocessing(self._info)
         if state_dict_file is not None:
             _load_weights(module, state_dict_file)
         self._exported = export(module, as_arguments(input_args), dict(input_kwargs or {}))
@@ -83,6 +91,19 @@ class torch_quantizer(Exports):  # noqa: N801 - Vitis AI's name.
             self._start_calibration(finetune=False)
         else:
             self._start_test(self._info)
+
+    def _record_preprocessing(self, info: _core.QuantInfo) -> None:
+        if info.preprocessing and self._preprocessing != _core.recorded_preprocessing(info):
+            raise Error(
+                f"the calibration was made with the preprocessing {info.preprocessing}; leave "
+                "`preprocessing` out, or run calib mode again"
+            )
+        info.preprocessing = self._preprocessing
+
+    def _finish(self, calibration: Calibration) -> None:
+        self._info = calibration.finish()
+        self._info.preprocessing = self._preprocessing
+        self._info.save(self._folder)
 
     def _start_calibration(self, finetune: bool) -> None:
         import torch
@@ -103,7 +124,7 @@ class torch_quantizer(Exports):  # noqa: N801 - Vitis AI's name.
         from dpuforge._quant_model import stand_in
 
         self._graph = _core.quantize(self._exported.graph, info)
-        self._config = info.config
+        self._info, self._config = info, info.config
         model = stand_in(self._graph, self._exported)
         if self._calibration is None:
             self._quant_model = model
@@ -125,10 +146,14 @@ class torch_quantizer(Exports):  # noqa: N801 - Vitis AI's name.
         """Stands in for the float module, at any batch size. In "calib" mode, calls calibrate."""
         return self._quant_model
 
-    def export_quant_config(self) -> None:
+    def export_quant_config(self) -> QuantizeReport:
         """Writes quant_info.json. With `torch.distributed`, every process must call it."""
         calibration = self._calibrating("export_quant_config")
-        (self._info or calibration.finish()).save(self._folder)
+        if self._info is not None and self._info.is_tuned:
+            self._info.save(self._folder)
+        else:
+            self._finish(calibration)
+        return self.report
 
     def fast_finetune(self, run_fn: Callable[..., Any], run_args: Sequence[Any] = ()) -> None:
         """Calibrates and tunes on what `run_fn(*run_args)` feeds to `quant_model`; saves both.
@@ -139,8 +164,7 @@ class torch_quantizer(Exports):  # noqa: N801 - Vitis AI's name.
         self._start_calibration(finetune=True)
         run_fn(*run_args)
         calibration = self._calibrating("fast_finetune")
-        self._info = calibration.finish()
-        self._info.save(self._folder)
+        self._finish(calibration)
         self._quant_model.run = calibration.calibrator.session.run
 
     def load_ft_param(self) -> None:
@@ -169,11 +193,16 @@ class torch_quantizer(Exports):  # noqa: N801 - Vitis AI's name.
         return run_fn(*run_args)
 
     def deploy(
-        self, run_fn: Callable[..., Any], run_args: Sequence[Any], fmt: str = "xmodel"
+        self,
+        run_fn: Callable[..., Any],
+        run_args: Sequence[Any],
+        fmt: str = "xmodel",
+        *,
+        force: bool = False,
     ) -> None:
         """`test`, then the export as "xmodel", "onnx" or "torch_script"."""
         exports: dict[str, Callable[[], Any]] = {
-            "xmodel": self.export_xmodel,
+            "xmodel": lambda: self.export_xmodel(force=force),
             "onnx": self.export_onnx_model,
             "torch_script": self.export_torch_script,
         }

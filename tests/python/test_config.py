@@ -107,3 +107,49 @@ def test_narrow_weights_for_one_layer_type_compile(tmp_path):
     }
     assert levels.pop("7/matmul.weights") <= 8
     assert min(levels.values()) > 60
+
+
+def for_layers(kind, **scheme):
+    return {"layer_quantize_config": [{"layer_type": kind, "overall_quantize_config": scheme}]}
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"keep_first_last_layer_accuracy": True}, "name the layers in 'keep_float'"),
+        ({"keep_add_layer_accuracy": True}, "name the layers in 'keep_float'"),
+        (for_layers("torch.nn.Cnov2d", datatype="float32"), "did you mean 'Conv2d'"),
+        (for_layers("Softmax", method="maxmin"), "are not quantized"),
+        ({"overall_quantize_config": {"percentage": 99}}, 'needs "method": "percentile"'),
+        ({"tensor_quantize_config": {"input": {"narrow_range": True}}}, "saturates at -128"),
+    ],
+)
+def test_a_setting_without_effect_is_refused(config, message, tmp_path):
+    model = nn.Sequential(nn.Conv2d(3, 4, 1), nn.Softmax(1))
+    with pytest.raises(dpuforge.Error, match=message):
+        calibrated(model, [torch.randn(2, 3, 4, 4)], tmp_path, config)
+
+
+def test_a_stored_calibration_opens_with_settings_that_are_now_refused(tmp_path):
+    model, x = small_classifier(), torch.randn(2, 3, 16, 16)
+    first, info = calibrated(model, [x], tmp_path, None)
+    info["config"] = {"keep_add_layer_accuracy": True, **for_layers("Absent", method="maxmin")}
+    (tmp_path / "quant_info.json").write_text(json.dumps(info))
+    second = dpuforge.torch_quantizer("test", model, x, output_dir=tmp_path)
+    assert torch.equal(second.quant_model(x), first.quant_model(x))
+
+
+def test_an_entry_for_a_fused_activation_sets_its_layers_range(tmp_path):
+    model, x = nn.Sequential(nn.Conv2d(1, 1, 1, bias=False), nn.ReLU()), torch.rand(4, 1, 32, 32)
+    model[0].weight.data.fill_(1)
+    config = for_layers("ReLU", method="percentile", percentage=20)
+    assert calibrated(model, [x], tmp_path, config)[1]["output"]["1/relu"] == [[8, 9]]
+
+
+def test_a_layer_that_is_kept_float_is_not_substituted(tmp_path):
+    model = nn.Sequential(nn.Conv2d(3, 4, 1), nn.Sigmoid(), nn.Conv2d(4, 4, 1), nn.Sigmoid())
+    config = {"convert_sigmoid_to_hsigmoid": True, "keep_float": ["3"]}
+    with pytest.warns(UserWarning, match="1 x sigmoid"):
+        quantizer, _ = calibrated(model, [torch.randn(2, 3, 4, 4)], tmp_path, config)
+    report = dpuforge.compile(quantizer.export_xmodel(), "kv260", tmp_path / "net.xmodel")
+    assert [op.type for op in report.cpu_ops] == ["sigmoid"]

@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import Lambda, assert_backends_equal, deploy, small_classifier, snr_db
+from helpers import Lambda, assert_backends_equal, deploy, run, small_classifier, snr_db
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from torch import nn
 
 import dpuforge
@@ -127,6 +128,39 @@ def test_wrong_order_of_steps_is_explained(tmp_path):
     model[2] = nn.Tanh()
     with pytest.raises(dpuforge.Error, match="another model"):
         dpuforge.torch_quantizer("test", model, x, output_dir=tmp_path)
+
+
+@pytest.mark.parametrize("first", [2, 3])
+def test_a_calibration_is_refused_if_layers_have_changed_places(first, tmp_path):
+    layers = [nn.Conv2d(3, 8, 3), nn.ReLU()]
+    for _ in range(2):
+        layers += [nn.Conv2d(8, 8, 1), nn.GroupNorm(2, 8)]
+        nn.init.normal_(layers[-1].weight)
+    model, x = nn.Sequential(*layers), torch.randn(4, 3, 8, 8)
+    deploy(model, [(x,)], tmp_path)
+    model[first], model[first + 2] = model[first + 2], model[first]
+    with pytest.raises(dpuforge.Error, match=f"another model: the weights of '{first}/"):
+        dpuforge.torch_quantizer("test", model, x, output_dir=tmp_path)
+
+
+def test_preprocessing_is_recorded_for_the_runner(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (16, 16, 3), np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "photo.png")
+    mean = np.float32([0.4, 0.5, 0.6])
+    x = torch.from_numpy((pixels / np.float32(255) - mean) / 0.25).permute(2, 0, 1)[None]
+    model, preprocessing = small_classifier(), {"mean": mean, "std": 0.25}
+    dpuforge.quantize(model, [x], tmp_path / "one.xmodel", preprocessing=preprocessing)
+    quantizer = dpuforge.torch_quantizer(
+        "calib", model, x, output_dir=tmp_path, preprocessing=preprocessing
+    )
+    quantizer.quantize(quantizer.quant_model, (x,))
+    for path in (tmp_path / "one.xmodel", quantizer.export_xmodel()):
+        run("dpuforge-run", path, tmp_path / "photo.png", f"--output_dir={tmp_path}")
+        np.testing.assert_array_equal(np.load(tmp_path / "output.npy"), dpuforge.Session(path)(x))
+    with pytest.raises(dpuforge.Error, match="was made with the preprocessing"):
+        dpuforge.torch_quantizer("test", model, x, output_dir=tmp_path, preprocessing={"std": 2})
+    with pytest.raises(dpuforge.Error, match="did you mean 'mean'"):
+        dpuforge.quantize(model, [x], tmp_path / "one.xmodel", preprocessing={"means": 0.5})
 
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf])

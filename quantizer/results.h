@@ -1,0 +1,32 @@
+// The tensors by which a model's outputs are judged.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "quantizer/excerpt.h"
+#include "quantizer/plan.h"
+
+namespace dpuforge::quantizer {
+
+// An output is judged by its parts. A final concat is taken apart, as scores must not drown beside
+// boxes. Behind a choice, such as an argmax or a top-k, the parts are the values that it chooses
+// from, as a near tie may fall either way in a sound model.
+struct Results {
+  Results(const xir::Graph& graph, const Plan& plan);
+
+  struct Output {
+    std::string name;
+    std::vector<size_t> parts;     // Places in `ops`.
+    std::optional<size_t> chosen;  // The output's own place, if it comes of a choice.
+  };
+
+  Ops ops;  // The parts of all outputs, and then the chosen outputs.
+  size_t part_count = 0;
+  std::vector<bool> rounded;  // For each of `ops`, whether it is a layer's int8 result.
+  std::vector<Output> outputs;
+
+  [[nodiscard]] Ops parts() const { return {ops.data(), ops.data() + part_count}; }
+};
+
+}  // namespace dpuforge::quantizer
