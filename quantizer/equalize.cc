@@ -26,6 +26,8 @@ constexpr double kBiasLevels = 124;      // Leaves room for its correction.
 constexpr double kSettledPenalty = 100;  // On leaving a range that will not be chosen again.
 constexpr double kMaxUnit = 0x1p30;
 constexpr double kRelu6 = 6;
+constexpr double kPeerFactor = 8;
+constexpr double kFewValues = 1024;
 
 // What a channel will reach on other data. The less has been seen of it, the closer that is to what
 // its whole tensor reaches.
@@ -38,6 +40,17 @@ double RangeOf(const TensorStatistics& seen, int channel, int outliers) {
   const double prior =
       std::min(16 * peak, whole * 4 / (seen.ShareNotZero(channel) * seen.values_per_channel()));
   return std::min(whole, std::max({seen.Peak(channel, outliers) * margin, spread, prior}));
+}
+
+// The same for all channels of a crossing. A class's score, or any channel of which few values have
+// been seen, may yet reach what those of about its size do.
+std::vector<double> RangesOfPeers(const TensorStatistics& seen, int channels) {
+  std::vector<double> ranges(channels);
+  for (int c = 0; c < channels; ++c) ranges[c] = RangeOf(seen, c, 0);
+  std::vector<double> sorted = ranges;
+  std::ranges::sort(sorted);
+  for (double& range : ranges) range = *(std::ranges::upper_bound(sorted, kPeerFactor * range) - 1);
+  return ranges;
 }
 
 // A layer with weights, in terms of the sets of its channels.
@@ -98,7 +111,7 @@ class Equalizer {
         channels_(ties_.size()),
         alike_(plan_.points.size()) {
     LockWhatMustStay();
-    GatherMaps(outliers);
+    GatherMaps(outliers, crossings);
     for (const Layer& layer : plan_.layers) {
       if (!layer.parameters.empty()) links_.push_back(MakeLink(layer));
     }
@@ -136,7 +149,7 @@ class Equalizer {
   }
 
   // Points that share a position are one map.
-  void GatherMaps(int outliers) {
+  void GatherMaps(int outliers, const std::set<size_t>& crossings) {
     for (const Layer& layer : plan_.layers) {
       if (layer.copies()) alike_.Join(layer.inputs[0], layer.output);
       for (const size_t input : layer.inputs) {
@@ -154,10 +167,15 @@ class Equalizer {
       if (!locked && EndsInRelu6(i)) draft.tensor().lowest = dpu::kRelu6Position + 1;
       const bool rounds = !point.layer || !(plan_.layers[*point.layer].copies() ||
                                             point.tensor->type() == "concat");
+      const bool by_peers = crossings.contains(i) &&
+                            (point.is_last || statistics_[i].values_per_channel() < kFewValues);
+      const std::vector<double> of_peers =
+          by_peers ? RangesOfPeers(statistics_[i], point.channels()) : std::vector<double>();
       for (int c = 0; c < point.channels(); ++c) {
         const size_t set = ties_.SetOf(i, c);
+        const double range = by_peers ? of_peers[c] : RangeOf(statistics_[i], c, outliers);
         const bool exact = EndsInRelu6(i) && statistics_[i].Peak(c, outliers) >= kRelu6;
-        draft.Add(set, set == kLocked ? 0 : RangeOf(statistics_[i], c, outliers) / INT8_MAX,
+        draft.Add(set, set == kLocked ? 0 : range / INT8_MAX,
                   rounds ? white_costs_[i][c] : 0, exact);
       }
     }
@@ -383,7 +401,7 @@ std::set<size_t> UnevenCrossings(const Plan& plan, std::span<const TensorStatist
       if (peak > 0) least = std::min(least, peak);
       most = std::max(most, peak);
     }
-    if (most > kUneven * least) uneven.insert(i);
+    if (most > (point.is_last ? kPeerFactor : kUneven) * least) uneven.insert(i);
   }
   return uneven;
 }

@@ -53,7 +53,15 @@ class Planner {
     for (xir::Op* op : ops) {
       if (!results_.contains(op) && HasForm(*op) && IsWorthQuantizing(*op)) AddLayer(*op);
     }
-    for (Point& point : plan.points) point.leaves = Leaves(*point.tensor);
+    OpSet followed;
+    for (const xir::Op* op : std::views::reverse(ops)) {
+      if (!heads_.contains(op) && !followed.contains(op)) continue;
+      for (const xir::Op* producer : op->producers()) followed.insert(producer);
+    }
+    for (Point& point : plan.points) {
+      point.leaves = Leaves(*point.tensor);
+      point.is_last = !followed.contains(point.tensor);
+    }
   }
 
   Plan plan;

@@ -159,7 +159,7 @@ Check CheckOutputs(const Attempt& attempt, int threads) {
     OutputCheck& figures = check.outputs.emplace_back(OutputCheck{output.name, DecibelsOf(worst)});
     figures.is_noise = refuses && figures.snr_db < kNoiseDb;
     if (!output.chosen) continue;
-    if (!figures.is_noise) figures.snr_db = DecibelsOf(misses[*output.chosen].lenient_share);
+    if (!figures.is_noise) figures.snr_db = DecibelsOf(misses[*output.chosen].share);
     if (attempt.results().ops[*output.chosen]->data_type() != xir::kFloat32)
       figures.agreement = misses[*output.chosen].equal;
   }
