@@ -18,6 +18,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LayerAnalysis, name, type, source, snr_db, cl
 
 namespace {
 
+constexpr size_t kAnalyzedSamples = 8;  // Each is run once for every layer.
 constexpr size_t kMaxSuggestions = 5;
 constexpr double kLeastShare = 0.1;
 
@@ -67,13 +68,14 @@ void Suggest(const Plan& plan, Analysis& analysis) {
 
 }  // namespace
 
-Analysis Analyze(const Model& model, QuantInfo info, const std::vector<const Sample*>& samples,
-                 int threads, const ProgressReport& progress) {
+Analysis Analyze(const Model& model, QuantInfo info, const Observations& seen, int threads,
+                 const ProgressReport& progress) {
   if (!model.config.for_dpu()) throw Error("the analysis needs \"target_device\": \"DPU\"");
   const Plan& plan = model.plan;
   const Quantized quantized(model, info);
   SolvePositions(plan, info);
-  const Results results(model.graph(), plan);
+  const std::vector<const Sample*> samples = seen.inputs.First(kAnalyzedSamples);
+  const Results results(model.graph(), plan, seen.points);
   const Judge judge(model.graph(), results, samples, threads);
   Analysis analysis = {samples.size(), judge.Measure(quantized.ExcerptOf(results.ops)).SnrDb()};
   double total = 0;

@@ -31,11 +31,8 @@ struct Analysis {
   [[nodiscard]] std::string ToText() const;
 };
 
-inline constexpr size_t kAnalyzedSamples = 8;  // Each is run once for every layer.
-
-// The samples hold the graph's input tensors.
-[[nodiscard]] Analysis Analyze(const Model& model, QuantInfo info,
-                               const std::vector<const Sample*>& samples, int threads,
-                               const ProgressReport& progress);
+// On a few of the samples that were kept.
+[[nodiscard]] Analysis Analyze(const Model& model, QuantInfo info, const Observations& seen,
+                               int threads, const ProgressReport& progress);
 
 }  // namespace dpuforge::quantizer

@@ -58,7 +58,7 @@ Attempt::Attempt(const Model& model, const Observations& seen, int threads)
     : model_(model),
       seen_(seen),
       threads_(threads),
-      results_(model.graph(), model.plan),
+      results_(model.graph(), model.plan, seen.points),
       samples_(seen.inputs.First(kJudgedSamples)),
       judge_(model.graph(), results_, samples_, threads),
       info_(PlainPositions(model, seen.points)) {

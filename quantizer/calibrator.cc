@@ -83,8 +83,9 @@ Analysis Calibrator::Analyze(const QuantInfo& info, const ProgressReport& progre
   const std::scoped_lock lock(mutex_);
   const Observations& all = observer_.total();
   const std::optional<WithoutStrays> clean = ObserveWithoutStrays(model_, all, options_.threads);
-  return quantizer::Analyze(Model(source_, info), info,
-                            (clean ? clean->seen : all).inputs.First(kAnalyzedSamples),
+  const Model model(source_, info);
+  const Observations& seen = clean ? clean->seen : all;
+  return quantizer::Analyze(model, info, ObserveAgain(model, model_, seen, options_.threads),
                             options_.threads, progress);
 }
 

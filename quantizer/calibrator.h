@@ -49,6 +49,7 @@ class Calibrator {
   Model model_;
   Observer observer_;
   std::shared_mutex mutex_;  // Shared by those who add observations.
+  AfterFork after_fork_{[this] { std::construct_at(&mutex_); }};
 };
 
 }  // namespace dpuforge::quantizer

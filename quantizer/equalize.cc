@@ -46,7 +46,9 @@ double RangeOf(const TensorStatistics& seen, int channel, int outliers) {
 // been seen, may yet reach what those of about its size do.
 std::vector<double> RangesOfPeers(const TensorStatistics& seen, int channels) {
   std::vector<double> ranges(channels);
-  for (int c = 0; c < channels; ++c) ranges[c] = RangeOf(seen, c, 0);
+  const double margin = 1 + 1 / std::sqrt(seen.samples());
+  for (int c = 0; c < channels; ++c)
+    ranges[c] = seen.Peak(c) > 0 ? seen.Peak(c) * margin : RangeOf(seen, c, 0);
   std::vector<double> sorted = ranges;
   std::ranges::sort(sorted);
   for (double& range : ranges) range = *(std::ranges::upper_bound(sorted, kPeerFactor * range) - 1);
@@ -175,8 +177,8 @@ class Equalizer {
         const size_t set = ties_.SetOf(i, c);
         const double range = by_peers ? of_peers[c] : RangeOf(statistics_[i], c, outliers);
         const bool exact = EndsInRelu6(i) && statistics_[i].Peak(c, outliers) >= kRelu6;
-        draft.Add(set, set == kLocked ? 0 : range / INT8_MAX,
-                  rounds ? white_costs_[i][c] : 0, exact);
+        draft.Add(set, set == kLocked ? 0 : range / INT8_MAX, rounds ? white_costs_[i][c] : 0,
+                  exact);
       }
     }
     for (auto& [first, draft] : drafts) {

@@ -13,21 +13,13 @@ namespace {
 constexpr double kLeastVariance = 1e-6;
 constexpr double kLenientVariance = 1e-2;
 constexpr double kEnoughValues = 8;  // To tell a variance.
-constexpr double kBandWidth = 16;    // Between the standard deviations of two bands.
 
 struct Moments {
-  void Add(const Moments& other) {
-    count += other.count;
-    not_zero += other.not_zero;
-    sum += other.sum;
-    squares += other.squares;
-  }
   [[nodiscard]] double Energy() const {
     return count > 0 ? std::max(squares - sum * sum / count, 0.0) : 0;
   }
 
   double count = 0;
-  double not_zero = 0;
   double sum = 0;
   double squares = 0;
 };
@@ -67,42 +59,30 @@ double Errors::WorstDb() const {
 
 Judge::Judge(xir::Graph reference, std::vector<const Sample*> samples, int threads)
     : samples_(std::move(samples)), threads_(threads), parts_(OutputsOf(reference).size()) {
-  Expect(std::move(reference), std::vector<bool>(parts_));
+  Expect(std::move(reference), std::vector(parts_, std::vector<size_t>(1)));
 }
 
 Judge::Judge(const xir::Graph& graph, const Results& results, std::vector<const Sample*> samples,
              int threads)
     : samples_(std::move(samples)), threads_(threads), parts_(results.part_count) {
-  Expect(Excerpt(InputsOf(graph), results.ops), results.rounded);
+  Expect(Excerpt(InputsOf(graph), results.ops), results.bands);
 }
 
-void Judge::Expect(xir::Graph reference, const std::vector<bool>& rounded) {
+void Judge::Expect(xir::Graph reference, const std::vector<std::vector<size_t>>& bands) {
   Session session(std::move(reference), {.backend = "host", .threads = threads_});
   for (const Sample* sample : samples_) expected_.push_back(session.Run(ViewsOf(*sample)));
-  for (size_t k = 0; k < rounded.size(); ++k) scales_.push_back(ScaleOf(k, rounded[k]));
+  for (size_t k = 0; k < bands.size(); ++k) scales_.push_back(ScaleOf(k, bands[k]));
 }
 
-// Channels that share one step are told apart by size, or large ones would hide the ruin of small
-// ones. A channel that is mostly off has no size of its own.
-Judge::Scale Judge::ScaleOf(size_t result, bool by_channel) const {
-  std::vector<Moments> channels(by_channel ? expected_[0][result].shape.back() : 1);
+Judge::Scale Judge::ScaleOf(size_t result, const std::vector<size_t>& band_of) const {
+  std::vector<Moments> bands(std::ranges::max(band_of) + 1);
   for (const Sample& sample : expected_) {
-    ForEachPair(sample[result], sample[result], channels.size(), [&](size_t c, double x, double) {
-      channels[c].Add({1, x != 0 ? 1.0 : 0.0, x, x * x});
+    ForEachPair(sample[result], sample[result], band_of.size(), [&](size_t c, double x, double) {
+      Moments& band = bands[band_of[c]];
+      band = {band.count + 1, band.sum + x, band.squares + x * x};
     });
   }
-  const double most = std::ranges::max(channels, {}, &Moments::Energy).Energy();
-  Scale scale;
-  std::vector<Moments> bands;
-  for (const Moments& channel : channels) {
-    const bool varies = channel.count >= kEnoughValues && 4 * channel.not_zero >= channel.count &&
-                        channel.Energy() > kLeastVariance * channel.squares;
-    const double below =
-        varies ? std::log(most / channel.Energy()) / (2 * std::log(kBandWidth)) : 0;
-    scale.band_of.push_back(static_cast<size_t>(below));
-    bands.resize(std::max(bands.size(), scale.band_of.back() + 1));
-    bands[scale.band_of.back()].Add(channel);
-  }
+  Scale scale = {band_of, {}};
   for (const Moments& band : bands) {
     const double lenient = std::max(band.Energy(), kLenientVariance * band.squares);
     const double strict = std::max(band.Energy(), kLeastVariance * band.squares);

@@ -52,12 +52,12 @@ class Judge {
     double lenient_energy;
   };
   struct Scale {
-    std::vector<size_t> band_of;  // By channel; a single entry serves all.
+    std::vector<size_t> band_of;  // As in `Results`.
     std::vector<Band> bands;
   };
 
-  void Expect(xir::Graph reference, const std::vector<bool>& rounded);
-  [[nodiscard]] Scale ScaleOf(size_t result, bool by_channel) const;
+  void Expect(xir::Graph reference, const std::vector<std::vector<size_t>>& bands);
+  [[nodiscard]] Scale ScaleOf(size_t result, const std::vector<size_t>& band_of) const;
 
   std::vector<const Sample*> samples_;
   int threads_;

@@ -103,4 +103,24 @@ Observations Observer::Look(std::span<const ArrayView> batch, std::vector<Array>
   return seen;
 }
 
+Observations ObserveAgain(const Model& model, const Model& earlier, const Observations& seen,
+                          int threads) {
+  constexpr size_t kObservedSamples = 64;
+  if (model.float_steps == earlier.float_steps) return seen;
+  Observer observer(model, Observer::Ports::kOfGraph, seen.inputs.Emptied(), threads);
+  std::vector<Array> outputs;
+  for (const Sample* sample : seen.inputs.First(kObservedSamples))
+    observer.Add(observer.Look(ViewsOf(*sample), outputs));
+  Observations again = std::move(observer.total());
+  again.inputs = seen.inputs;
+  again.samples = seen.samples;
+  std::map<std::string, size_t> known;
+  for (const Point& point : earlier.plan.points) known.emplace(point.key, known.size());
+  for (size_t i = 0; i < model.plan.points.size(); ++i) {
+    if (const auto found = known.find(model.plan.points[i].key); found != known.end())
+      again.points[i] = seen.points[found->second];
+  }
+  return again;
+}
+
 }  // namespace dpuforge::quantizer

@@ -5,6 +5,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "base/fork.h"
 #include "quantizer/model.h"
 #include "quantizer/observations.h"
 #include "runtime/session.h"
@@ -46,6 +47,12 @@ class Observer {
   std::vector<TensorStatistics> blank_points_;
   Observations total_;
   mutable std::mutex mutex_;
+  AfterFork after_fork_{[this] { std::construct_at(&mutex_); }};
 };
+
+// What `model` makes of the data that was `seen` by `earlier`, which differs in its float steps.
+// The tensors of both keep their statistics, and the others get those of the kept samples.
+[[nodiscard]] Observations ObserveAgain(const Model& model, const Model& earlier,
+                                        const Observations& seen, int threads);
 
 }  // namespace dpuforge::quantizer

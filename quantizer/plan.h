@@ -15,7 +15,7 @@ struct Point {
   xir::Op* tensor;
   std::optional<size_t> layer = std::nullopt;  // Whose result it is.
   bool leaves = false;                         // A float op reads it, or it is an output.
-  bool is_last = false;  // No layer follows it.
+  bool is_last = false;                        // No layer follows it.
 
   [[nodiscard]] bool crosses() const { return !layer || leaves; }  // Between CPU and DPU.
   [[nodiscard]] int channels() const { return tensor->shape().back(); }

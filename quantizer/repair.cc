@@ -18,7 +18,6 @@ constexpr double kSuddenDb = 10;
 constexpr double kNearDb = 6;  // Above the result's final figure.
 constexpr int kMaxRounds = 12;
 constexpr size_t kProbedSamples = 8;
-constexpr size_t kObservedSamples = 64;
 
 struct Fall {
   size_t point;
@@ -77,24 +76,6 @@ FloatSteps Joined(FloatSteps steps, const FloatSteps& more) {
   return steps;
 }
 
-// Tensors that were observed before keep their statistics, which cover all the data.
-Observations ObserveAgain(const Model& model, const Attempt& earlier, int threads) {
-  Observer observer(model, Observer::Ports::kOfGraph, earlier.seen().inputs.Emptied(), threads);
-  std::vector<Array> outputs;
-  for (const Sample* sample : earlier.seen().inputs.First(kObservedSamples))
-    observer.Add(observer.Look(ViewsOf(*sample), outputs));
-  Observations seen = std::move(observer.total());
-  seen.inputs = earlier.seen().inputs;
-  seen.samples = earlier.seen().samples;
-  std::map<std::string, size_t> known;
-  for (const Point& point : earlier.model().plan.points) known.emplace(point.key, known.size());
-  for (size_t i = 0; i < model.plan.points.size(); ++i) {
-    if (const auto found = known.find(model.plan.points[i].key); found != known.end())
-      seen.points[i] = earlier.seen().points[found->second];
-  }
-  return seen;
-}
-
 std::string CauseOfNoise(const Attempt& attempt, int threads) {
   const Plan& plan = attempt.model().plan;
   const Fall fall = FirstBadTensor(attempt, threads);
@@ -114,7 +95,7 @@ std::string CauseOfNoise(const Attempt& attempt, int threads) {
 Repaired::Repaired(const xir::Graph& float_graph, const Attempt& earlier, const FloatSteps& steps,
                    int threads)
     : model(float_graph, earlier.model().config, Joined(earlier.model().float_steps, steps)),
-      seen(ObserveAgain(model, earlier, threads)),
+      seen(ObserveAgain(model, earlier.model(), earlier.seen(), threads)),
       attempt(model, seen, threads) {}
 
 std::shared_ptr<Repaired> KeepRuinousStepsFloat(const xir::Graph& float_graph,

@@ -1,9 +1,11 @@
 #include "quantizer/results.h"
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 #include <unordered_set>
 
+#include "op_registry/registry.h"
 #include "op_registry/signature.h"
 
 namespace dpuforge::quantizer {
@@ -25,14 +27,41 @@ OpSet Choices(const xir::Graph& graph, const OpSet& heads) {
   return chosen;
 }
 
+// A channel that is constant, or mostly off, has no size of its own.
+std::vector<size_t> BandsOf(const TensorStatistics& seen, int channels) {
+  constexpr double kWidth = 16 * 16;  // Between the variances of two bands.
+  constexpr double kLeastVariance = 1e-6;
+  constexpr double kEnoughValues = 8;
+  double most = 0;
+  for (int c = 0; c < channels; ++c) most = std::max(most, seen.Variance(c));
+  std::vector<size_t> bands(channels);
+  for (int c = 0; seen.values_per_channel() >= kEnoughValues && c < channels; ++c) {
+    if (4 * seen.ShareNotZero(c) >= 1 &&
+        seen.Variance(c) > kLeastVariance * std::pow(seen.Mean(c), 2))
+      bands[c] = static_cast<size_t>(std::log(most / seen.Variance(c)) / std::log(kWidth));
+  }
+  return bands;
+}
+
+// The operand whose channels `op` has, each value by itself.
+const xir::Op* ElementwiseSource(const xir::Op& op) {
+  const OpDef* def = FindOpDef(op.type());
+  if (def == nullptr || def->layout != Layout::kAny) return nullptr;
+  for (const xir::Op* operand : op.producers()) {
+    if (!IsConstant(*operand) && operand->shape() == op.shape()) return operand;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
-Results::Results(const xir::Graph& graph, const Plan& plan) {
+Results::Results(const xir::Graph& graph, const Plan& plan,
+                 std::span<const TensorStatistics> statistics) {
   OpSet heads;
-  OpSet tails;
+  std::unordered_map<const xir::Op*, size_t> tails;
   for (const Layer& layer : plan.layers) {
     heads.insert(layer.ops.head);
-    tails.insert(layer.ops.tail);
+    tails[layer.ops.tail] = layer.output;
   }
   const OpSet chosen = Choices(graph, heads);
   std::unordered_map<const xir::Op*, size_t> places;
@@ -63,7 +92,12 @@ Results::Results(const xir::Graph& graph, const Plan& plan) {
     if (const xir::Op* value = &ports[i].op->input(); chosen.contains(value))
       outputs[i].chosen = place(value);
   }
-  for (const xir::Op* op : ops) rounded.push_back(tails.contains(op));
+  for (const xir::Op* op : ops) {
+    if (statistics.empty() || chosen.contains(op)) op = nullptr;
+    while (op != nullptr && !tails.contains(op)) op = ElementwiseSource(*op);
+    bands.push_back(op != nullptr ? BandsOf(statistics[tails[op]], op->shape().back())
+                                  : std::vector<size_t>(1));
+  }
 }
 
 }  // namespace dpuforge::quantizer

@@ -6,6 +6,7 @@
 
 #include "quantizer/excerpt.h"
 #include "quantizer/plan.h"
+#include "quantizer/tensor_statistics.h"
 
 namespace dpuforge::quantizer {
 
@@ -13,7 +14,9 @@ namespace dpuforge::quantizer {
 // boxes. Behind a choice, such as an argmax or a top-k, the parts are the values that it chooses
 // from, as a near tie may fall either way in a sound model.
 struct Results {
-  Results(const xir::Graph& graph, const Plan& plan);
+  // Without the `statistics` of the plan's points, each result is one band.
+  Results(const xir::Graph& graph, const Plan& plan,
+          std::span<const TensorStatistics> statistics = {});
 
   struct Output {
     std::string name;
@@ -23,7 +26,9 @@ struct Results {
 
   Ops ops;  // The parts of all outputs, and then the chosen outputs.
   size_t part_count = 0;
-  std::vector<bool> rounded;  // For each of `ops`, whether it is a layer's int8 result.
+  // For each of `ops`, the band of each channel; a single entry serves all. Channels that share one
+  // int8 step are told apart by size, or large ones would hide the ruin of small ones.
+  std::vector<std::vector<size_t>> bands;
   std::vector<Output> outputs;
 
   [[nodiscard]] Ops parts() const { return {ops.data(), ops.data() + part_count}; }

@@ -54,7 +54,7 @@ def progress_bar(activity: str) -> Iterator[Callable[[int, int], None]]:
 
 def warn_of(notes: Sequence[str]) -> None:
     for note in notes:
-        warnings.warn(note, stacklevel=4)
+        warnings.warn(_core.printable(note), stacklevel=4)
 
 
 class Calibration:

@@ -7,8 +7,6 @@ import onnx
 import pytest
 import torch
 from helpers import Lambda, assert_backends_equal, deploy, run, small_classifier, snr_db
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 from torch import nn
 from torch.nn import functional as F
@@ -109,21 +107,22 @@ def test_a_mask_constant_does_not_set_a_range(place, value, tmp_path):
         assert [op for op in report.cpu_ops if "conv" in op.type or "pool" in op.type] == []
 
 
-@settings(max_examples=6)
-@given(size=st.floats(50, 1e5), split=st.booleans(), activation=st.sampled_from([F.relu, abs]))
-def test_scores_keep_their_levels_beside_boxes(tmp_path_factory, size, split, activation):
-    torch.manual_seed(0)
-    folder, scale = tmp_path_factory.mktemp("head"), torch.tensor([size] * 4 + [1] * 4)
+@pytest.mark.parametrize(
+    ("size", "split", "activation"),
+    [(640, True, F.relu), (50, False, F.relu), (640, False, abs), (1e5, True, abs)],
+)
+def test_scores_keep_their_levels_beside_boxes(size, split, activation, tmp_path):
+    scale = torch.tensor([size] * 4 + [1] * 4)
 
     def forward(net, x):
         y = activation(net(x) * scale.view(8, 1, 1))
         return y.split(4, 1)[::-1] if split else y
 
     model, (x, unseen) = Lambda(forward, nn.Conv2d(4, 8, 3)), torch.randn(2, 32, 4, 8, 8)
-    session, _ = quantized(model, x, folder)
+    session, _ = quantized(model, x, tmp_path)
     got, want = (y[0] if split else y[:, 4:] for y in (session(unseen), model(unseen)))
     assert snr_db(got, want) > 20
-    assert [op for op in on_cpu(folder) if "conv" in op.type] == []
+    assert [op for op in on_cpu(tmp_path) if "conv" in op.type] == []
 
 
 def uneven_around(activation):
@@ -142,7 +141,7 @@ def test_uneven_channels_around_a_cpu_step_are_scaled_there_and_can_be_trained(t
     assert [op.type for op in report.cpu_ops] == ["mul", "swish", "mul"]
     assert "too far apart" in report.cpu_ops[0].reason
     trainable = dpuforge.QatProcessor(model, x[:1]).trainable_model(tmp_path)
-    assert snr_db(trainable(unseen), quant_model(unseen)) > 40
+    torch.testing.assert_close(trainable(unseen), quant_model(unseen), rtol=0, atol=0)
 
 
 def test_a_ruinous_step_stays_float_with_its_reason(tmp_path):
