@@ -14,21 +14,21 @@ CXX_FILES = $(shell find * \( -name build -o -name site-packages \) -prune -o \
 .PHONY: demo test lint format docs benchmark benchmark-pipeline benchmark-scaling wheel fuzz deb deb-arm64
 
 demo:
-	scripts/setup demo "$(VENV)"
+	tools/scripts/setup demo "$(VENV)"
 	$(INSTALL)
 	python samples/resnet18_demo.py --output_dir=build/demo
 
 test:
-	scripts/setup test "$(VENV)"
+	tools/scripts/setup test "$(VENV)"
 	$(INSTALL) $(WITH_TESTS)
-	scripts/setup cross
-	scripts/package arm64 build/arm64-test build/arm64-test -DCMAKE_CXX_FLAGS_RELEASE=-O0
+	tools/scripts/setup cross
+	tools/scripts/package arm64 build/arm64-test build/arm64-test -DCMAKE_CXX_FLAGS_RELEASE=-O0
 	ctest --test-dir build --parallel $(JOBS) --output-on-failure
 	python -m pytest
 
 # After `make test`, whose build tells clang-tidy how to compile each file.
 lint:
-	scripts/setup lint "$(VENV)"
+	tools/scripts/setup lint "$(VENV)"
 	ruff check
 	ruff format --check
 	mypy
@@ -36,46 +36,46 @@ lint:
 	printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -n 1 -P $(JOBS) clang-tidy-22 --quiet -p build
 
 format:
-	scripts/setup lint "$(VENV)"
+	tools/scripts/setup lint "$(VENV)"
 	ruff format
 	clang-format-22 -i $(CXX_FILES)
 
 docs:
-	scripts/setup build "$(VENV)"
+	tools/scripts/setup build "$(VENV)"
 	$(INSTALL)
 	dpuforge ops --markdown >docs/operators.md
 
 benchmark:
-	scripts/setup test "$(VENV)"
+	tools/scripts/setup test "$(VENV)"
 	$(INSTALL)
-	$(CXX) -O2 benchmarks/host_peak.cc -o build/host_peak
-	python benchmarks/host_vs_onnxruntime.py --peak=$$(build/host_peak) $(MODELS)
-	python benchmarks/host_vs_pytorch.py
+	$(CXX) -O2 tools/benchmarks/host_peak.cc -o build/host_peak
+	python tools/benchmarks/host_vs_onnxruntime.py --peak=$$(build/host_peak) $(MODELS)
+	python tools/benchmarks/host_vs_pytorch.py
 
 benchmark-pipeline:
-	scripts/setup test "$(VENV)"
+	tools/scripts/setup test "$(VENV)"
 	$(INSTALL) $(WITH_TESTS)
-	python benchmarks/pipeline.py
+	python tools/benchmarks/pipeline.py
 
 benchmark-scaling:
-	scripts/setup test "$(VENV)"
+	tools/scripts/setup test "$(VENV)"
 	$(INSTALL)
-	python benchmarks/scaling.py
+	python tools/benchmarks/scaling.py
 
 wheel:
-	scripts/setup wheel "$(VENV)"
-	scripts/wheel dist -Cbuild-dir=build -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache
+	tools/scripts/setup wheel "$(VENV)"
+	tools/scripts/wheel dist -Cbuild-dir=build -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache
 
 fuzz:
-	scripts/setup fuzz "$(VENV)"
+	tools/scripts/setup fuzz "$(VENV)"
 	$(INSTALL)
-	for reader in assembly machine_code onnx pt2 xmodel; do scripts/fuzz $$reader || exit; done
+	for reader in assembly machine_code onnx pt2 xmodel; do tools/scripts/fuzz $$reader || exit; done
 
 # The runtime alone, as a package in dist/: for this machine, or cross-compiled for a board.
 deb:
-	scripts/setup runtime
-	scripts/package native build/native dist
+	tools/scripts/setup runtime
+	tools/scripts/package native build/native dist
 
 deb-arm64:
-	scripts/setup cross
-	scripts/package arm64 build/arm64 dist
+	tools/scripts/setup cross
+	tools/scripts/package arm64 build/arm64 dist

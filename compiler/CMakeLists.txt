@@ -1,33 +1,33 @@
 dpuforge_library(compiler
   SOURCES
-    attribution.cc
-    bands.cc
-    banks.cc
+    codegen/emit.cc
+    codegen/generate.cc
+    codegen/interleave.cc
+    codegen/parameter_banks.cc
+    codegen/task_graph.cc
+    codegen/tasks.cc
+    codegen/tokens.cc
     compiler.cc
-    cost.cc
-    dataflow.cc
-    emit.cc
-    generate.cc
-    interleave.cc
-    layer.cc
-    lower.cc
-    lower_moves.cc
-    lower_windows.cc
-    lowering.cc
-    order.cc
+    estimate/attribution.cc
+    estimate/profile.cc
+    lower/layer.cc
+    lower/lower.cc
+    lower/lowering.cc
+    lower/moves.cc
+    lower/storage.cc
+    lower/windows.cc
     package.cc
-    parameter_banks.cc
-    partition.cc
+    partition/partition.cc
+    partition/recompile.cc
     placement.cc
-    plan.cc
-    profile.cc
-    recompile.cc
     report.cc
-    segment.cc
-    storage.cc
-    task_graph.cc
-    tasks.cc
-    tiling.cc
-    tokens.cc
+    schedule/bands.cc
+    schedule/banks.cc
+    schedule/cost.cc
+    schedule/dataflow.cc
+    schedule/order.cc
+    schedule/plan.cc
+    schedule/segment.cc
+    schedule/tiling.cc
   USES passes dpu
   PRIVATE nlohmann_json::nlohmann_json)

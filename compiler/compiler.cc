@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
-#include "compiler/generate.h"
+#include "compiler/codegen/generate.h"
 #include "compiler/package.h"
+#include "compiler/partition/recompile.h"
 #include "compiler/placement.h"
-#include "compiler/recompile.h"
 #include "dpu/unseen.h"
 #include "op_registry/builder.h"
-#include "op_registry/compiled_model.h"
-#include "op_registry/fixed_point.h"
-#include "op_registry/integer_lowering.h"
+#include "op_registry/int8/fixed_point.h"
+#include "op_registry/int8/integer_lowering.h"
+#include "op_registry/model/compiled_model.h"
+#include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
-#include "op_registry/signature.h"
 
 namespace dpuforge::compiler {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "compiler/attribution.h"
-#include "op_registry/array.h"
-#include "op_registry/compiled_model.h"
+#include "compiler/estimate/attribution.h"
+#include "op_registry/model/compiled_model.h"
+#include "op_registry/numeric/array.h"
 
 namespace dpuforge::compiler {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <span>
 
-#include "compiler/generate.h"
-#include "compiler/partition.h"
+#include "compiler/codegen/generate.h"
+#include "compiler/partition/partition.h"
 
 namespace dpuforge::compiler {
 

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "op_registry/custom/custom_ops.h"
-#include "op_registry/dpu_support.h"
-#include "op_registry/integer_forms.h"
+#include "op_registry/int8/dpu_support.h"
+#include "op_registry/int8/integer_forms.h"
 #include "op_registry/registry.h"
 
 namespace dpuforge::compiler {

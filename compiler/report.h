@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/profile.h"
+#include "compiler/estimate/profile.h"
 
 namespace dpuforge::compiler {
 

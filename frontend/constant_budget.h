@@ -6,7 +6,7 @@
 #include <iterator>
 #include <unordered_set>
 
-#include "op_registry/array.h"
+#include "op_registry/numeric/array.h"
 
 namespace dpuforge::frontend {
 

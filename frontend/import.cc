@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
-#include "op_registry/signature.h"
 #include "passes/passes.h"
 
 namespace dpuforge::frontend {

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "base/error.h"
-#include "op_registry/array.h"
-#include "op_registry/signature.h"
+#include "op_registry/model/signature.h"
+#include "op_registry/numeric/array.h"
 #include "passes/samples.h"
 
 namespace dpuforge::frontend {

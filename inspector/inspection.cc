@@ -6,15 +6,15 @@
 #include <unordered_set>
 
 #include "base/topological_order.h"
-#include "compiler/attribution.h"
 #include "compiler/compiler.h"
-#include "compiler/partition.h"
+#include "compiler/estimate/attribution.h"
+#include "compiler/partition/partition.h"
 #include "compiler/placement.h"
 #include "dpu/timeline.h"
-#include "op_registry/array.h"
+#include "op_registry/model/signature.h"
+#include "op_registry/numeric/array.h"
 #include "op_registry/registry.h"
-#include "op_registry/signature.h"
-#include "quantizer/quantize.h"
+#include "quantizer/apply/quantize.h"
 
 namespace dpuforge::inspector {
 namespace {

@@ -1,18 +1,21 @@
 dpuforge_library(op_registry HOT
   SOURCES
-    array.cc
     builder.cc
-    bulk.cc
-    compiled_model.cc
     custom/custom_call.cc
     custom/custom_ops.cc
     custom/plugin_loader.cc
-    dpu_support.cc
-    fixed_point.cc
-    gemm.cc
-    integer_forms.cc
-    integer_lowering.cc
-    moves.cc
+    int8/dpu_support.cc
+    int8/fixed_point.cc
+    int8/integer_forms.cc
+    int8/integer_lowering.cc
+    int8/moves.cc
+    model/compiled_model.cc
+    model/signature.cc
+    numeric/array.cc
+    numeric/bulk.cc
+    numeric/gemm.cc
+    numeric/quantize_values.cc
+    numeric/strides.cc
     ops/binary.cc
     ops/conversions.cc
     ops/convolutions.cc
@@ -33,10 +36,7 @@ dpuforge_library(op_registry HOT
     ops/sources.cc
     ops/ternary.cc
     ops/unary.cc
-    quantize_values.cc
     registry.cc
-    signature.cc
-    strides.cc
     window.cc
   USES xir dpu
   PRIVATE openblas ${CMAKE_DL_LIBS})

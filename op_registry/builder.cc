@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "op_registry/fixed_point.h"
+#include "op_registry/int8/fixed_point.h"
+#include "op_registry/numeric/strides.h"
 #include "op_registry/registry.h"
-#include "op_registry/strides.h"
 
 namespace dpuforge {
 namespace {

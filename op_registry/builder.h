@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "op_registry/array.h"
+#include "op_registry/numeric/array.h"
 #include "xir/graph.h"
 
 namespace dpuforge {

@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "op_registry/model/signature.h"
 #include "op_registry/ops/families.h"
-#include "op_registry/signature.h"
 #include "xir/xmodel.h"
 
 namespace dpuforge {

@@ -1,5 +1,5 @@
-#include "op_registry/signature.h"
-#include "op_registry/strides.h"
+#include "op_registry/model/signature.h"
+#include "op_registry/numeric/strides.h"
 #include "passes/passes.h"
 #include "passes/samples.h"
 

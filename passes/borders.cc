@@ -3,8 +3,8 @@
 #include <cmath>
 
 #include "dpu/limits.h"
+#include "op_registry/numeric/strides.h"
 #include "op_registry/registry.h"
-#include "op_registry/strides.h"
 #include "op_registry/window.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"

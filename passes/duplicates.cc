@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <map>
 
+#include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
-#include "op_registry/signature.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <optional>
 
+#include "op_registry/model/signature.h"
+#include "op_registry/numeric/strides.h"
 #include "op_registry/registry.h"
-#include "op_registry/signature.h"
-#include "op_registry/strides.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 

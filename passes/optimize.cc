@@ -1,5 +1,5 @@
+#include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
-#include "op_registry/signature.h"
 #include "passes/passes.h"
 
 namespace dpuforge::passes {

@@ -2,8 +2,8 @@
 
 #include "base/interrupt.h"
 #include "base/text.h"
+#include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
-#include "op_registry/signature.h"
 
 namespace dpuforge::passes {
 namespace {

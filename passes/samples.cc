@@ -5,10 +5,10 @@
 #include <optional>
 
 #include "base/text.h"
-#include "op_registry/array.h"
+#include "op_registry/model/signature.h"
+#include "op_registry/numeric/array.h"
+#include "op_registry/numeric/strides.h"
 #include "op_registry/registry.h"
-#include "op_registry/signature.h"
-#include "op_registry/strides.h"
 #include "passes/rewrite.h"
 
 namespace dpuforge::passes {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <ranges>
 
+#include "op_registry/numeric/strides.h"
 #include "op_registry/registry.h"
-#include "op_registry/strides.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 

@@ -6,10 +6,10 @@
 
 #include "base/text.h"
 #include "op_registry/registry.h"
-#include "quantizer/judge.h"
-#include "quantizer/partly_rounded.h"
-#include "quantizer/solver.h"
-#include "quantizer/weights.h"
+#include "quantizer/apply/partly_rounded.h"
+#include "quantizer/positions/solver.h"
+#include "quantizer/prepare/weights.h"
+#include "quantizer/tune/judge.h"
 #include "runtime/session.h"
 
 namespace dpuforge::quantizer {

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "base/interrupt.h"
-#include "quantizer/model.h"
-#include "quantizer/observations.h"
-#include "quantizer/quant_info.h"
+#include "quantizer/prepare/model.h"
+#include "quantizer/prepare/quant_info.h"
+#include "quantizer/statistics/observations.h"
 
 namespace dpuforge::quantizer {
 

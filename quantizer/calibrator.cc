@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "quantizer/effect.h"
-#include "quantizer/positions.h"
-#include "quantizer/quantize.h"
-#include "quantizer/repair.h"
-#include "quantizer/strays.h"
+#include "quantizer/apply/quantize.h"
+#include "quantizer/mend/repair.h"
+#include "quantizer/mend/strays.h"
+#include "quantizer/positions/positions.h"
+#include "quantizer/prepare/effect.h"
 
 namespace dpuforge::quantizer {
 namespace {

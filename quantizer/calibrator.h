@@ -5,8 +5,8 @@
 
 #include "base/interrupt.h"
 #include "quantizer/analysis.h"
-#include "quantizer/observer.h"
-#include "quantizer/quant_info.h"
+#include "quantizer/prepare/quant_info.h"
+#include "quantizer/tune/observer.h"
 
 namespace dpuforge::quantizer {
 

@@ -1,6 +1,7 @@
-dpuforge_library(runtime_core SOURCES custom_step.cc executor.cc slots.cc USES op_registry)
+dpuforge_library(runtime_core SOURCES custom_step.cc executor.cc lease_queue.cc USES op_registry)
 add_subdirectory(device)
 add_subdirectory(host)
+add_subdirectory(kernels)
 add_subdirectory(self_test)
 add_subdirectory(sim)
 add_subdirectory(xrt)
@@ -14,4 +15,4 @@ dpuforge_library(runtime
   USES runtime_device runtime_host runtime_sim
   PRIVATE nlohmann_json::nlohmann_json)
 set_source_files_properties(picture_input.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
-add_subdirectory(library)
+add_subdirectory(api)

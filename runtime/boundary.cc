@@ -5,9 +5,9 @@
 #include <cstring>
 
 #include "base/text.h"
-#include "op_registry/bulk.h"
-#include "op_registry/fixed_point.h"
-#include "op_registry/quantize_values.h"
+#include "op_registry/int8/fixed_point.h"
+#include "op_registry/numeric/bulk.h"
+#include "op_registry/numeric/quantize_values.h"
 
 namespace dpuforge::runtime {
 namespace {

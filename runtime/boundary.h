@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "base/thread_pool.h"
-#include "op_registry/array.h"
-#include "op_registry/signature.h"
-#include "op_registry/strides.h"
+#include "op_registry/model/signature.h"
+#include "op_registry/numeric/array.h"
+#include "op_registry/numeric/strides.h"
 
 namespace dpuforge::runtime {
 

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "base/topological_order.h"
-#include "op_registry/array.h"
+#include "op_registry/numeric/array.h"
 #include "op_registry/registry.h"
 
 namespace dpuforge::runtime {

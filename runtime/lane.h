@@ -8,11 +8,11 @@
 #include <vector>
 
 #include "base/function_ref.h"
-#include "op_registry/compiled_model.h"
+#include "op_registry/model/compiled_model.h"
 #include "runtime/boundary.h"
 #include "runtime/dpu_runner.h"
 #include "runtime/host/host_runner.h"
-#include "runtime/slots.h"
+#include "runtime/lease_queue.h"
 
 namespace dpuforge::runtime {
 
@@ -31,7 +31,7 @@ struct Plan {
   Tracer tracer;
   // With more frames than processors, each computes in its turn until it needs the DPU. Sharing a
   // processor, they would all get there late and at once. Null otherwise.
-  std::unique_ptr<Slots> processors;
+  std::unique_ptr<LeaseQueue> processors;
 };
 
 // Each lane has its own plain kernels, so such a kernel may keep state between calls.
@@ -65,7 +65,7 @@ class Lane {
   std::vector<OutputDrain> drains_;
   std::vector<const void*> tensors_;
   Span span_;
-  std::optional<Slots::Lease> processor_;
+  std::optional<LeaseQueue::Lease> processor_;
 };
 
 }  // namespace dpuforge::runtime

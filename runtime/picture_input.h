@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "op_registry/array.h"
-#include "op_registry/signature.h"
+#include "op_registry/model/signature.h"
+#include "op_registry/numeric/array.h"
 #include "runtime/preprocessing.h"
 
 namespace dpuforge {

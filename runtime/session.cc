@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "op_registry/custom/custom_ops.h"
-#include "op_registry/integer_lowering.h"
+#include "op_registry/int8/integer_lowering.h"
 #include "op_registry/registry.h"
 #include "runtime/custom_step.h"
 #include "runtime/device/device_model.h"
@@ -75,9 +75,9 @@ void CheckOptions(const SessionOptions& options) {
     throw UsageError("threads is {}; give 1 to {}, or 0 for one per core", options.threads,
                      ThreadPool::kMaxThreads);
   }
-  if (options.frames < 0 || options.frames > runtime::Slots::kMax) {
+  if (options.frames < 0 || options.frames > runtime::LeaseQueue::kMax) {
     throw UsageError("frames is {}; give 1 to {}, or 0 to leave it to the backend", options.frames,
-                     runtime::Slots::kMax);
+                     runtime::LeaseQueue::kMax);
   }
   if (options.packet != "pairs" && options.packet != "image")
     throw UsageError("packet cannot be '{}'; give pairs or image", options.packet);
@@ -187,12 +187,12 @@ void Session::MakeLanes(const SessionOptions& options) {
   if (options.frames == 0 && on_device_ != nullptr)
     frames = std::min(std::max(threads, on_device_->board().cores() + 1), kMaxDefaultFrames);
   if (on_device_ != nullptr && frames > processors)
-    plan_->processors = std::make_unique<runtime::Slots>(processors);
+    plan_->processors = std::make_unique<runtime::LeaseQueue>(processors);
   for (int i = 0; i < frames; ++i) lanes_.push_back(MakeLane(i, std::max(threads / frames, 1)));
   if (options.frames == 0 && on_device_ == nullptr && plan_->custom_calls.empty() &&
       !options.tracer)
     batch_threads_ = threads;
-  free_lanes_ = std::make_unique<runtime::Slots>(frames);
+  free_lanes_ = std::make_unique<runtime::LeaseQueue>(frames);
   batch_pool_ = std::make_unique<ThreadPool>(frames);
 }
 
@@ -215,7 +215,7 @@ void Session::RunInto(std::span<const ArrayView> inputs, std::vector<Array>& out
   const int samples = runtime::CountSamples(signature().inputs, inputs);
   runtime::FitOutputs(signature().outputs, samples, outputs);
   const auto run = [&](int sample) {
-    const runtime::Slots::Lease lease(*free_lanes_);
+    const runtime::LeaseQueue::Lease lease(*free_lanes_);
     lanes_[lease.index()]->Run(inputs, sample, outputs, observer);
   };
   // If another call has the pool, that call keeps the lanes busy.
@@ -233,7 +233,7 @@ void Session::RunInto(std::span<const ArrayView> inputs, std::vector<Array>& out
 void Session::RunOneSamplePerThread(std::span<const ArrayView> inputs, int samples,
                                     std::vector<Array>& outputs) {
   while (std::ssize(batch_lanes_) < batch_threads_) batch_lanes_.push_back(MakeLane(0, 1));
-  const runtime::Slots::Lease lease(*free_lanes_);
+  const runtime::LeaseQueue::Lease lease(*free_lanes_);
   std::atomic<int> next = batch_threads_;
   lanes_[lease.index()]->pool().ParallelFor(batch_threads_, [&](int lane) {
     for (int sample = lane; sample < samples; sample = next++)
@@ -275,7 +275,7 @@ std::map<std::string, Array> Session::RunSubgraph(const std::string& name,
     if (!is_new) throw Error("subgraph '{}' has two outputs named '{}'", name, entry->first);
     results.push_back(entry->second.data.data());
   }
-  const runtime::Slots::Lease lease(*free_lanes_);
+  const runtime::LeaseQueue::Lease lease(*free_lanes_);
   lanes_[lease.index()]->runner(subgraph - subgraphs.begin()).Run(tensors, results);
   return outputs;
 }

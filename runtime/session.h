@@ -10,13 +10,13 @@
 #include <vector>
 
 #include "base/fork.h"
-#include "op_registry/array.h"
-#include "op_registry/compiled_model.h"
-#include "op_registry/signature.h"
+#include "op_registry/model/compiled_model.h"
+#include "op_registry/model/signature.h"
+#include "op_registry/numeric/array.h"
 #include "runtime/boundary.h"
 #include "runtime/device/device.h"
 #include "runtime/executor.h"
-#include "runtime/slots.h"
+#include "runtime/lease_queue.h"
 #include "runtime/timeline.h"
 
 namespace dpuforge {
@@ -109,7 +109,7 @@ class Session {
   std::unique_ptr<runtime::Plan> plan_;
   std::unique_ptr<runtime::DeviceModel> on_device_;
   std::vector<std::unique_ptr<runtime::Lane>> lanes_;
-  std::unique_ptr<runtime::Slots> free_lanes_;
+  std::unique_ptr<runtime::LeaseQueue> free_lanes_;
   std::unique_ptr<ThreadPool> batch_pool_;  // Spreads the samples of one call over the lanes.
   std::mutex batch_mutex_;
   // If the threads share one lane, each also gets a lane of its own when a batch first needs it.

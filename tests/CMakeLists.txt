@@ -2,20 +2,21 @@ find_package(GTest REQUIRED)
 find_package(OpenSSL REQUIRED)
 dpuforge_import(amd_xir xir/graph/graph.hpp LIBRARIES xir unilog)
 
-file(GLOB sources CONFIGURE_DEPENDS cpp/support/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS support/*.cc)
 add_library(test_support STATIC ${sources})
 target_compile_options(test_support PRIVATE -O1)
 target_link_libraries(test_support PUBLIC
   dpuforge_compiler dpuforge_frontend dpuforge_quantizer dpuforge_runtime_self_test
   GTest::gmock_main OpenSSL::Crypto nlohmann_json::nlohmann_json)
 
-file(GLOB sources CONFIGURE_DEPENDS cpp/*_test.cc)
+file(GLOB sources CONFIGURE_DEPENDS */*_test.cc)
+list(FILTER sources EXCLUDE REGEX "tests/board/[^/]*$")
 add_executable(dpuforge_tests ${sources})
 target_compile_options(dpuforge_tests PRIVATE -O1)
 target_link_libraries(dpuforge_tests PRIVATE test_support)
 
 # AMD's library aborts on what it dislikes, so it runs in a program of its own.
-add_executable(xir_oracle cpp/xir_oracle.cc)
+add_executable(xir_oracle xir/xir_oracle.cc)
 target_link_libraries(xir_oracle PRIVATE amd_xir glog::glog)
 add_dependencies(dpuforge_tests xir_oracle)
 target_compile_definitions(dpuforge_tests PRIVATE XIR_ORACLE="$<TARGET_FILE:xir_oracle>")
@@ -29,7 +30,7 @@ add_library(cpp_sample OBJECT EXCLUDE_FROM_ALL
 target_link_libraries(cpp_sample PRIVATE dpuforge_library opencv)
 
 # Likewise for the program that `make benchmark` builds.
-add_library(host_peak OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/benchmarks/host_peak.cc)
+add_library(host_peak OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/benchmarks/host_peak.cc)
 
 include(GoogleTest)
 gtest_discover_tests(dpuforge_tests DISCOVERY_TIMEOUT 60)

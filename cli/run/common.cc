@@ -3,7 +3,7 @@
 #include <atomic>
 #include <unordered_set>
 
-#include "cli/dataset.h"
+#include "cli/data/dataset.h"
 
 DEFINE_string(backend, "auto",
               "What runs the DPU subgraphs: 'xrt' or 'vivado' is the hardware, 'host' computes "

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
-#include "cli/program.h"
+#include "cli/common/program.h"
 #include "runtime/session.h"
 
 namespace dpuforge::cli {

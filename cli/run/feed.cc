@@ -8,7 +8,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "cli/pictures.h"
+#include "cli/data/pictures.h"
 
 namespace dpuforge::cli {
 namespace {

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "cli/dataset.h"
-#include "cli/video.h"
+#include "cli/data/dataset.h"
+#include "cli/data/video.h"
 #include "runtime/session.h"
 
 namespace dpuforge::cli {

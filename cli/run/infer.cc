@@ -8,9 +8,9 @@
 #include <numeric>
 
 #include "base/text.h"
-#include "cli/class_names.h"
-#include "cli/npy_writer.h"
-#include "cli/progress.h"
+#include "cli/common/progress.h"
+#include "cli/data/class_names.h"
+#include "cli/data/npy_writer.h"
 #include "cli/run/common.h"
 #include "cli/run/feed.h"
 #include "cli/run/trace.h"

@@ -27,7 +27,7 @@ class Trace {
  private:
   runtime::Clock::time_point start_ = runtime::Clock::now();
   // A lane has one thread at a time, so this needs no lock.
-  std::array<std::vector<runtime::Span>, runtime::Slots::kMax> by_lane_;
+  std::array<std::vector<runtime::Span>, runtime::LeaseQueue::kMax> by_lane_;
 };
 
 }  // namespace dpuforge::cli

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "base/text.h"
-#include "cli/progress.h"
+#include "cli/common/progress.h"
 #include "cli/run/common.h"
 #include "cli/run/feed.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "frontend/algebra/value.h"
-#include "op_registry/signature.h"
+#include "op_registry/model/signature.h"
 
 namespace dpuforge::frontend {
 

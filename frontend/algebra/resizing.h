@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "frontend/algebra/shapes.h"
-#include "op_registry/interpolation.h"
+#include "op_registry/numeric/interpolation.h"
 
 namespace dpuforge::frontend {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "frontend/algebra/value.h"
-#include "op_registry/strides.h"
+#include "op_registry/numeric/strides.h"
 
 namespace dpuforge::frontend {
 

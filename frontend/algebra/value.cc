@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "base/interrupt.h"
+#include "op_registry/numeric/strides.h"
 #include "op_registry/registry.h"
-#include "op_registry/strides.h"
 
 namespace dpuforge::frontend {
 namespace {

@@ -6,7 +6,7 @@
 #include "frontend/import.h"
 #include "frontend/onnx/graph_reader.h"
 #include "frontend/open_batch.h"
-#include "op_registry/signature.h"
+#include "op_registry/model/signature.h"
 #include "passes/passes.h"
 #include "xir/limits.h"
 #include "xir/wire.h"

@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "op_registry/array.h"
+#include "op_registry/numeric/array.h"
 
 namespace dpuforge::frontend::onnx {
 

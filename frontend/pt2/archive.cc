@@ -8,7 +8,7 @@
 
 #include "base/file.h"
 #include "frontend/float_formats.h"
-#include "op_registry/strides.h"
+#include "op_registry/numeric/strides.h"
 
 namespace dpuforge::frontend::pt2 {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "op_registry/array.h"
+#include "op_registry/numeric/array.h"
 
 struct zip;
 

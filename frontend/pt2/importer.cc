@@ -8,7 +8,7 @@
 #include "frontend/open_batch.h"
 #include "frontend/pt2/nodes.h"
 #include "frontend/pt2/trees.h"
-#include "op_registry/signature.h"
+#include "op_registry/model/signature.h"
 #include "passes/passes.h"
 
 namespace dpuforge::frontend {

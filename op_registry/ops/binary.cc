@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <functional>
 
-#include "op_registry/bulk.h"
+#include "op_registry/numeric/bulk.h"
+#include "op_registry/numeric/strides.h"
 #include "op_registry/ops/numbers.h"
-#include "op_registry/strides.h"
 
 namespace dpuforge::ops {
 namespace {

@@ -4,11 +4,11 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "op_registry/array.h"
-#include "op_registry/bulk.h"
-#include "op_registry/fixed_point.h"
+#include "op_registry/int8/fixed_point.h"
+#include "op_registry/numeric/array.h"
+#include "op_registry/numeric/bulk.h"
+#include "op_registry/numeric/quantize_values.h"
 #include "op_registry/ops/families.h"
-#include "op_registry/quantize_values.h"
 
 namespace dpuforge::ops {
 namespace {

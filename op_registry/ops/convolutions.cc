@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "base/math.h"
-#include "op_registry/fixed_point.h"
-#include "op_registry/gemm.h"
+#include "op_registry/int8/fixed_point.h"
+#include "op_registry/numeric/gemm.h"
 #include "op_registry/ops/families.h"
 #include "op_registry/window.h"
 

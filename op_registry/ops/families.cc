@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "op_registry/strides.h"
+#include "op_registry/numeric/strides.h"
 
 namespace dpuforge::ops {
 namespace {

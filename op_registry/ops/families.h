@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "op_registry/numeric/strides.h"
 #include "op_registry/op_def.h"
-#include "op_registry/strides.h"
 
 namespace dpuforge::ops {
 

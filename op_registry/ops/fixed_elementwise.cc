@@ -5,10 +5,10 @@
 
 #include "base/error.h"
 #include "base/vectorised.h"
-#include "op_registry/bulk.h"
-#include "op_registry/fixed_point.h"
+#include "op_registry/int8/fixed_point.h"
+#include "op_registry/numeric/bulk.h"
+#include "op_registry/numeric/strides.h"
 #include "op_registry/ops/families.h"
-#include "op_registry/strides.h"
 
 namespace dpuforge::ops {
 namespace {

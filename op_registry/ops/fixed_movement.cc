@@ -3,12 +3,12 @@
 #include <bit>
 
 #include "base/error.h"
-#include "op_registry/array.h"
-#include "op_registry/bulk.h"
-#include "op_registry/fixed_point.h"
-#include "op_registry/moves.h"
+#include "op_registry/int8/fixed_point.h"
+#include "op_registry/int8/moves.h"
+#include "op_registry/numeric/array.h"
+#include "op_registry/numeric/bulk.h"
+#include "op_registry/numeric/strides.h"
 #include "op_registry/ops/families.h"
-#include "op_registry/strides.h"
 
 namespace dpuforge::ops {
 namespace {

@@ -4,10 +4,10 @@
 #include <cstring>
 
 #include "base/text.h"
-#include "op_registry/array.h"
+#include "op_registry/numeric/array.h"
+#include "op_registry/numeric/strides.h"
 #include "op_registry/ops/numbers.h"
 #include "op_registry/registry.h"
-#include "op_registry/strides.h"
 
 namespace dpuforge::ops {
 namespace {

@@ -1,9 +1,9 @@
 // Matrix products.
 #include "base/error.h"
 #include "base/text.h"
-#include "op_registry/gemm.h"
+#include "op_registry/numeric/gemm.h"
+#include "op_registry/numeric/strides.h"
 #include "op_registry/ops/families.h"
-#include "op_registry/strides.h"
 
 namespace dpuforge::ops {
 namespace {

@@ -4,10 +4,10 @@
 
 #include "base/math.h"
 #include "base/text.h"
-#include "op_registry/array.h"
-#include "op_registry/bulk.h"
+#include "op_registry/numeric/array.h"
+#include "op_registry/numeric/bulk.h"
+#include "op_registry/numeric/strides.h"
 #include "op_registry/ops/families.h"
-#include "op_registry/strides.h"
 
 namespace dpuforge::ops {
 namespace {

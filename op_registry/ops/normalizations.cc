@@ -7,10 +7,10 @@
 #include "base/error.h"
 #include "base/math.h"
 #include "base/vectorised.h"
-#include "op_registry/bulk.h"
+#include "op_registry/numeric/bulk.h"
+#include "op_registry/numeric/strides.h"
 #include "op_registry/ops/exponential.h"
 #include "op_registry/ops/families.h"
-#include "op_registry/strides.h"
 
 namespace dpuforge::ops {
 namespace {

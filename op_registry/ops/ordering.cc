@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "op_registry/array.h"
+#include "op_registry/numeric/array.h"
+#include "op_registry/numeric/strides.h"
 #include "op_registry/ops/numbers.h"
-#include "op_registry/strides.h"
 
 namespace dpuforge::ops {
 namespace {

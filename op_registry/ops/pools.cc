@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "base/error.h"
-#include "op_registry/fixed_point.h"
+#include "op_registry/int8/fixed_point.h"
 #include "op_registry/ops/families.h"
 #include "op_registry/window.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "op_registry/gemm.h"
+#include "op_registry/numeric/gemm.h"
 #include "op_registry/ops/families.h"
 
 namespace dpuforge::ops {

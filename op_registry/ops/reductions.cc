@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "op_registry/numeric/strides.h"
 #include "op_registry/ops/numbers.h"
-#include "op_registry/strides.h"
 
 namespace dpuforge::ops {
 namespace {

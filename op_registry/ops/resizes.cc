@@ -6,8 +6,8 @@
 #include "base/error.h"
 #include "base/math.h"
 #include "base/vectorised.h"
-#include "op_registry/bulk.h"
-#include "op_registry/fixed_point.h"
+#include "op_registry/int8/fixed_point.h"
+#include "op_registry/numeric/bulk.h"
 #include "op_registry/ops/families.h"
 
 namespace dpuforge::ops {

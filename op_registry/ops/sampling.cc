@@ -4,9 +4,9 @@
 #include <limits>
 
 #include "base/text.h"
-#include "op_registry/interpolation.h"
+#include "op_registry/numeric/interpolation.h"
+#include "op_registry/numeric/strides.h"
 #include "op_registry/ops/numbers.h"
-#include "op_registry/strides.h"
 
 namespace dpuforge::ops {
 namespace {

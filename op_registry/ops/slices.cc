@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "op_registry/numeric/strides.h"
 #include "op_registry/ops/families.h"
-#include "op_registry/strides.h"
 
 namespace dpuforge::ops {
 namespace {

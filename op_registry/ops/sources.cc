@@ -1,5 +1,5 @@
 // Inputs and constants.
-#include "op_registry/array.h"
+#include "op_registry/numeric/array.h"
 #include "op_registry/ops/families.h"
 
 namespace dpuforge::ops {

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "op_registry/array.h"
+#include "op_registry/numeric/array.h"
+#include "op_registry/numeric/quantize_values.h"
+#include "op_registry/numeric/strides.h"
 #include "op_registry/ops/families.h"
-#include "op_registry/quantize_values.h"
-#include "op_registry/strides.h"
 
 namespace dpuforge::ops {
 namespace {

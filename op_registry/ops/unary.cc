@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "base/vectorised.h"
-#include "op_registry/bulk.h"
+#include "op_registry/numeric/bulk.h"
 #include "op_registry/ops/exponential.h"
 #include "op_registry/ops/families.h"
 

@@ -6,7 +6,7 @@
 
 #include <vector>
 
-#include "op_registry/array.h"
+#include "op_registry/numeric/array.h"
 
 namespace dpuforge::python {
 

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "inspector/views.h"
-#include "op_registry/signature.h"
+#include "op_registry/model/signature.h"
 #include "python/bindings/support.h"
 
 namespace dpuforge::python {

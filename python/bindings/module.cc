@@ -18,8 +18,8 @@
 #include "python/bindings/support.h"
 
 #include "base/file.h"
-#include "op_registry/signature.h"
-#include "quantizer/quantize.h"
+#include "op_registry/model/signature.h"
+#include "quantizer/apply/quantize.h"
 #include "xir/xmodel.h"
 
 namespace dpuforge::python {

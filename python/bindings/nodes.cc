@@ -3,13 +3,13 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "op_registry/moves.h"
+#include "op_registry/int8/moves.h"
+#include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
-#include "op_registry/signature.h"
 #include "op_registry/window.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/support.h"
-#include "quantizer/excerpt.h"
+#include "quantizer/statistics/excerpt.h"
 
 namespace dpuforge::python {
 namespace {

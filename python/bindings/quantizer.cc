@@ -7,9 +7,9 @@
 #include "python/bindings/arrays.h"
 #include "python/bindings/support.h"
 #include "quantizer/analysis.h"
+#include "quantizer/apply/quantize.h"
 #include "quantizer/calibrator.h"
-#include "quantizer/quantize.h"
-#include "quantizer/solver.h"
+#include "quantizer/positions/solver.h"
 #include "runtime/preprocessing.h"
 
 namespace dpuforge::python {

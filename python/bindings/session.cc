@@ -6,9 +6,9 @@
 #include <nanobind/stl/vector.h>
 
 #include "base/text.h"
-#include "kernels/kernel_set.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/support.h"
+#include "runtime/kernels/kernel_set.h"
 
 namespace dpuforge::python {
 namespace {

@@ -5,9 +5,9 @@
 #include <cstring>
 
 #include "base/text.h"
-#include "op_registry/fixed_point.h"
-#include "op_registry/integer_forms.h"
-#include "op_registry/quantize_values.h"
+#include "op_registry/int8/fixed_point.h"
+#include "op_registry/int8/integer_forms.h"
+#include "op_registry/numeric/quantize_values.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/support.h"
 #include "runtime/session.h"

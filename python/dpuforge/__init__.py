@@ -1,17 +1,17 @@
 """Takes a neural network to an AMD/Xilinx DPU: quantizer, compiler, simulator and runtime."""
 
-from dpuforge._check import OutputCheck, QuantizeReport
-from dpuforge._check_kernel import check_custom_op
-from dpuforge._compile import CompileReport, CpuPlacement, SubgraphReport, compile
+from dpuforge._api.check_kernel import check_custom_op
+from dpuforge._api.compile import CompileReport, CpuPlacement, SubgraphReport, compile
+from dpuforge._api.convert import convert
+from dpuforge._api.custom_ops import load_plugin, register_custom_op
+from dpuforge._api.inspect import Inspection, Inspector
+from dpuforge._api.quantize import Analysis, LayerAnalysis, analyze, quantize
+from dpuforge._api.session import Session
+from dpuforge._bridge.report import OutputCheck, QuantizeReport
 from dpuforge._core import Error
 from dpuforge._core import version as __version__
-from dpuforge._custom import load_plugin, register_custom_op
-from dpuforge._inspector import Inspection, Inspector
-from dpuforge._models import convert
-from dpuforge._qat import QatProcessor
-from dpuforge._quantize import Analysis, LayerAnalysis, analyze, quantize
-from dpuforge._session import Session
-from dpuforge._torch_quantizer import torch_quantizer
+from dpuforge._vitis.qat import QatProcessor
+from dpuforge._vitis.torch_quantizer import torch_quantizer
 
 __all__ = [
     "Analysis",

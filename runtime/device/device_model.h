@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "op_registry/compiled_model.h"
+#include "op_registry/model/compiled_model.h"
 #include "runtime/device/board.h"
 #include "runtime/dpu_runner.h"
 

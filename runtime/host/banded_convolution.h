@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include "base/math.h"
-#include "kernels/packing.h"
 #include "runtime/host/bands.h"
 #include "runtime/host/fast_kernels.h"
+#include "runtime/kernels/packing.h"
 
 namespace dpuforge::runtime {
 

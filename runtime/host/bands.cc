@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "base/math.h"
-#include "kernels/packing.h"
+#include "runtime/kernels/packing.h"
 
 namespace dpuforge::runtime {
 namespace {

@@ -8,8 +8,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/kernel_set.h"
 #include "op_registry/window.h"
+#include "runtime/kernels/kernel_set.h"
 
 namespace dpuforge::runtime {
 

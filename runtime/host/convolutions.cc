@@ -2,12 +2,12 @@
 #include <algorithm>
 
 #include "base/math.h"
-#include "kernels/packing.h"
-#include "op_registry/array.h"
-#include "op_registry/fixed_point.h"
+#include "op_registry/int8/fixed_point.h"
+#include "op_registry/numeric/array.h"
 #include "op_registry/registry.h"
 #include "runtime/host/banded_convolution.h"
 #include "runtime/host/winograd.h"
+#include "runtime/kernels/packing.h"
 
 namespace dpuforge::runtime {
 namespace {

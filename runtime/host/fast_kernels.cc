@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "kernels/packing.h"
-#include "op_registry/bulk.h"
-#include "op_registry/fixed_point.h"
-#include "op_registry/strides.h"
+#include "op_registry/int8/fixed_point.h"
+#include "op_registry/numeric/bulk.h"
+#include "op_registry/numeric/strides.h"
 #include "op_registry/window.h"
+#include "runtime/kernels/packing.h"
 
 namespace dpuforge::runtime {
 namespace {

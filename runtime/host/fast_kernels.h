@@ -11,8 +11,8 @@
 #include <variant>
 #include <vector>
 
-#include "kernels/kernel_set.h"
 #include "op_registry/op_def.h"
+#include "runtime/kernels/kernel_set.h"
 
 namespace dpuforge::runtime {
 

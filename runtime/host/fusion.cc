@@ -8,10 +8,10 @@
 #include <unordered_set>
 
 #include "op_registry/builder.h"
-#include "op_registry/bulk.h"
-#include "op_registry/fixed_point.h"
+#include "op_registry/int8/fixed_point.h"
+#include "op_registry/numeric/bulk.h"
+#include "op_registry/numeric/strides.h"
 #include "op_registry/registry.h"
-#include "op_registry/strides.h"
 #include "op_registry/window.h"
 #include "runtime/host/fast_kernels.h"
 

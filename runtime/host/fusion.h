@@ -8,8 +8,8 @@
 #include <span>
 #include <vector>
 
-#include "kernels/kernel_set.h"
 #include "op_registry/op_def.h"
+#include "runtime/kernels/kernel_set.h"
 
 namespace dpuforge::runtime {
 

@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "op_registry/compiled_model.h"
+#include "op_registry/model/compiled_model.h"
 #include "runtime/dpu_runner.h"
 #include "runtime/host/fusion.h"
 

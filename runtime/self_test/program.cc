@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "simulator/simulator.h"
+#include "runtime/sim/simulator/simulator.h"
 
 namespace dpuforge::runtime {
 namespace {

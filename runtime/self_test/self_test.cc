@@ -6,7 +6,7 @@
 #include "base/function_ref.h"
 #include "base/text.h"
 #include "runtime/self_test/program.h"
-#include "simulator/simulator.h"
+#include "runtime/sim/simulator/simulator.h"
 
 namespace dpuforge::runtime {
 namespace {

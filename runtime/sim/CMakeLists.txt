@@ -1,3 +1,4 @@
+add_subdirectory(simulator)
 dpuforge_library(runtime_sim
   SOURCES
     sim_runner.cc

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "simulator/simulator.h"
+#include "runtime/sim/simulator/simulator.h"
 
 namespace dpuforge::runtime {
 namespace {

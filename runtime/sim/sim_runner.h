@@ -3,9 +3,9 @@
 
 #include <memory>
 
-#include "kernels/kernel_set.h"
-#include "op_registry/compiled_model.h"
+#include "op_registry/model/compiled_model.h"
 #include "runtime/dpu_runner.h"
+#include "runtime/kernels/kernel_set.h"
 
 namespace dpuforge::runtime {
 

@@ -7,7 +7,7 @@
 #include "compiler/compiler.h"
 #include "op_registry/builder.h"
 #include "passes/passes.h"
-#include "tests/cpp/support/random_graph.h"
+#include "tests/support/random_graph.h"
 
 namespace dpuforge::test {
 namespace {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "runtime/session.h"
-#include "tests/cpp/support/support.h"
 #include "tests/mock/silicon.h"
+#include "tests/support/support.h"
 
 namespace dpuforge::test {
 

@@ -6,7 +6,7 @@
 
 #include "compiler/compiler.h"
 #include "tests/board/fixture.h"
-#include "tests/cpp/support/random_graph.h"
+#include "tests/support/random_graph.h"
 
 namespace {
 

@@ -8,10 +8,10 @@
 #include <random>
 
 #include "op_registry/builder.h"
-#include "op_registry/bulk.h"
-#include "op_registry/fixed_point.h"
+#include "op_registry/int8/fixed_point.h"
+#include "op_registry/numeric/bulk.h"
+#include "op_registry/numeric/quantize_values.h"
 #include "op_registry/ops/exponential.h"
-#include "op_registry/quantize_values.h"
 #include "op_registry/window.h"
 #include "runtime/host/host_runner.h"
 

@@ -14,7 +14,7 @@
 #include "base/error.h"
 #include "base/math.h"
 #include "base/text.h"
-#include "simulator/simulator.h"
+#include "runtime/sim/simulator/simulator.h"
 
 namespace dpuforge::mock {
 namespace {

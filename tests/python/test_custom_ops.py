@@ -10,7 +10,8 @@ from helpers import ROOT, Lambda, assert_backends_equal, assert_matches, deploy,
 from torch import nn
 
 import dpuforge
-from dpuforge import _core, _custom
+from dpuforge import _core
+from dpuforge._api import custom_ops
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*has no C.. kernel")
 X = torch.linspace(-2, 2, 3 * 6 * 8).reshape(1, 3, 6, 8)
@@ -19,7 +20,7 @@ X = torch.linspace(-2, 2, 3 * 6 * 8).reshape(1, 3, 6, 8)
 @pytest.fixture(autouse=True)
 def forget_registrations():
     yield
-    _custom.REGISTRATIONS.clear()
+    custom_ops.REGISTRATIONS.clear()
 
 
 def between_convolutions(function):

@@ -8,7 +8,7 @@ import numpy as np
 
 import xir
 from dpuforge import Error, _core
-from dpuforge._calls import Array
+from dpuforge._bridge.calling_convention import Array
 
 
 def numpy_type(tensor: xir.Tensor) -> np.dtype[Any]:

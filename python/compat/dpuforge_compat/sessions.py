@@ -4,7 +4,8 @@ import os
 import warnings
 from collections.abc import Callable
 
-from dpuforge import _core, _custom, load_plugin
+from dpuforge import _core, load_plugin
+from dpuforge._api import custom_ops
 
 _IGNORED = {
     "XLNX_ENABLE_DUMP": "--dump_dir",
@@ -15,7 +16,7 @@ _IGNORED = {
 
 def open_session(
     graph: _core.Graph,
-    find_kernel: Callable[[_core.CustomCall], _custom.Kernel | None],
+    find_kernel: Callable[[_core.CustomCall], custom_ops.Kernel | None],
     backend: str | None = None,
 ) -> _core.Session:
     for name, flag in _IGNORED.items():
@@ -23,8 +24,8 @@ def open_session(
             warnings.warn(f"{name} is not supported; use `dpuforge-run {flag}`", stacklevel=4)
     for path in filter(None, os.environ.get("DPUFORGE_PLUGINS", "").split(os.pathsep)):
         load_plugin(path)
-    token = _custom.KERNEL_SOURCE.set(find_kernel)
+    token = custom_ops.KERNEL_SOURCE.set(find_kernel)
     try:
         return _core.Session(graph, backend or os.environ.get("DPUFORGE_BACKEND") or "auto", 0)
     finally:
-        _custom.KERNEL_SOURCE.reset(token)
+        custom_ops.KERNEL_SOURCE.reset(token)

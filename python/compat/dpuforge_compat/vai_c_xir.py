@@ -11,7 +11,8 @@ from pathlib import Path
 
 import dpuforge
 import xir
-from dpuforge import Error, _core, _paths
+from dpuforge import Error, _core
+from dpuforge._bridge import paths
 from dpuforge_compat import UnsupportedError, exit_code_of, write_file
 
 # Scripts name the files of Vitis AI's container, which other machines lack.
@@ -47,7 +48,7 @@ def _compile(flags: argparse.Namespace) -> None:
     target, extra_outputs = _target(flags.arch), _output_ops(flags.options)
     folder = Path(flags.output_dir)
     output = folder / f"{flags.net_name}.xmodel"
-    _paths.output_path(output, flags.xmodel)
+    paths.output_path(output, flags.xmodel)
     with tempfile.TemporaryDirectory() as scratch:
         model = flags.xmodel
         if extra_outputs:

@@ -18,7 +18,7 @@ import dpuforge
 import vart
 import xir
 from dpuforge import Error
-from dpuforge._deploy_check import file_stem
+from dpuforge._vitis.deploy_check import file_stem
 from dpuforge_compat import UnsupportedError, exit_code_of, listing, write_file
 from dpuforge_compat.buffers import TensorBuffer
 from vitis_ai_library import GraphRunner

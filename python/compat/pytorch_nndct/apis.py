@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import dpuforge
-from dpuforge import Error, Inspector, QatProcessor, _core, _paths
+from dpuforge import Error, Inspector, QatProcessor, _core
+from dpuforge._bridge import paths
 from dpuforge_compat import UnsupportedError, write_file
 
 __all__ = ["Inspector", "QatProcessor", "dump_xmodel", "load_vai_ops", "torch_quantizer"]
@@ -39,7 +40,7 @@ class torch_quantizer(dpuforge.torch_quantizer):  # noqa: N801 - Vitis AI's name
         lines = (f"# {' '.join(row.split())}\n" for row in rows)
         write_file(path, _LISTING_HEAD + "".join(lines).encode())
 
-    def _path(self, output_dir: _paths.Path | None, extension: str) -> Path:
+    def _path(self, output_dir: paths.Path | None, extension: str) -> Path:
         return super()._path(self._export_folder if output_dir is None else output_dir, extension)
 
     def deploy(
@@ -54,7 +55,7 @@ class torch_quantizer(dpuforge.torch_quantizer):  # noqa: N801 - Vitis AI's name
 
 
 def dump_xmodel(
-    output_dir: _paths.Path = _DEFAULT_FOLDER, deploy_check: bool = False, app_deploy: str = "CV"
+    output_dir: paths.Path = _DEFAULT_FOLDER, deploy_check: bool = False, app_deploy: str = "CV"
 ) -> None:
     """`export_xmodel` of the quantizer that was made last."""
     if app_deploy != "CV":

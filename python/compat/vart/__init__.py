@@ -12,7 +12,7 @@ import numpy as np
 
 import xir
 from dpuforge import Error, _core
-from dpuforge._calls import Array
+from dpuforge._bridge.calling_convention import Array
 from dpuforge_compat import UnsupportedError
 from dpuforge_compat.buffers import TensorBuffer, read_input, store_output, writable_output
 from dpuforge_compat.sessions import open_session

@@ -10,8 +10,9 @@ import numpy as np
 
 import vart
 import xir
-from dpuforge import Error, _core, _custom
-from dpuforge._calls import Array
+from dpuforge import Error, _core
+from dpuforge._api import custom_ops
+from dpuforge._bridge.calling_convention import Array
 from dpuforge_compat.buffers import TensorBuffer, dequantize
 from dpuforge_compat.sessions import open_session
 
@@ -37,7 +38,7 @@ def _find_class(op_type: str) -> Any:
     return getattr(module, name)
 
 
-def _kernel(op: xir.Op, implementation: Any) -> _custom.Kernel:
+def _kernel(op: xir.Op, implementation: Any) -> custom_ops.Kernel:
     turn = threading.Lock()  # The object may keep state, and several frames may be in flight.
 
     def run(arrays: Sequence[Array]) -> list[Array]:
@@ -53,12 +54,12 @@ def _kernel(op: xir.Op, implementation: Any) -> _custom.Kernel:
 
 
 def _open(graph: xir.Graph) -> _core.Session:
-    kernels: dict[str, _custom.Kernel | None] = {}
+    kernels: dict[str, custom_ops.Kernel | None] = {}
 
-    def find_kernel(call: _core.CustomCall) -> _custom.Kernel | None:
+    def find_kernel(call: _core.CustomCall) -> custom_ops.Kernel | None:
         if call.op_name not in kernels:
             op, kind = graph._ops[call.op_name], _find_class(call.type)
-            kernels[call.op_name] = _kernel(op, kind(op)) if kind else _custom.prepare(call)
+            kernels[call.op_name] = _kernel(op, kind(op)) if kind else custom_ops.prepare(call)
         if kernels[call.op_name] is None:
             name = _class_name(call.type)
             raise Error(

@@ -9,7 +9,8 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Any, NoReturn
 
-from dpuforge import Error, _core, _paths
+from dpuforge import Error, _core
+from dpuforge._bridge import paths
 from dpuforge_compat import UnsupportedError, refuse_attribute, write_file
 
 __all__ = ["Graph", "Op", "Subgraph", "Tensor"]
@@ -216,18 +217,18 @@ class Graph(_Named):
         self._dpu_sessions: dict[int, _core.Session] = {}  # Its runners in a process share one.
 
     @staticmethod
-    def deserialize(path: _paths.Path) -> Graph:
-        return Graph(_core.load_model(_paths.encode(path, "the model")))
+    def deserialize(path: paths.Path) -> Graph:
+        return Graph(_core.load_model(paths.encode(path, "the model")))
 
-    def serialize(self, path: _paths.Path) -> None:
-        self._source.save(_paths.encode(path, "the output"))
+    def serialize(self, path: paths.Path) -> None:
+        self._source.save(paths.encode(path, "the output"))
 
-    def save_as_image(self, path: _paths.Path, image_format: str = "svg") -> None:
+    def save_as_image(self, path: paths.Path, image_format: str = "svg") -> None:
         if image_format not in ("png", "svg", "gv"):
             raise UnsupportedError(f"the picture format {image_format!r}", "use png or svg")
         write_file(Path(os.fspath(path)), _core.outline(self._source).picture(image_format))
 
-    def save_as_dot(self, path: _paths.Path) -> None:
+    def save_as_dot(self, path: paths.Path) -> None:
         self.save_as_image(path, "gv")
 
     def get_root_subgraph(self) -> Subgraph:

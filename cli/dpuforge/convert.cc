@@ -1,0 +1,76 @@
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include <glog/logging.h>
+#include <algorithm>
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/dpuforge/commands.h"
+#include "frontend/import.h"
+#include "op_registry/model/signature.h"
+#include "xir/xmodel.h"
+
+DEFINE_string(
+    output, "",
+    "The xmodel to write. By default it is named after the model, in the current folder.");
+
+DEFINE_string(input_shape, "",
+              "For an ONNX model that leaves sizes open: 1x3x224x224. For several inputs, one "
+              "each, with commas between.");
+
+namespace dpuforge::cli {
+
+xir::Graph ImportModel(const std::string& path) {
+  frontend::ImportOptions options;
+  for (const std::string_view text : Split(FLAGS_input_shape, ",")) {
+    xir::Shape& shape = options.input_shapes.emplace_back();
+    for (const std::string_view extent : Split(text, "xX "))
+      shape.push_back(ParseNumber<int>(extent).value_or(0));
+    if (shape.empty() || std::ranges::min(shape) < 1)
+      throw UsageError("--input_shape cannot be '{}'; write it as 1x3x224x224", text);
+  }
+  xir::Graph graph = frontend::ImportFile(path, options);
+  for (const std::string& note : frontend::ImportNotes(graph)) LOG(WARNING) << "note: " << note;
+  const std::vector<Port> inputs = SignatureOf(graph).inputs;
+  const auto fits = [](const xir::Shape& given, const Port& port) {
+    return given.size() == port.shape.size() &&
+           std::equal(given.begin() + 1, given.end(), port.shape.begin() + 1);
+  };
+  if (options.input_shapes.empty() || std::ranges::equal(options.input_shapes, inputs, fits))
+    return graph;
+  std::vector<std::string> shapes;
+  shapes.reserve(inputs.size());
+  for (const Port& port : inputs) shapes.push_back(ListText(port.shape));
+  throw UsageError("--input_shape={} does not fit '{}', whose inputs are fixed at {}",
+                   FLAGS_input_shape, path, Join(shapes, ", "));
+}
+
+std::string OutputPath(const std::string& model_path, const std::string& fallback) {
+  const std::string& path = FLAGS_output.empty() ? fallback : FLAGS_output;
+  if (std::error_code missing; std::filesystem::equivalent(path, model_path, missing)) {
+    throw UsageError("the output would replace the model '{}'; give another --output", model_path);
+  }
+  return path;
+}
+
+std::string ModelStem(const std::string& path) {
+  const std::string stem = std::filesystem::path(path).stem();
+  return stem.ends_with("_int") ? stem.substr(0, stem.rfind('_')) : stem;
+}
+
+Command ConvertCommand() {
+  return {"dpuforge convert",
+          "MODEL",
+          "Writes a model as a float xmodel.",
+          {"output", "input_shape", "plugin", "json"},
+          1,
+          1,
+          [](const Arguments& operands) {
+            const std::string path = OutputPath(operands[0], ModelStem(operands[0]) + ".xmodel");
+            xir::SaveXmodel(ImportModel(operands[0]), path);
+            fmt::print("{}\n", FLAGS_json ? nlohmann::json{{"output", ValidUtf8(path)}}.dump(2)
+                                          : "Wrote " + path);
+          }};
+}
+
+}  // namespace dpuforge::cli

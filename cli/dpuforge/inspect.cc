@@ -1,0 +1,74 @@
+#include "base/error.h"
+#include "base/file.h"
+#include "cli/dpuforge/commands.h"
+#include "inspector/views.h"
+#include "op_registry/model/signature.h"
+#include "op_registry/registry.h"
+
+DECLARE_string(data);
+DECLARE_double(mhz);
+DEFINE_string(report, "", "An .html file to write: the graph, each layer's cost and the timeline.");
+DEFINE_string(picture, "", "A .png, .svg or .gv file to write the graph to, through Graphviz.");
+DEFINE_bool(verbose, false, "List every layer, with its name, device and time.");
+
+namespace dpuforge::cli {
+namespace {
+
+xir::Graph LoadAtAnyStage(const std::string& path) {
+  if (Extension(path) == ".xmodel") {
+    if (xir::Graph graph = LoadModel(path); IsQuantized(graph)) return graph;
+  }
+  return ImportModel(path);
+}
+
+// A flag that would have no effect is refused.
+void CheckDataFlags(const std::string& path, bool is_float) {
+  for (const std::string& flag : DataFlags()) {
+    if (!IsGiven(flag.c_str()) || flag == "threads") continue;
+    if (!is_float)
+      throw UsageError("--{} needs the float model, and '{}' is quantized", flag, path);
+    if (FLAGS_data.empty() && flag != "config" && flag != "keep_float" && flag != "input_shape")
+      throw UsageError("--{} needs --data", flag);
+  }
+}
+
+void InspectModel(const Arguments& operands) {
+  const std::string& path = operands[0];
+  const std::string format = FLAGS_picture.empty() ? "" : inspector::PictureFormat(FLAGS_picture);
+  if (!FLAGS_report.empty() && !Extension(FLAGS_report).starts_with(".htm"))
+    throw UsageError("--report must end in .html, unlike '{}'", FLAGS_report);
+  inspector::Options options = {.target = {}, .megahertz = FLAGS_mhz, .config = ConfigFromFlags()};
+  if (!FLAGS_target.empty()) options.target = dpu::FindTarget(FLAGS_target);
+
+  const xir::Graph graph = LoadAtAnyStage(path);
+  CheckDataFlags(path, !IsQuantized(graph));
+  inspector::Inspection inspection =
+      WithContext(path, [&] { return inspector::Inspect(graph, options); });
+  if (!FLAGS_data.empty()) inspector::AddErrors(inspection, AnalyzeOnData(graph));
+
+  fmt::print("{}", FLAGS_json ? ToJson(inspection) + "\n" : ToText(inspection, FLAGS_verbose));
+  const auto write = [](const std::string& file, const std::string& content) {
+    WriteFileAtomically(file, content);
+    if (!FLAGS_json) fmt::print("Wrote {}\n", file);
+  };
+  if (!FLAGS_report.empty()) write(FLAGS_report, ToHtml(inspection));
+  if (!format.empty()) write(FLAGS_picture, ToPicture(inspection, format));
+}
+
+}  // namespace
+
+Command InspectCommand() {
+  std::vector<std::string> flags = {"target", "report", "picture", "verbose",
+                                    "mhz",    "plugin", "json"};
+  for (const std::string& flag : DataFlags()) flags.push_back(flag);
+  return {
+      "dpuforge inspect",
+      "MODEL",
+      "Shows what runs on the DPU, how long it takes, and why the rest does not. Data is optional.",
+      flags,
+      1,
+      1,
+      InspectModel};
+}
+
+}  // namespace dpuforge::cli

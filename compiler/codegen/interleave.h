@@ -1,0 +1,24 @@
+// Lays tasks out as one stream of instructions.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "compiler/codegen/task_graph.h"
+
+namespace dpuforge::compiler {
+
+// Runs the tasks on the cycle model: an engine that falls idle takes the earliest task whose needs
+// are met. Returns them in the order in which they start. That is what prefetches weights, and what
+// overlaps CONV and MISC across layers and branches.
+[[nodiscard]] std::vector<int> Interleave(const TaskGraph& graph, const dpu::Target& target);
+
+struct Stream {
+  dpu::Program program;
+  std::vector<int> ops;  // For each instruction, the op that it works for.
+};
+
+// The tasks in some order, without the INITs that change nothing, and END. It has no tokens yet.
+[[nodiscard]] Stream Linearize(const TaskGraph& graph, std::span<const int> order);
+
+}  // namespace dpuforge::compiler

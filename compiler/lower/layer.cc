@@ -1,0 +1,38 @@
+#include "compiler/lower/layer.h"
+
+namespace dpuforge::compiler {
+
+Range Axis::Inputs(Range outputs, int extent) const {
+  Range inputs;
+  for (int index = 0; index < spread; ++index) {
+    const Range q = OfPhase(outputs, index);
+    if (!q.empty()) inputs.Cover(Window(q, index));
+  }
+  return {std::max(inputs.begin, 0), std::min(inputs.end, extent)};
+}
+
+std::vector<Layer> RowByRow(const Layer& layer) {
+  std::vector<Layer> pieces;
+  for (int y = 0; y < layer.output.height; ++y) {
+    const int down = y % layer.rows.spread;
+    const Range window = layer.rows.Window(layer.rows.OfPhase({y, y + 1}, down), down);
+    const Range real = layer.rows.Inputs({y, y + 1}, layer.inputs[0].height);
+    for (int across = 0; across < layer.columns.spread; ++across) {
+      Layer& piece = pieces.emplace_back(layer);
+      piece.alone = true;
+      piece.rows = {.phases = {{{window.size(), real.begin - window.begin}}}};
+      piece.columns = {.stride = layer.columns.stride, .phases = {layer.columns.phase(across)}};
+      for (View& input : piece.inputs) input = input.Rows(real.begin, real.size());
+      piece.output = layer.output.Rows(y, 1).Columns(
+          across, layer.columns.OfPhase({0, layer.output.width}, across).size(),
+          layer.columns.spread);
+      if (!layer.has_weights()) continue;
+      piece.weights = layer.weights.Columns(layer.first_taps[down * layer.columns.spread + across],
+                                            window.size() * layer.columns.phase(across).kernel);
+      piece.first_taps = {0};
+    }
+  }
+  return pieces;
+}
+
+}  // namespace dpuforge::compiler

@@ -1,0 +1,141 @@
+// The compiler's first stage: work that one engine can do, between places in DDR.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "base/math.h"
+#include "dpu/operation.h"
+#include "op_registry/int8/dpu_support.h"
+
+namespace dpuforge::compiler {
+
+struct Range {
+  int begin = 0;
+  int end = 0;
+
+  [[nodiscard]] int size() const { return end - begin; }
+  [[nodiscard]] bool empty() const { return end <= begin; }
+  [[nodiscard]] bool Overlaps(Range other) const { return begin < other.end && other.begin < end; }
+  // Grows until it holds `other` too.
+  void Cover(Range other) {
+    if (other.empty()) return;
+    *this = empty() ? other : Range{std::min(begin, other.begin), std::max(end, other.end)};
+  }
+  bool operator==(const Range&) const = default;
+};
+
+inline constexpr int kConstantBuffer = 0;
+
+// A map in a DDR buffer, with contiguous channels. Slices, dilation, concatenation and broadcasting
+// are all other views of the same bytes. No step is negative.
+struct View {
+  int buffer = kConstantBuffer;
+  int64_t offset = 0;
+  int height = 1;
+  int width = 1;
+  int channels = 1;
+  int64_t row_step = 0;
+  int64_t pixel_step = 0;
+
+  [[nodiscard]] int64_t At(int row, int column, int channel) const {
+    return offset + row * row_step + column * pixel_step + channel;
+  }
+
+  [[nodiscard]] View Rows(int first, int count, int step = 1) const {
+    return {buffer, At(first, 0, 0), count, width, channels, row_step * step, pixel_step};
+  }
+  [[nodiscard]] View Columns(int first, int count, int step = 1) const {
+    return {buffer, At(0, first, 0), height, count, channels, row_step, pixel_step * step};
+  }
+  [[nodiscard]] View Channels(int first, int count) const {
+    return {buffer, At(0, 0, first), height, width, count, row_step, pixel_step};
+  }
+
+  [[nodiscard]] bool has_dense_rows() const { return width == 1 || pixel_step == channels; }
+  // Whether the two differ at most by an offset and in their channels.
+  [[nodiscard]] bool HasGridOf(const View& other) const {
+    return buffer == other.buffer && height == other.height && width == other.width &&
+           (height == 1 || row_step == other.row_step) &&
+           (width == 1 || pixel_step == other.pixel_step);
+  }
+  bool operator==(const View& other) const {
+    return HasGridOf(other) && offset == other.offset && channels == other.channels;
+  }
+};
+
+// How outputs depend on inputs along rows or columns. Output `q * spread + i` belongs to phase i,
+// and reads `kernel` inputs from `q * stride - pad` on, of which at least one is not padding.
+struct Axis {
+  struct Phase {
+    int kernel = 1;
+    int pad = 0;
+    bool operator==(const Phase&) const = default;
+  };
+
+  int stride = 1;
+  int spread = 1;
+  std::array<Phase, kMaxPhases> phases = {};  // A copy may have more, all alike.
+
+  [[nodiscard]] const Phase& phase(int index) const { return phases[index % kMaxPhases]; }
+  // The values of q for which `outputs` has an output of one phase.
+  [[nodiscard]] Range OfPhase(Range outputs, int index) const {
+    return {CeilDiv(outputs.begin - index, spread), CeilDiv(outputs.end - index, spread)};
+  }
+  // The inputs under those, with the padding.
+  [[nodiscard]] Range Window(Range q, int index) const {
+    return {q.begin * stride - phase(index).pad,
+            (q.end - 1) * stride - phase(index).pad + phase(index).kernel};
+  }
+  // The real inputs, of `extent`, that `outputs` read.
+  [[nodiscard]] Range Inputs(Range outputs, int extent) const;
+
+  bool operator==(const Axis&) const = default;
+};
+
+struct Layer {
+  enum class Unit : uint8_t { kConv, kAlu, kElew };
+
+  int op = 0;  // The index in its subgraph of the op that it is part of.
+  Unit unit = Unit::kElew;
+  std::vector<View> inputs = {};  // Only an ELEW has two.
+  View output = {};
+  Axis rows = {};
+  Axis columns = {};
+
+  // CONV: a row for each output channel and a pixel for each tap. ALU: the taps in one row.
+  View weights = {};
+  std::vector<int> first_taps = {0};  // Of each row phase and column phase, in that order.
+  View biases = {};
+
+  // The fields of the instructions; each unit reads its own. Shifts are to the right.
+  dpu::OutputStage stage = {};
+  dpu::AluMode mode = dpu::AluMode::kDepthwise;
+  int multiplier = 0;
+  bool multiply = false;
+  std::array<int, 2> read_shifts = {};
+  int write_shift = 0;
+  int negative_shift = 0;
+  dpu::Save::Mode save_mode = dpu::Save::Mode::kCopy;  // The others leave one byte a pixel.
+
+  bool alone = false;  // One of so many pieces of its op that fusing them is not worth a search.
+
+  [[nodiscard]] int channels() const {
+    return save_mode == dpu::Save::Mode::kCopy ? output.channels : inputs[0].channels;
+  }
+  [[nodiscard]] bool has_biases() const {
+    return unit == Unit::kConv || (unit == Unit::kAlu && mode == dpu::AluMode::kDepthwise);
+  }
+  [[nodiscard]] bool has_weights() const {
+    return has_biases() || (unit == Unit::kAlu && (mode == dpu::AluMode::kDepthwiseNoBias ||
+                                                   mode == dpu::AluMode::kPrelu));
+  }
+};
+
+// The same work as layers of one output row and one phase each. These fit the banks whatever the
+// window's height and stride.
+[[nodiscard]] std::vector<Layer> RowByRow(const Layer& layer);
+
+}  // namespace dpuforge::compiler

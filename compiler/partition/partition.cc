@@ -1,0 +1,106 @@
+#include "compiler/partition/partition.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_map>
+
+#include "op_registry/builder.h"
+#include "op_registry/int8/dpu_support.h"
+#include "op_registry/model/signature.h"
+
+namespace dpuforge::compiler {
+namespace {
+
+// Even stages run on the CPU and odd ones on the DPU.
+using Stages = std::unordered_map<const xir::Op*, int>;
+
+bool IsDpuStage(int stage) { return stage % 2 == 1; }
+
+// Each op takes the earliest stage that it can, so parallel branches share their crossings.
+Stages AssignStages(const xir::Graph& graph, const dpu::Target& target) {
+  Stages stages;
+  for (const xir::Op& op : graph) {
+    if (IsConstant(op)) continue;
+    int stage = 0;
+    for (const xir::Op* producer : op.producers()) {
+      if (!IsConstant(*producer)) stage = std::max(stage, stages.at(producer));
+    }
+    bool on_dpu = !IsInput(op) && !WhyNotOnDpu(op, target);
+    if (op.type() == "reshape-fix" && !IsDpuStage(stage)) {  // It is no reason to start the DPU.
+      on_dpu = on_dpu && std::ranges::none_of(op.users(), [&](const xir::Op* user) {
+                 return WhyNotOnDpu(*user, target).has_value();
+               });
+    }
+    stages[&op] = stage + (on_dpu == IsDpuStage(stage) ? 0 : 1);
+  }
+  return stages;
+}
+
+// An op's users, by stage.
+std::map<int, std::vector<xir::Op*>> Readers(const xir::Op& op, const Stages& stages) {
+  std::map<int, std::vector<xir::Op*>> readers;
+  for (xir::Op* user : op.users()) readers[stages.at(user)].push_back(user);
+  return readers;
+}
+
+void GiveConstantToReaders(xir::Graph& graph, xir::Op& constant, Stages& stages) {
+  for (const auto& [stage, users] : Readers(constant, stages)) {
+    if (stages.try_emplace(&constant, stage).second) continue;
+    xir::Op& copy = Builder(graph, constant)
+                        .Constant(constant.shape(), constant.data_type(), ConstantBytes(constant));
+    copy.output().attrs = constant.output().attrs;
+    stages[&copy] = stage;
+    for (xir::Op* user : users) xir::Graph::ReplaceInput(*user, constant, copy);
+  }
+}
+
+// `next` is the op after `op` in the graph.
+void AddCrossings(xir::Graph& graph, xir::Op& op, const xir::Op* next, Stages& stages) {
+  const int own = stages.at(&op);
+  const auto cross = [&](xir::Op& input, const std::string& type, int stage) -> xir::Op& {
+    const std::string name = graph.UniqueName(fmt::format("{}_{}_0", input.output().name, type));
+    xir::Tensor tensor = input.output();
+    tensor.name = name;
+    xir::Op& crossing = graph.Add({name, type, {{"input", {&input}}}, {}, tensor}, next);
+    stages[&crossing] = stage;
+    return crossing;
+  };
+  xir::Op* source = &op;
+  for (const auto& [stage, users] : Readers(op, stages)) {
+    if (stage == own) continue;
+    if (IsDpuStage(own) && source == &op) {
+      source = &cross(op, "download", own);
+      std::swap(source->output().name, op.output().name);  // Users see the download's tensor.
+    }
+    xir::Op& arrival = IsDpuStage(stage) ? cross(*source, "upload", stage) : *source;
+    for (xir::Op* user : users) xir::Graph::ReplaceInput(*user, op, arrival);
+  }
+}
+
+}  // namespace
+
+std::vector<Part> Partition(xir::Graph& graph, const dpu::Target& target) {
+  Stages stages = AssignStages(graph, target);
+  const std::vector<xir::Op*> ops = graph.ops();
+  for (size_t i = 0; i < ops.size(); ++i) {
+    if (IsConstant(*ops[i])) {
+      GiveConstantToReaders(graph, *ops[i], stages);
+    } else {
+      AddCrossings(graph, *ops[i], i + 1 < ops.size() ? ops[i + 1] : nullptr, stages);
+    }
+  }
+  std::vector<Part> parts;
+  std::map<int, std::vector<xir::Op*>> by_stage;
+  for (xir::Op* op : graph.ops()) {
+    if (IsInput(*op)) {
+      parts.push_back({Device::kUser, {op}});
+    } else {
+      by_stage[stages.at(op)].push_back(op);
+    }
+  }
+  for (auto& [stage, members] : by_stage)
+    parts.push_back({IsDpuStage(stage) ? Device::kDpu : Device::kCpu, std::move(members)});
+  return parts;
+}
+
+}  // namespace dpuforge::compiler

@@ -1,0 +1,40 @@
+// Cuts a subgraph's layers into segments, and those into passes. This is the only stage that
+// searches.
+#pragma once
+
+#include <vector>
+
+#include "compiler/lower/storage.h"
+#include "compiler/schedule/banks.h"
+
+namespace dpuforge::compiler {
+
+struct SegmentPlan {
+  Segment segment;
+  Order order;
+  Tiling tiling;
+  std::vector<Ring> rings;
+};
+
+// It can be moved but not copied, since its stages point at its nodes.
+struct Plan {
+  Plan() = default;
+  Plan(Plan&&) = default;
+  Plan& operator=(Plan&&) = default;
+
+  std::vector<Node> nodes;
+  std::vector<SegmentPlan> segments;
+};
+
+enum class Effort : uint8_t {
+  kNaive,  // Every layer goes from DDR to DDR. It is legal for all that the partitioner accepts.
+  kSearch,
+};
+
+[[nodiscard]] Plan MakePlan(std::vector<Layer> layers, const Storage& storage, Effort effort,
+                            const dpu::Target& target);
+
+// One for each buffer of `storage`.
+[[nodiscard]] std::vector<BufferUse> BufferUses(const Plan& plan, const Storage& storage);
+
+}  // namespace dpuforge::compiler

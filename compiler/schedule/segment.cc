@@ -1,0 +1,429 @@
+#include "compiler/schedule/segment.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "compiler/schedule/bands.h"
+
+namespace dpuforge::compiler {
+namespace {
+
+using Unit = Layer::Unit;
+
+constexpr int kNone = -1;
+
+const Layer& PlainCopy() {
+  static const Layer copy;
+  return copy;
+}
+
+bool IsPointwise(const Layer& layer) {
+  return layer.rows == Axis() && layer.columns == Axis() &&
+         layer.save_mode == dpu::Save::Mode::kCopy;
+}
+
+// A window of one pixel with a stride is a view with a step, and needs no other pixel.
+bool Subsamples(const Axis& axis) { return axis.stride > 1 && axis == Axis{.stride = axis.stride}; }
+
+class SegmentBuilder {
+ public:
+  SegmentBuilder(std::span<const Node> nodes, Range layers, const Fusion& fusion,
+                 const dpu::Target& target)
+      : nodes_(nodes), layers_(layers), fusion_(fusion), target_(target), values_(layers.size()) {
+    const size_t usual = size_t{2} * layers.size() + 1;
+    segment_.stages.reserve(usual);
+    segment_.stores.reserve(usual);
+    holdings_.reserve(usual);
+    last_read_phases_.reserve(usual);
+  }
+
+  std::optional<Segment> Build() {
+    for (int index = layers_.begin; index < layers_.end; ++index) NoteReads(index);
+    if (fusion_.chunked) FindPrefix();
+    if (fusion_.chunked && !CanChunk()) return std::nullopt;
+    if (!fusion_.chunked) ChoosePixelBytes();
+    for (int index = layers_.begin; index < layers_.end; ++index) PlanGathers(index);
+    for (int index = layers_.begin; index < layers_.end; ++index) AddLayer(index);
+    for (Stage& stage : segment_.stages) {
+      if (!ChooseBand(stage, segment_.stores, target_)) return std::nullopt;
+    }
+    return std::move(segment_);
+  }
+
+ private:
+  // What a layer of the segment computes.
+  struct Value {
+    int wanted_packing =
+        0;  // By the windows that read it alone: none yet, or kNone if they differ.
+    bool convolved = false;  // A CONV reads it alone, and needs its pixels side by side.
+    bool read_back = false;
+    bool waits = false;  // Its layer reads something back.
+    std::optional<Operand> home = std::nullopt;
+    bool gathered = false;
+    int stage = kNone;
+  };
+
+  // A view in the layout that some reader needs, which other readers can share.
+  struct Holding {
+    View view;
+    int packing;
+    bool sliced;
+    RealBytes real_bytes;
+    Operand operand;  // A gather has no writers until it is first read.
+  };
+
+  [[nodiscard]] bool Inside(int layer) const { return layer >= layers_.begin; }
+  Value& ValueOf(int layer) { return values_[layer - layers_.begin]; }
+  [[nodiscard]] const Layer& LayerAt(int index) const { return nodes_[index].layer; }
+
+  // Channels can be joined and cut on chip only between words.
+  [[nodiscard]] bool IsOnChip(const Read& read) const {
+    bool any = false;
+    bool aligned = true;
+    for (const Piece& piece : read.pieces) {
+      if (!Inside(piece.writer)) continue;
+      any = true;
+      aligned = aligned && piece.channels.begin % target_.lanes == 0 &&
+                piece.first_channel % target_.lanes == 0 &&
+                (&piece == &read.pieces.back() || piece.channels.end % target_.lanes == 0);
+    }
+    return any && aligned;
+  }
+
+  [[nodiscard]] bool IsWhole(const Piece& piece) const {
+    return piece.channels.size() == LayerAt(piece.writer).output.channels;
+  }
+
+  void NoteReads(int index) {
+    const Node& node = nodes_[index];
+    const auto read_back = [&](const std::vector<int>& writers) {
+      for (const int writer : writers) {
+        if (!Inside(writer)) continue;
+        ValueOf(writer).read_back = ValueOf(index).waits = segment_.reads_back = true;
+      }
+    };
+    read_back(node.weight_writers);
+    for (const Read& read : node.inputs) {
+      if (!IsOnChip(read)) {
+        read_back(read.writers);
+      } else if (read.pieces.size() == 1 && node.layer.unit != Unit::kElew) {
+        Value& value = ValueOf(read.pieces[0].writer);
+        const int packing = PackingToRead(node.layer, node.layer.rows, target_);
+        value.wanted_packing =
+            value.wanted_packing == 0 || value.wanted_packing == packing ? packing : kNone;
+        value.convolved |= node.layer.unit == Unit::kConv && IsWhole(read.pieces[0]);
+      }
+    }
+  }
+
+  [[nodiscard]] bool IsChunked(int layer) const {
+    return fusion_.chunked && layer >= first_chunked_;
+  }
+
+  void FindPrefix() {
+    first_chunked_ = layers_.begin;
+    for (int index = layers_.begin; index < layers_.end; ++index) {
+      if (LayerAt(index).unit == Unit::kConv && IsOnChip(nodes_[index].inputs[0]))
+        first_chunked_ = index;
+    }
+    segment_.has_prefix = first_chunked_ > layers_.begin;
+  }
+
+  // After the prefix, every layer must need only its own channels of what the others compute.
+  [[nodiscard]] bool CanChunk() const {
+    const int channels = LayerAt(first_chunked_).channels();
+    const auto is_chunked = [&](const Piece& piece) { return IsChunked(piece.writer); };
+    return !segment_.reads_back &&
+           std::ranges::all_of(
+               nodes_.subspan(first_chunked_, layers_.end - first_chunked_), [&](const Node& node) {
+                 return node.layer.output.channels == channels &&
+                        node.layer.save_mode == dpu::Save::Mode::kCopy &&
+                        std::ranges::all_of(node.inputs, [&](const Read& read) {
+                          return !IsOnChip(read) || node.layer.unit == Unit::kConv ||
+                                 (read.pieces.size() == 1 && is_chunked(read.pieces[0]));
+                        });
+               });
+  }
+
+  // If no layer tells the channels apart, rows are cut into whatever pixels fill the lanes best.
+  void ChoosePixelBytes() {
+    constexpr int kMostWords = 16;
+    const View& shape = LayerAt(layers_.begin).output;
+    const auto is_alike = [&](const View& view) {
+      return view.has_dense_rows() && view.width == shape.width && view.channels == shape.channels;
+    };
+    if (shape.channels % target_.lanes == 0 || segment_.reads_back) return;
+    for (const Node& node : nodes_.subspan(layers_.begin, layers_.size())) {
+      const Layer& layer = node.layer;
+      if ((layer.unit != Unit::kElew && layer.mode != dpu::AluMode::kHardSigmoid) ||
+          !IsPointwise(layer) || !is_alike(layer.output) ||
+          !std::ranges::all_of(layer.inputs, is_alike) ||
+          std::ranges::any_of(node.inputs, [&](const Read& read) {
+            return IsOnChip(read) && read.pieces.size() > 1;
+          })) {
+        return;
+      }
+    }
+    const int row_bytes = shape.width * shape.channels;
+    int least_words = shape.width * target_.Words(shape.channels);
+    for (int bytes = 1; bytes <= std::min(row_bytes, kMostWords * target_.lanes); ++bytes) {
+      const int words = row_bytes / bytes * target_.Words(bytes);
+      if (row_bytes % bytes != 0 || words >= least_words) continue;
+      least_words = words;
+      pixel_bytes_ = bytes;
+    }
+  }
+
+  [[nodiscard]] View Recut(View view) const {
+    if (pixel_bytes_ == 0) return view;
+    view.width = view.width * view.channels / pixel_bytes_;
+    view.pixel_step = view.channels = pixel_bytes_;
+    return view;
+  }
+
+  Operand AddStore(const View& view, int packing, bool sliced) {
+    segment_.stores.push_back({view.height, view.width, view.channels, packing, 0, sliced});
+    last_read_phases_.push_back(kNone);
+    return {static_cast<int>(segment_.stores.size()) - 1, 0, view.channels};
+  }
+
+  int AddStage(Stage stage) {
+    stage.phase = phase_;
+    for (const Operand& input : stage.inputs) last_read_phases_[input.store] = phase_;
+    segment_.stages.push_back(std::move(stage));
+    return static_cast<int>(segment_.stages.size()) - 1;
+  }
+
+  // A packing of 0 matches any.
+  Holding* Find(const View& view, int packing, bool sliced, const RealBytes& real_bytes = {}) {
+    const auto found = std::ranges::find_if(holdings_, [&](const Holding& h) {
+      return h.view == view && (packing == 0 || h.packing == packing) && h.sliced == sliced &&
+             h.real_bytes == real_bytes;
+    });
+    return found != holdings_.end() ? &*found : nullptr;
+  }
+
+  // The pieces of a concatenation are written straight into it, unless they have to stand alone.
+  void PlanGathers(int index) {
+    const Layer& layer = LayerAt(index);
+    const int packing = std::max(PackingToRead(layer, layer.rows, target_), 1);
+    for (size_t k = 0; k < layer.inputs.size(); ++k) {
+      const Read& read = nodes_[index].inputs[k];
+      if (read.pieces.size() < 2 || !IsOnChip(read) ||
+          Find(layer.inputs[k], packing, false) != nullptr)
+        continue;
+      const Operand gather = AddStore(layer.inputs[k], packing, false);
+      holdings_.push_back({layer.inputs[k], packing, false, {}, gather});
+      for (const Piece& piece : read.pieces) {
+        if (!Inside(piece.writer) || !IsWhole(piece)) continue;
+        Value& value = ValueOf(piece.writer);
+        if (value.home || value.convolved || !CanWrite(LayerAt(piece.writer), packing, target_))
+          continue;
+        value.home =
+            Operand{gather.store, piece.channels.begin / target_.lanes, piece.channels.size()};
+        value.gathered = true;
+      }
+    }
+  }
+
+  Operand Load(int op, const View& view, int packing, int origin, bool sliced,
+               const RealBytes& real_bytes = {}) {
+    if (const Holding* held = Find(view, packing, sliced, real_bytes)) return held->operand;
+    Operand operand = AddStore(view, std::max(packing, 1), sliced);
+    Store& store = segment_.stores.back();
+    store.repeats = view.row_step == 0 && view.height > 1;
+    store.origin = origin;
+    operand.writers = Writers(AddStage({.op = op,
+                                        .layer = nullptr,
+                                        .height = view.height,
+                                        .width = view.width,
+                                        .output = operand,
+                                        .ddr = view,
+                                        .real_bytes = real_bytes}));
+    holdings_.push_back({view, store.packing, sliced, real_bytes, operand});
+    return operand;
+  }
+
+  // Few channels leave most lanes idle, so LOAD packs a whole kernel row into each pixel.
+  RealBytes Augment(Stage& stage, View& view) const {
+    const auto [kernel, pad] = stage.columns.phase(0);
+    const int channels = kernel * view.channels;
+    if (!fusion_.augment || !target_.channel_augmentation || stage.layer->unit != Unit::kConv ||
+        view.buffer == kConstantBuffer || !view.has_dense_rows() || stage.columns.spread > 1 ||
+        stage.rows.spread > 1 || pad < 0 || stage.columns.stride > kernel ||
+        channels > 2 * target_.lanes ||
+        target_.Words(channels) >= kernel * target_.Words(view.channels)) {
+      return std::nullopt;
+    }
+    const Range real = {pad * view.channels, (pad + view.width) * view.channels};
+    view = {view.buffer,
+            view.offset - real.begin,
+            view.height,
+            stage.width,
+            channels,
+            view.row_step,
+            int64_t{stage.columns.stride} * view.channels};
+    stage.columns = {};
+    stage.weights.width /= kernel;
+    stage.weights.pixel_step = stage.weights.channels = channels;
+    return real;
+  }
+
+  Operand LoadFor(Stage& stage, View view) {
+    if (Subsamples(stage.rows))
+      view = view.Rows(0, stage.height, std::exchange(stage.rows.stride, 1));
+    if (Subsamples(stage.columns))
+      view = view.Columns(0, stage.width, std::exchange(stage.columns.stride, 1));
+    const RealBytes real_bytes = Augment(stage, view);
+    const int packing = PackingToRead(*stage.layer, stage.rows, target_);
+    return Load(stage.op, view, packing, OriginToRead(stage, view.height, packing, target_),
+                reads_chunks_, real_bytes);
+  }
+
+  Operand Written(const Piece& piece) {
+    const int writer = ValueOf(piece.writer).stage;
+    const Operand& whole = segment_.stages[writer].output;
+    return {whole.store, whole.word + piece.first_channel / target_.lanes,
+            pixel_bytes_ > 0 ? pixel_bytes_ : piece.channels.size(), Writers(writer)};
+  }
+
+  int AddCopy(int op, const Operand& from, const Operand& to) {
+    const Store& store = segment_.stores[from.store];
+    return AddStage({.op = op,
+                     .layer = &PlainCopy(),
+                     .height = store.height,
+                     .width = store.width,
+                     .output = to,
+                     .inputs = {from}});
+  }
+
+  // LOAD cannot leave gaps between pixels, so what comes from DDR is copied in too.
+  void FillGather(int op, const View& view, const Read& read, Operand& gather) {
+    for (auto piece = read.pieces.begin(); piece != read.pieces.end(); ++piece) {
+      const int first = piece->channels.begin;
+      Operand from;
+      if (Inside(piece->writer)) {
+        from = Written(*piece);
+      } else {
+        while (piece + 1 != read.pieces.end() && !Inside(piece[1].writer)) ++piece;
+        from = Load(op, view.Channels(first, piece->channels.end - first), 0, 0, false);
+      }
+      gather.writers.Add(
+          from.store == gather.store
+              ? *from.writers.begin()
+              : AddCopy(op, from, {gather.store, first / target_.lanes, from.channels}));
+    }
+  }
+
+  Operand Resolve(Stage& stage, const View& view, const Read& read) {
+    if (!IsOnChip(read)) return LoadFor(stage, view);
+    const int packing = PackingToRead(*stage.layer, stage.rows, target_);
+    if (read.pieces.size() > 1) {
+      Operand gather = Find(view, std::max(packing, 1), false)->operand;
+      if (!gather.writers.empty()) return gather;
+      FillGather(stage.op, view, read, gather);
+      return Find(view, std::max(packing, 1), false)->operand = gather;
+    }
+    Operand written = Written(read.pieces[0]);
+    const Store& store = segment_.stores[written.store];
+    const bool spans_pixel = target_.Words(written.channels) == target_.Words(store.channels);
+    if ((packing == 0 || packing == store.packing) &&
+        (stage.layer->unit != Unit::kConv || spans_pixel))
+      return written;
+    if (const Holding* held = Find(view, packing, reads_chunks_)) return held->operand;
+    Operand copy = AddStore(view, packing, reads_chunks_);
+    copy.writers = Writers(AddCopy(stage.op, written, copy));
+    holdings_.push_back({view, packing, reads_chunks_, {}, copy});
+    return copy;
+  }
+
+  // An ELEW may write over an operand that nothing else is still going to read.
+  std::optional<Operand> Overwritable(int index, const Stage& stage, int packing) {
+    if (stage.layer->unit != Unit::kElew || !IsPointwise(*stage.layer)) return std::nullopt;
+    for (size_t k = 0; k < stage.inputs.size(); ++k) {
+      const Read& read = nodes_[index].inputs[k];
+      const Operand& input = stage.inputs[k];
+      if (!IsOnChip(read) || read.pieces.size() > 1 || !IsWhole(read.pieces[0])) continue;
+      const int writer = read.pieces[0].writer;
+      if (!ValueOf(writer).gathered && nodes_[writer].last_reader == index &&
+          last_read_phases_[input.store] < phase_ &&
+          segment_.stores[input.store].packing == packing) {
+        return Operand{input.store, 0, input.channels};
+      }
+    }
+    return std::nullopt;
+  }
+
+  void AddLayer(int index) {
+    const Node& node = nodes_[index];
+    const Layer& layer = node.layer;
+    Value& value = ValueOf(index);
+    const View to = Recut(layer.output);
+    Stage stage = {.op = layer.op,
+                   .layer = &layer,
+                   .height = to.height,
+                   .width = to.width,
+                   .output = {},
+                   .rows = layer.rows,
+                   .columns = layer.columns,
+                   .weights = layer.weights,
+                   .ddr = to,
+                   .saves = node.is_result || value.read_back || node.last_reader < 0 ||
+                            node.last_reader >= layers_.end};
+    const bool heavy =
+        layer.unit == Unit::kConv && stage.WeightWords(to.channels, target_) > fusion_.heavy_words;
+    if (value.waits) ++phase_;
+    reads_chunks_ = IsChunked(index) && layer.unit != Unit::kConv;
+    stage.inputs.reserve(layer.inputs.size());
+    for (size_t k = 0; k < layer.inputs.size(); ++k)
+      stage.inputs.push_back(Resolve(stage, Recut(layer.inputs[k]), node.inputs[k]));
+
+    const int packing = value.wanted_packing > 0 && CanWrite(layer, value.wanted_packing, target_)
+                            ? value.wanted_packing
+                            : NaturalPacking(layer);
+    if (!value.home) value.home = Overwritable(index, stage, packing);
+    if (!value.home) {
+      value.home = AddStore(pixel_bytes_ > 0 ? to : to.Channels(0, layer.channels()), packing,
+                            IsChunked(index));
+    }
+    stage.output = *value.home;
+    if (heavy) stage.band = stage.height;
+    phase_ += heavy ? 1 : 0;
+    value.stage = AddStage(std::move(stage));
+    phase_ += heavy ? 1 : 0;
+  }
+
+  std::span<const Node> nodes_;
+  Range layers_;
+  const Fusion& fusion_;
+  const dpu::Target& target_;
+
+  std::vector<Value> values_;
+  std::vector<Holding> holdings_;
+  std::vector<int> last_read_phases_;  // Of each store.
+  int pixel_bytes_ = 0;                // 0 if pixels stay as they are.
+  int first_chunked_ = 0;
+  bool reads_chunks_ = false;  // The layer that is being added.
+  int phase_ = 0;
+  Segment segment_;
+};
+
+}  // namespace
+
+dpu::Engine Stage::engine() const {
+  if (layer == nullptr) return dpu::Engine::kLoad;
+  return layer->unit == Unit::kConv ? dpu::Engine::kConv : dpu::Engine::kMisc;
+}
+
+int64_t Stage::WeightWords(int channels, const dpu::Target& target) const {
+  if (layer == nullptr || !layer->has_weights()) return 0;
+  return int64_t{weights.width} * target.Words(channels) *
+         (layer->unit == Unit::kConv ? target.Words(weights.channels) : 1);
+}
+
+std::optional<Segment> BuildSegment(std::span<const Node> nodes, Range layers, const Fusion& fusion,
+                                    const dpu::Target& target) {
+  return SegmentBuilder(nodes, layers, fusion, target).Build();
+}
+
+}  // namespace dpuforge::compiler

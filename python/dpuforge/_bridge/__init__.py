@@ -1,0 +1,1 @@
+"""Turns Python's values into those of the C++ core, and back."""

@@ -1,0 +1,1 @@
+"""All that needs PyTorch. The rest of the package imports it only when it is called for."""

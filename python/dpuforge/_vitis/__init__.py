@@ -1,0 +1,1 @@
+"""The classes with Vitis AI's interface."""

@@ -1,0 +1,62 @@
+#include "quantizer/apply/partly_rounded.h"
+
+#include <cmath>
+
+#include "op_registry/registry.h"
+#include "quantizer/apply/simulation.h"
+
+namespace dpuforge::quantizer {
+namespace {
+
+void TakeRoundedParameters(const Model& model, const QuantInfo& info, const Quantized& quantized,
+                           const Layer& layer, xir::Graph& graph) {
+  Parameters values;
+  for (const Point& parameter : layer.parameters) {
+    const auto rounded = ConstantValues<float>(quantized.roundings.at(parameter.key)->input());
+    values.emplace_back(rounded.begin(), rounded.end());
+  }
+  const Kernels kernels(layer);
+  const std::vector<Point>& points = model.plan.points;
+  values = Scaled(layer, values, GainsOf(info, points[layer.inputs[0]], kernels.in_channels),
+                  Inverses(GainsOf(info, points[layer.output], kernels.out_channels)));
+  xir::Op& head = *graph.Find(layer.head().name());
+  for (size_t i = 0; i < values.size(); ++i) {
+    xir::Op& old = *Operands(head)[i + 1];
+    xir::Graph::ReplaceInput(head, old, Builder(graph, head).Floats(old.shape(), values[i]));
+  }
+}
+
+// Out of order, which an excerpt puts right.
+xir::Op& Round(const QuantInfo& info, const Point& point, xir::Graph& graph) {
+  const float step = std::ldexp(1.0F, -info.activations.at(point.key));
+  std::vector<Range> ranges;
+  for (const float gain : GainsOf(info, point, point.channels()))
+    ranges.push_back({0, INT8_MAX * step / gain});
+  xir::Op& tensor = *graph.Find(point.tensor->name());
+  Builder builder(graph, OriginOf(tensor));
+  xir::Op& rounded = Simulate(builder, tensor, {.round_mode = "half_up", .scale_type = "float"},
+                              ranges, {point.channels()});
+  for (xir::Op* user : std::vector(tensor.users())) {
+    if (user != &rounded) xir::Graph::ReplaceInput(*user, tensor, rounded);
+  }
+  return rounded;
+}
+
+}  // namespace
+
+xir::Graph PartlyRounded(const Model& model, const QuantInfo& info, const Quantized& quantized,
+                         std::span<const Point> points, const Ops& results) {
+  xir::Graph graph = model.graph();
+  std::unordered_map<const xir::Op*, const xir::Op*> rounded;
+  for (const Point& point : points) {
+    if (point.layer && !model.plan.layers[*point.layer].parameters.empty())
+      TakeRoundedParameters(model, info, quantized, model.plan.layers[*point.layer], graph);
+    rounded[point.tensor] = &Round(info, point, graph);
+  }
+  Ops outputs;
+  for (const xir::Op* result : results)
+    outputs.push_back(rounded.contains(result) ? rounded[result] : graph.Find(result->name()));
+  return Excerpt(InputsOf(graph), outputs);
+}
+
+}  // namespace dpuforge::quantizer

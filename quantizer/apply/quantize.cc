@@ -1,0 +1,207 @@
+#include "quantizer/apply/quantize.h"
+
+#include "op_registry/builder.h"
+#include "op_registry/model/signature.h"
+#include "op_registry/registry.h"
+#include "passes/rewrite.h"
+#include "quantizer/apply/rounding.h"
+#include "quantizer/apply/simulation.h"
+#include "quantizer/equalize/channel_ties.h"
+#include "quantizer/positions/solver.h"
+#include "quantizer/prepare/effect.h"
+#include "quantizer/prepare/given_scales.h"
+
+namespace dpuforge::quantizer {
+namespace {
+
+void CheckBelongsTo(const Model& model, const QuantInfo& info) {
+  const auto refuse = [](const std::string& cause) {
+    return Error("the calibration is of another model: {}; run calib mode on this model", cause);
+  };
+  if (info.model_digest != model.digest) throw refuse("the weights or the input shapes differ");
+  if (const auto layer = FirstDifference(info.weight_sums, model.weight_sums))
+    throw refuse(fmt::format("the weights of '{}' differ", *layer));
+  const auto require = [&](const auto& entries, const Point& point) {
+    if (!entries.contains(point.key))
+      throw refuse(fmt::format("it has no position for '{}'", point.key));
+  };
+  for (const Point& point : model.plan.points)
+    model.config.for_dpu() ? require(info.activations, point) : require(info.ranges, point);
+  if (!model.config.for_dpu()) return;
+  for (const Layer& layer : model.plan.layers) {
+    for (const Point& parameter : layer.parameters) require(info.parameters, parameter);
+  }
+  CheckGains(model.plan, info);
+}
+
+// Copies a float graph, op by op, adding the roundings of a plan.
+class Inserter {
+ public:
+  Inserter(const Model& model, const QuantInfo& info, Quantized& result)
+      : model_(model), plan_(model.plan), info_(info), result_(result), graph_(result.graph) {
+    if (model.config.for_dpu()) offsets_ = TieOffsets(plan_, info);
+  }
+
+  void Run() {
+    std::unordered_map<const xir::Op*, const Layer*> heads;
+    std::unordered_map<const xir::Op*, const Layer*> tails;
+    for (const Layer& layer : plan_.layers) heads[layer.ops.head] = tails[layer.ops.tail] = &layer;
+    for (const xir::Op& op : model_.graph()) {
+      std::vector<xir::Op*> operands = Operands(op);
+      for (xir::Op*& operand : operands) operand = result_.twins.at(operand);
+      xir::Op* copy = heads.contains(&op) ? &CopyHead(*heads[&op]) : &Copy(op, operands);
+      if (tails.contains(&op)) {
+        const Point& point = plan_.points[tails[&op]->output];
+        copy = &Round(*copy, point);
+        if (point.leaves && info_.gains.contains(point.key))
+          copy = &Scale(*copy, Inverses(info_.gains.at(point.key)));
+      }
+      result_.twins[&op] = copy;
+    }
+  }
+
+ private:
+  xir::Op& Copy(const xir::Op& op, const std::vector<xir::Op*>& operands) {
+    xir::Op& copy = Builder(graph_, OriginOf(op)).Add(op.type(), operands, op.attrs());
+    copy.attrs().Erase(passes::kGridAttr);
+    NameOp(graph_, copy, op.name());
+    return copy;
+  }
+
+  xir::Op& Fix(xir::Op& value, int position) {
+    xir::Op& fix = Builder(graph_, OriginOf(value)).Add("fix", {&value}, FixAttrs(position));
+    NameOp(graph_, fix, value.name() + "_fix");
+    return fix;
+  }
+
+  // Puts gains on a tensor that enters the DPU, or takes them off one that leaves it.
+  xir::Op& Scale(xir::Op& value, const std::vector<float>& factors) {
+    Builder builder(graph_, OriginOf(value));
+    xir::Op& product =
+        builder.Add("mul", {&value, &builder.Floats({value.shape().back()}, factors)});
+    KeepFloat(product, "it scales channels whose sizes are too far apart for one int8 range");
+    return product;
+  }
+
+  xir::Op& Round(xir::Op& value, const Point& point) {
+    xir::Op*& rounded = result_.roundings[point.key];
+    if (rounded != nullptr) return *rounded;
+    if (!model_.config.for_dpu()) {
+      Builder builder(graph_, OriginOf(value));
+      rounded = &Simulate(builder, value, model_.SchemeOf(point), {info_.ranges.at(point.key)});
+    } else {
+      const bool scales = !point.layer && info_.gains.contains(point.key);
+      rounded = &Fix(scales ? Scale(value, info_.gains.at(point.key)) : value,
+                     info_.activations.at(point.key));
+    }
+    return *rounded;
+  }
+
+  xir::Op& RoundedParameter(const Point& parameter, const std::vector<float>& rounded) {
+    xir::Op& constant =
+        Builder(graph_, Origin{parameter.key}).Floats(parameter.tensor->shape(), rounded);
+    NameOp(graph_, constant, parameter.key);
+    return *(result_.roundings[parameter.key] = &Fix(constant, info_.parameters.at(parameter.key)));
+  }
+
+  // Float ops that read the same tensors keep their exact values.
+  xir::Op& CopyHead(const Layer& layer) {
+    const xir::Op& head = layer.head();
+    Builder builder(graph_, OriginOf(head));
+    std::vector<xir::Op*> operands = Operands(head);
+    auto next = operands.begin();
+    for (const size_t input : layer.inputs) {
+      const Point& point = plan_.points[input];
+      *next = &builder.Reshape(Round(*result_.twins.at(point.tensor), point), (*next)->shape());
+      ++next;
+    }
+    if (!model_.config.for_dpu()) {
+      for (size_t i = 0; i < layer.parameters.size(); ++i)
+        *next++ = &SimulateParameter(builder, layer, i, model_.SchemeOf(layer, i));
+      return Copy(head, operands);
+    }
+    const Parameters values =
+        HasWeights(head) ? RoundParameters(model_, layer, info_, offsets_[&layer]) : Parameters();
+    for (size_t i = 0; i < values.size(); ++i)
+      *next++ = &RoundedParameter(layer.parameters[i], values[i]);
+    xir::Op& copy = Copy(head, operands);
+    if (GainOf(head) == 1 || layer.ops.tail != &head) return copy;
+    return builder.Add("mul", {&copy, &builder.Floats({1}, {GainOf(head)})});
+  }
+
+  const Model& model_;
+  const Plan& plan_;
+  const QuantInfo& info_;
+  Quantized& result_;
+  xir::Graph& graph_;
+  std::map<const Layer*, double> offsets_;
+};
+
+xir::Graph Finished(Quantized quantized) {
+  RemoveDeadOps(quantized.graph);
+  FinishModel(quantized.graph);
+  return std::move(quantized.graph);
+}
+
+}  // namespace
+
+Quantized::Quantized(const Model& model, QuantInfo info) : graph(model.graph().name) {
+  CheckBelongsTo(model, info);
+  if (model.config.for_dpu()) SolvePositions(model.plan, info);  // The file may have been edited.
+  graph.attrs = model.graph().attrs;
+  if (!info.preprocessing.empty()) graph.attrs.Set(kPreprocessingAttr, info.preprocessing);
+  if (model.config.for_dpu()) graph.attrs.Set(kQuantizedAttr, true);
+  Inserter(model, info, *this).Run();
+}
+
+xir::Graph Quantized::ExcerptOf(const Ops& results) const {
+  Ops outputs;
+  for (const xir::Op* result : results) outputs.push_back(twins.at(result));
+  return Excerpt(InputsOf(graph), outputs);
+}
+
+xir::Graph Quantize(const xir::Graph& float_graph, QuantInfo info) {
+  const Model model(float_graph, info);
+  return Finished({model, std::move(info)});
+}
+
+xir::Graph QuantizeWithoutData(const xir::Graph& float_graph, const Config& config, Unknown unknown,
+                               std::vector<std::string>& notes) {
+  RequireDpu(config);
+  const Model model(float_graph, config);
+  RequireEffect(float_graph, model);
+  const QuantInfo info = PositionsWithoutData(model, unknown);
+  notes.insert(notes.end(), info.notes.begin(), info.notes.end());
+  if (const std::string converted = ConvertedScales(model, info); !converted.empty())
+    notes.push_back(converted +
+                    "; quantize with calibration data to lessen the loss, and to measure it");
+  return Finished({model, info});
+}
+
+xir::Graph AdoptGivenScales(xir::Graph graph, std::vector<std::string>& notes) {
+  if (IsQuantized(graph) || !HasGivenScales(graph)) return graph;
+  return QuantizeWithoutData(graph, Config(), Unknown::kRefuse, notes);
+}
+
+void RequireSignal(const QuantInfo& info, const std::string& output, std::string_view force) {
+  const std::optional<std::string> fault = info.check.Fault();
+  if (!fault) return;
+  const std::string folder = output + ".calibration";
+  SaveQuantInfo(info, QuantInfoPath(folder));
+  throw Error("{} The calibration is kept in '{}'. To write the model anyway, give {}", *fault,
+              folder, force);
+}
+
+void RequireSignal(const QuantInfo& info, std::string_view force) {
+  if (const std::optional<std::string> fault = info.check.Fault())
+    throw Error("{} To write the model anyway, give {}", *fault, force);
+}
+
+void RequireDpu(const Config& config) {
+  if (config.for_dpu()) return;
+  throw Error(
+      "only \"target_device\": \"DPU\" yields an xmodel; change the configuration, or export to "
+      "ONNX or TorchScript");
+}
+
+}  // namespace dpuforge::quantizer

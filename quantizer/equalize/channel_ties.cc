@@ -1,0 +1,118 @@
+#include "quantizer/equalize/channel_ties.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "op_registry/int8/moves.h"
+#include "op_registry/numeric/strides.h"
+#include "quantizer/prepare/weights.h"
+
+namespace dpuforge::quantizer {
+namespace {
+
+std::vector<size_t> FirstChannels(const Plan& plan) {
+  std::vector<size_t> firsts = {ChannelTies::kLocked + 1};
+  for (const Point& point : plan.points) firsts.push_back(firsts.back() + point.channels());
+  return firsts;
+}
+
+// The operand that decides how much of the other passes.
+bool IsFactor(const Layer& layer, size_t operand) {
+  const xir::Op& head = layer.head();
+  if (head.type() == "parametric-relu") return operand == 1;
+  return head.type() == "mul" &&
+         operand == (BeforeReshape(head.input(0)).type() == "hard-sigmoid" ? 0 : 1);
+}
+
+}  // namespace
+
+std::vector<int> ChannelSources(const Plan& plan, const Layer& layer, size_t operand) {
+  const xir::Op& head = layer.head();
+  const int inputs = plan.points[layer.inputs[operand]].channels();
+  if (IsFactor(layer, operand) || head.type() == "hard-sigmoid" ||
+      head.input(operand).shape().back() != inputs)
+    return {};
+  std::vector<int> sources(head.shape().back(), -1);
+  if (head.type() == "gather-channels") return head.attr<xir::Ints>("channels");
+  if (head.type() == "concat" &&
+      NormalizeAxis(head.attr<int>("axis"), head.rank()) == head.rank() - 1) {
+    auto first = sources.begin();
+    for (size_t before = 0; before < operand; ++before) first += head.input(before).shape().back();
+    std::iota(first, first + inputs, 0);
+    return sources;
+  }
+  if (head.type() == "strided_slice") {
+    const AxisMove move = MovesOf(head).blocks.at(0).back();
+    for (int c = 0; c < move.count; ++c) sources[c] = move.from + c * move.from_step;
+    return sources;
+  }
+  if (std::ssize(sources) != inputs ||
+      std::ranges::any_of(head.attr("constant_values", std::vector<float>()),
+                          [](float x) { return x != 0; }))
+    return {};
+  std::iota(sources.begin(), sources.end(), 0);
+  return sources;
+}
+
+ChannelTies::ChannelTies(const Plan& plan, const std::set<size_t>& crossings)
+    : plan_(plan), firsts_(FirstChannels(plan)), sets_(firsts_.back()) {
+  for (size_t i = 0; i < plan.points.size(); ++i) {
+    if (plan.points[i].crosses() && !crossings.contains(i)) Lock(i);
+  }
+  for (const Layer& layer : plan.layers) Tie(layer);
+}
+
+void ChannelTies::Tie(const Layer& layer) {
+  if (!layer.parameters.empty()) {
+    if (layer.head().input().shape().back() % plan_.points[layer.inputs[0]].channels() != 0)
+      Lock(layer.inputs[0]);
+    return;
+  }
+  for (size_t operand = 0; operand < layer.inputs.size(); ++operand) {
+    const std::vector<int> sources = ChannelSources(plan_, layer, operand);
+    if (sources.empty()) Lock(layer.inputs[operand]);
+    if (sources.empty() && !IsFactor(layer, operand)) Lock(layer.output);
+    for (size_t c = 0; c < sources.size(); ++c) {
+      if (sources[c] >= 0)
+        sets_.Join(firsts_[layer.output] + c, firsts_[layer.inputs[operand]] + sources[c]);
+    }
+  }
+}
+
+int ChannelTies::CountLocked(size_t point) {
+  int count = 0;
+  for (int c = 0; c < plan_.points[point].channels(); ++c)
+    count += SetOf(point, c) == kLocked ? 1 : 0;
+  return count;
+}
+
+void ChannelTies::Lock(size_t point) {
+  for (size_t channel = firsts_[point]; channel < firsts_[point + 1]; ++channel)
+    sets_.Join(kLocked, channel);
+}
+
+void CheckGains(const Plan& plan, const QuantInfo& info) {
+  std::set<size_t> crossings;
+  for (size_t i = 0; i < plan.points.size(); ++i) {
+    if (info.gains.contains(plan.points[i].key)) crossings.insert(i);
+  }
+  ChannelTies ties(plan, crossings);
+  std::vector<float> of_set(ties.size());
+  of_set[ChannelTies::kLocked] = 1;
+  for (size_t i = 0; i < plan.points.size(); ++i) {
+    const Point& point = plan.points[i];
+    const auto given = info.gains.find(point.key);
+    bool fits = given == info.gains.end() || std::ssize(given->second) == point.channels();
+    for (int c = 0;
+         const float gain : fits ? GainsOf(info, point, point.channels()) : std::vector<float>()) {
+      float& shared = of_set[ties.SetOf(i, c++)];
+      fits = fits && std::isnormal(gain) && gain > 0 && (shared == 0 || shared == gain);
+      shared = gain;
+    }
+    if (!fits)
+      throw Error("the gains of '{}' do not fit the model; run calib mode again", point.key);
+  }
+}
+
+}  // namespace dpuforge::quantizer

@@ -1,0 +1,84 @@
+#include "quantizer/prepare/model.h"
+
+#include <fmt/ranges.h>
+
+#include <cmath>
+
+#include "base/text.h"
+#include "op_registry/model/signature.h"
+
+namespace dpuforge::quantizer {
+namespace {
+
+uint64_t DigestOf(const xir::Graph& float_graph) {
+  uint64_t digest = float_graph.attrs.Get(kSourceDigestAttr, uint64_t{0});
+  if (!float_graph.attrs.Has(kSourceDigestAttr)) {
+    for (const xir::Op& op : float_graph)
+      digest += IsConstant(op) ? Digest(ConstantBytes(op).view()) : 0;
+  }
+  for (const Port& input : SignatureOf(float_graph).inputs) digest += Digest(ListText(input.shape));
+  return digest;
+}
+
+WeightSums SumsOf(const xir::Graph& graph) {
+  WeightSums sums;
+  for (const xir::Op& op : graph) {
+    uint32_t index = 0;
+    std::array<double, 2> sum = {};
+    for (const xir::Op* operand : op.producers()) {
+      if (!IsConstant(*operand) || operand->data_type() != xir::kFloat32) continue;
+      for (const double x : ConstantValues<float>(*operand)) {
+        uint32_t mixed = ++index * 0x9E3779B1U;  // The pattern is stored in users' files.
+        mixed = (mixed ^ mixed >> 15) * 0x85EBCA6BU;
+        if (!std::isfinite(x)) continue;
+        sum[0] += x * (static_cast<int32_t>(mixed) * 0x1p-31);
+        sum[1] += x * x;
+      }
+    }
+    if (index > 1) sums[op.name()] = {sum[0], std::sqrt(sum[1])};
+  }
+  return sums;
+}
+
+Prepared WithFloatSteps(Prepared prepared, const FloatSteps& steps) {
+  for (const auto& [name, reason] : steps) {
+    if (xir::Op* op = prepared.graph.Find(name)) KeepFloat(*op, reason);
+  }
+  return prepared;
+}
+
+}  // namespace
+
+Model::Model(const xir::Graph& float_graph, Config configuration, FloatSteps steps)
+    : digest(DigestOf(float_graph)),
+      config(std::move(configuration)),
+      float_steps(std::move(steps)),
+      prepared(WithFloatSteps(Prepare(float_graph, config), float_steps)),
+      plan(MakePlan(prepared.graph)),
+      weight_sums(SumsOf(prepared.graph)) {}
+
+std::string Model::Identity() const {
+  return fmt::format("{:016x}", digest + Digest(fmt::format("{}", weight_sums)));
+}
+
+std::optional<std::string> FirstDifference(const WeightSums& a, const WeightSums& b) {
+  constexpr double kTolerance = 1e-5;
+  for (const auto& [name, sums] : a) {
+    const auto other = b.find(name);
+    if (other != b.end() && std::abs(sums[0] - other->second[0]) > kTolerance * sums[1])
+      return name;
+  }
+  return std::nullopt;
+}
+
+Scheme Model::SchemeOf(const Point& point) const {
+  return config.SchemeOf(
+      IsInput(*point.tensor) ? Kind::kInput : Kind::kActivation,
+      {point.layer ? plan.layers[*point.layer].ops.head : point.tensor, point.tensor});
+}
+
+Scheme Model::SchemeOf(const Layer& layer, size_t parameter) const {
+  return config.SchemeOf(parameter == 0 ? Kind::kWeights : Kind::kBias, {layer.ops.head});
+}
+
+}  // namespace dpuforge::quantizer

@@ -1,0 +1,60 @@
+// Decides which parts of a float graph become int8.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "op_registry/int8/integer_forms.h"
+
+namespace dpuforge::quantizer {
+
+// A tensor that is rounded to int8.
+struct Point {
+  std::string key;  // Its name in quant_info.json.
+  xir::Op* tensor;
+  std::optional<size_t> layer = std::nullopt;  // Whose result it is.
+  bool leaves = false;                         // A float op reads it, or it is an output.
+  bool is_last = false;                        // No layer follows it.
+
+  [[nodiscard]] bool crosses() const { return !layer || leaves; }  // Between CPU and DPU.
+  [[nodiscard]] int channels() const { return tensor->shape().back(); }
+};
+
+struct Layer {
+  FusedLayer ops;
+  std::vector<size_t> inputs;     // Points, one for each operand that is not a parameter.
+  std::vector<Point> parameters;  // Weights, then the bias.
+  size_t output;
+
+  [[nodiscard]] const xir::Op& head() const { return *ops.head; }
+  // Whether it only picks values of its first input, so that both have one position.
+  [[nodiscard]] bool copies() const;
+};
+
+// Only what touches the DPU is quantized: convolutions and dense layers, what leads up to them in a
+// form that the DPU has, and what can follow them without a loss. All else stays float.
+struct Plan {
+  std::vector<Point> points;  // The layers' results, and the float tensors that they read.
+  std::vector<Layer> layers;  // Producers first.
+};
+
+// With `kRewritable`, arithmetic that `Prepare` can rewrite counts as having an int8 form.
+enum class Forms : uint8_t { kPresent, kRewritable };
+[[nodiscard]] Plan MakePlan(xir::Graph& graph, Forms forms = Forms::kPresent);
+
+// The tensor that `op` is a reshape of, or else `op`. Both have the same values.
+[[nodiscard]] xir::Op& BeforeReshape(xir::Op& op);
+
+// gain * x + offset. Each list has one number, or one for each channel.
+struct Affine {
+  xir::Op* x;
+  std::vector<float> gains = {1};
+  std::vector<float> offsets = {0};
+
+  // This, followed by `next`.
+  [[nodiscard]] Affine Then(const Affine& next) const;
+};
+[[nodiscard]] std::optional<Affine> AsAffine(const xir::Op& op);
+
+}  // namespace dpuforge::quantizer

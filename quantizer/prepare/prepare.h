@@ -1,0 +1,25 @@
+// Brings a float graph into the form that is quantized.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "quantizer/prepare/config.h"
+#include "xir/graph.h"
+
+namespace dpuforge::quantizer {
+
+struct Prepared {
+  xir::Graph graph;
+  bool had_scales = false;              // It was quantized elsewhere.
+  std::vector<std::string> notes = {};  // Changes of function that the user did not ask for.
+  std::vector<std::string> substitutions =
+      {};  // And those that the user did: "3 x swish by hard-swish".
+};
+
+// Takes the scales out of a model that was quantized elsewhere, applies the configuration's
+// substitutions, marks what stays float, and rewrites arithmetic between DPU layers as layers.
+// Calibration and quantization both start here, so they see the same names.
+[[nodiscard]] Prepared Prepare(xir::Graph float_graph, const Config& config);
+
+}  // namespace dpuforge::quantizer

@@ -1,0 +1,107 @@
+// `smlal` on int16 is exact. The Cortex-A53 has no `sdot`, and two products of int8 values overflow
+// 16 bits at -128.
+#ifdef __aarch64__
+
+#include <arm_neon.h>
+
+#include "runtime/kernels/winograd_loops.h"
+
+namespace dpuforge::kernels {
+namespace {
+
+struct Isa : PartsThroughMemory<Vector<int8_t, 16>> {
+  using Bytes = Vector<int8_t, 16>;
+  using Words = Vector<int16_t, 16>;
+  using Ints = Vector<int32_t, 16>;
+  using Floats = Vector<float, 16>;
+
+  DPUFORGE_INLINE static Words Widen(const void* from) { return vmovl_s8(Load<int8x8_t>(from)); }
+  DPUFORGE_INLINE static Ints Shift(Ints sums, Ints shifts) { return vshlq_s32(sums, -shifts); }
+  DPUFORGE_INLINE static Bytes Narrow(Ints a) { return Narrow(a, a); }
+  DPUFORGE_INLINE static Bytes Narrow(Ints a, Ints b) { return Narrow(a, b, a, b); }
+  DPUFORGE_INLINE static Bytes Narrow(Ints a, Ints b, Ints c, Ints d) {
+    return vqmovn_high_s16(vqmovn_s16(vqmovn_high_s32(vqmovn_s32(a), b)),
+                           vqmovn_high_s32(vqmovn_s32(c), d));
+  }
+  DPUFORGE_INLINE static Floats MultiplyAdd(Floats sums, Floats values, Floats weights) {
+    return vfmaq_f32(sums, values, weights);
+  }
+
+  // A look-up in 64 entries leaves the result alone where the index is past them.
+  class Table {
+   public:
+    explicit Table(const int8_t* entries) {
+      for (int i = 0; i < 4; ++i) parts_[i] = vld1q_s8_x4(entries + 64 * i);
+    }
+    DPUFORGE_INLINE Bytes operator()(Bytes x) const {
+      uint8x16_t index = vreinterpretq_u8_s8(x);
+      int8x16_t result = vqtbl4q_s8(parts_[0], index);
+      DPUFORGE_UNROLL
+      for (int i = 1; i < 4; ++i) {
+        index = vsubq_u8(index, vdupq_n_u8(64));
+        result = vqtbx4q_s8(result, parts_[i], index);
+      }
+      return result;
+    }
+
+   private:
+    int8x16x4_t parts_[4];
+  };
+};
+
+struct Products {
+  using Sum = Isa::Ints;
+  static constexpr Staging kStaging = Staging::kWiden;
+  static constexpr int kVectors = 4, kInterleave = 1, kInputBytes = 2;
+  static constexpr bool kShortSums = false;
+};
+
+// Four values of a pixel are loaded together, and each multiplies a vector of weights.
+struct ByLane : Products {
+  static constexpr int kStepValues = 4, kWeightBytes = 1;
+
+  static constexpr int Pixels(int vectors) { return vectors == kVectors ? 4 : 8; }
+  DPUFORGE_INLINE static int16x8x2_t Weights(const std::byte* from) {
+    const auto bytes = Load<int8x16_t>(from);
+    return {{vmovl_s8(vget_low_s8(bytes)), vmovl_high_s8(bytes)}};
+  }
+  DPUFORGE_INLINE static int16x4_t Values(const std::byte* from) { return Load<int16x4_t>(from); }
+  DPUFORGE_INLINE static void Add(Sum& sums, int16x4_t values, const int16x8x2_t& weights) {
+    sums = vmlal_lane_s16(sums, vget_low_s16(weights.val[0]), values, 0);
+    sums = vmlal_high_lane_s16(sums, weights.val[0], values, 1);
+    sums = vmlal_lane_s16(sums, vget_low_s16(weights.val[1]), values, 2);
+    sums = vmlal_high_lane_s16(sums, weights.val[1], values, 3);
+  }
+};
+
+struct WideWeights : ByLane {
+  static constexpr int kWeightBytes = 2;
+
+  DPUFORGE_INLINE static int16x8x2_t Weights(const std::byte* from) {
+    return {{Load<int16x8_t>(from), Load<int16x8_t>(from + sizeof(int16x8_t))}};
+  }
+};
+
+struct Taps : Products {
+  static constexpr int kStepValues = 1, kWeightBytes = 2;
+
+  DPUFORGE_INLINE static void Step(Sum (&sums)[kVectors], const std::byte* input, const int* taps,
+                                   const std::byte* weights) {
+    DPUFORGE_UNROLL
+    for (int v = 0; v < kVectors; v += 2) {
+      const auto x = Load<int16x8_t>(input + *taps + v * sizeof(int16x4_t));
+      const auto w = Load<int16x8_t>(weights + v * sizeof(int16x4_t));
+      sums[v] = vmlal_s16(sums[v], vget_low_s16(x), vget_low_s16(w));
+      sums[v + 1] = vmlal_high_s16(sums[v + 1], x, w);
+    }
+  }
+};
+
+}  // namespace
+
+constinit const KernelSet kNeon = MakeSet<Isa, ByLane, ByLane, Taps, FloatProduct<Isa, 4, 5>>(
+    "neon", kWinograd<Isa, WideWeights>);
+
+}  // namespace dpuforge::kernels
+
+#endif

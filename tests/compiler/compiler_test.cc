@@ -1,0 +1,187 @@
+#include "compiler/compiler.h"
+
+#include <cstdlib>
+#include <numeric>
+#include <set>
+
+#include "compiler/codegen/tokens.h"
+#include "dpu/token_check.h"
+#include "dpu/unseen.h"
+#include "op_registry/model/compiled_model.h"
+#include "op_registry/registry.h"
+#include "tests/support/random_fixed_graph.h"
+#include "tests/support/random_graph.h"
+#include "tests/support/support.h"
+#include "xir/xmodel.h"
+
+namespace dpuforge::compiler {
+namespace {
+
+using dpu::Field;
+using dpu::Instruction;
+using dpu::Opcode;
+
+// The eight sizes; then without leaky ReLU, with three feature groups, and the smallest there is.
+constexpr std::array kTargets = {"B512",
+                                 "B800",
+                                 "B1024",
+                                 "B1152",
+                                 "B1600",
+                                 "B2304",
+                                 "B3136",
+                                 "B4096",
+                                 "0x0101000002010407",
+                                 "0x0101000057010305",
+                                 "0x010100005601010b"};
+constexpr int kShards = 8;
+
+// Even seeds start from floats, and odd ones from int8 operators that no float form leads to.
+test::RandomNetwork QuantizedNetwork(int seed) {
+  if (seed % 2 == 1) return test::MakeRandomFixedNetwork(seed);
+  test::RandomNetwork network = test::MakeRandomNetwork(seed);
+  network.graph = test::Quantized(network, std::array{0, 0, 0, 2, 12}[seed % 5], seed);
+  return network;
+}
+
+dpu::Target TargetOf(int seed) { return dpu::FindTarget(kTargets[seed % kTargets.size()]); }
+
+class RandomGraphs : public testing::TestWithParam<int> {};
+
+// The simulator checks for races, starts with noise in the banks, and shuffles the engines.
+TEST_P(RandomGraphs, SimAndHostEqualThePlainKernels) {
+  int programs = 0;
+  for (int seed = GetParam(); seed < test::Setting("DPUFORGE_RANDOM_GRAPHS", 400);
+       seed += kShards) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    const auto [quantized, input] = QuantizedNetwork(seed);
+    xir::Graph compiled;
+    ASSERT_NO_THROW(compiled = xir::ParseXmodel(
+                        xir::SerializeXmodel(Compile(quantized, TargetOf(seed)).graph)));
+    const std::vector<std::string> expected = test::OutputsOf(quantized, input, "host", true);
+    ASSERT_TRUE(test::OutputsOf(compiled, input, "host", false, 1 + seed % 3) == expected);
+    ASSERT_TRUE(test::OutputsOf(compiled, input, "sim", seed % 7 == 0) == expected);
+    for (const DpuSubgraph& subgraph : DpuSubgraphsOf(compiled)) {
+      ASSERT_THAT(dpu::FindUnseen(dpu::Decode(subgraph.code.view()), subgraph.target).addressing,
+                  testing::IsEmpty());
+      ++programs;
+    }
+  }
+  EXPECT_GT(programs, 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(Shards, RandomGraphs, testing::Range(0, kShards));
+
+TEST(Compile, NaivePlanGivesTheSameResultsWithNoOverlap) {
+  for (int seed = 0; seed < 32; ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    const auto [quantized, input] = QuantizedNetwork(seed);
+    const Result result = Compile(quantized, TargetOf(seed), {.serial = true});
+    ASSERT_TRUE(test::OutputsOf(result.graph, input, "sim") ==
+                test::OutputsOf(quantized, input, "host"));
+    for (const SubgraphReport& subgraph : result.report.dpu_subgraphs) {
+      const auto& busy = subgraph.estimate.busy_cycles;
+      EXPECT_GE(subgraph.estimate.cycles, std::accumulate(busy.begin(), busy.end(), 0.0));
+    }
+  }
+}
+
+// The second target may lack leaky ReLU or argmax, and the model is then partitioned anew.
+TEST(Compile, TakesItsOwnOutputForAnotherTarget) {
+  int repartitioned = 0;
+  for (int seed = 0; seed < 32; ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    const auto [quantized, input] = QuantizedNetwork(seed);
+    const Result first = Compile(quantized, TargetOf(seed));
+    const Result second = Compile(xir::ParseXmodel(xir::SerializeXmodel(first.graph)),
+                                  dpu::FindTarget(seed % 4 < 2 ? "B1152" : "0x0101000002010407"));
+    const xir::Graph compiled = xir::ParseXmodel(xir::SerializeXmodel(second.graph));
+    const std::vector<std::string> expected = test::OutputsOf(quantized, input, "host");
+    ASSERT_TRUE(test::OutputsOf(compiled, input, "sim") == expected);
+    ASSERT_TRUE(test::OutputsOf(compiled, input, "host") == expected);
+    repartitioned += second.report.cpu_ops.size() > first.report.cpu_ops.size() ? 1 : 0;
+  }
+  EXPECT_GT(repartitioned, 0);
+}
+
+TEST(Compile, PlacesEveryKindOfInt8Operator) {
+  std::set<std::string> placed;
+  for (int seed = 1; seed < 160; seed += 2) {
+    const xir::Graph compiled =
+        Compile(QuantizedNetwork(seed).graph, dpu::FindTarget("kv260"), {.serial = true}).graph;
+    for (const DpuSubgraph& subgraph : DpuSubgraphsOf(compiled)) {
+      for (const xir::Op* op : subgraph.ops) placed.insert(op->type());
+    }
+  }
+  for (const OpDef& def : AllOpDefs()) {
+    EXPECT_EQ(def.fixed_point, def.type.ends_with("-fix")) << def.type;
+    if (def.fixed_point && def.type != "data-fix") {
+      EXPECT_THAT(placed, testing::Contains(def.type));
+    }
+  }
+}
+
+TEST(Compile, SameInputGivesTheSameBytes) {
+  for (const int seed : {4, 5}) {
+    const auto bytes = [&] {
+      return xir::SerializeXmodel(
+          Compile(QuantizedNetwork(seed).graph, dpu::FindTarget("kv260")).graph);
+    };
+    EXPECT_TRUE(bytes() == bytes());
+  }
+}
+
+TEST(Compile, RefusesAFloatModel) {
+  EXPECT_ERROR(Compile(test::MakeRandomNetwork(1).graph, dpu::FindTarget("kv260")),
+               "quantize it first");
+}
+
+// With 2,048 one-word buffers in a ring, "space is free" signals would lead by as many.
+TEST(Tokens, LeadStaysWithinWhatAmdsCodeHas) {
+  const dpu::Target target = dpu::FindTarget("B512");
+  dpu::Program program;
+  for (int i = 0; i < 5000; ++i) {
+    program.push_back(Instruction(Opcode::kLoad, {{Field::kBankAddr, i % dpu::kBankWords}}));
+    program.push_back(
+        Instruction(Opcode::kSave, {{Field::kBankAddr, i % dpu::kBankWords}, {Field::kRegId, 1}}));
+  }
+  program.emplace_back(Opcode::kEnd);
+  const int lead = dpu::CheckTokens(InsertTokens(program, target), target).max_lead;
+  EXPECT_LE(lead, dpu::kMaxTokenLead);
+  EXPECT_GT(lead, dpu::kMaxTokenLead / 2);
+}
+
+void ExpectAmdsToolsAccept(const xir::Graph& graph) {
+  const test::TempFolder folder;
+  const std::string path = folder / "model.xmodel";
+  xir::SaveXmodel(graph, path);
+  for (const char* tool : {XIR_ORACLE, "xir subgraph", "xir dump_txt", "xir dump_reg"}) {
+    // NOLINTNEXTLINE(bugprone-command-processor): the tools are the oracle.
+    EXPECT_EQ(std::system(
+                  fmt::format("{0} {1} >{1}.log 2>&1 || ! tail -n 20 {1}.log", tool, path).c_str()),
+              0)
+        << tool;
+  }
+}
+
+TEST(Libxir, ReadsOurFilesAndInfersTheSameShapes) {
+  for (int seed = 0; seed < 40; ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    const xir::Graph quantized = QuantizedNetwork(seed).graph;
+    ExpectAmdsToolsAccept(quantized);
+    ExpectAmdsToolsAccept(Compile(quantized, dpu::FindTarget("kv260")).graph);
+  }
+}
+
+TEST(Libxir, OracleNoticesAWrongShape) {
+  xir::Graph graph = test::MakeRandomNetwork(1).graph;
+  ++graph.ops().back()->output().shape[0];
+  const test::TempFolder folder;
+  xir::SaveXmodel(graph, folder / "model.xmodel");
+  // NOLINTNEXTLINE(bugprone-command-processor): the tool is the oracle.
+  EXPECT_NE(std::system(
+                fmt::format("{} {} >/dev/null 2>&1", XIR_ORACLE, folder / "model.xmodel").c_str()),
+            0);
+}
+
+}  // namespace
+}  // namespace dpuforge::compiler
