@@ -173,7 +173,7 @@ Inspection Describe(const xir::Graph& graph,
 
   std::unordered_map<std::string, const compiler::CpuPlacement*> by_name;
   for (const compiler::CpuPlacement& placement : placements) by_name[placement.name] = &placement;
-  for (Layer& layer : result.layers) {
+  for (InspectedLayer& layer : result.layers) {
     if (layer.device != "CPU") continue;
     const compiler::CpuPlacement* placement = by_name[layer.name];
     layer.reason =
@@ -227,7 +227,7 @@ Inspection Outline(const xir::Graph& graph) {
 void AddErrors(Inspection& inspection, quantizer::Analysis analysis) {
   std::unordered_map<std::string, const quantizer::LayerAnalysis*> by_name;
   for (const quantizer::LayerAnalysis& error : analysis.layers) by_name[error.name] = &error;
-  for (Layer& layer : inspection.layers) {
+  for (InspectedLayer& layer : inspection.layers) {
     if (layer.type != "output" && by_name.contains(layer.name)) layer.error = *by_name[layer.name];
   }
   inspection.analysis = std::move(analysis);

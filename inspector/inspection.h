@@ -13,7 +13,7 @@ namespace dpuforge::inspector {
 
 // An op that computes, or an input or output of the model. Constants, conversions and reshapes that
 // cost nothing are left out.
-struct Layer {
+struct InspectedLayer {
   std::string name;
   std::string type;
   std::string device;  // "DPU" or "CPU", or "USER" at the model's ends. Empty before compilation.
@@ -46,8 +46,8 @@ struct Inspection {
   std::string model;
   std::string target = {};
   double megahertz = 0;
-  std::vector<Subgraph> subgraphs = {};  // In running order, without those of the inputs.
-  std::vector<Layer> layers = {};        // In the same order.
+  std::vector<Subgraph> subgraphs = {};     // In running order, without those of the inputs.
+  std::vector<InspectedLayer> layers = {};  // In the same order.
   dpu::Usage usage = {};
   std::array<std::vector<Span>, dpu::kEngineCount> timeline = {};
   std::optional<quantizer::Analysis> analysis = {};

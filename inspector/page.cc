@@ -28,7 +28,7 @@ json EstimateJson(const dpu::Usage& usage) {
   return result;
 }
 
-json LayerJson(const Layer& layer) {
+json LayerJson(const InspectedLayer& layer) {
   json error;
   if (layer.error)
     error = {{"snr_db", layer.error->snr_db},
@@ -65,7 +65,8 @@ json InspectionJson(const Inspection& inspection) {
                                    {"start_cycle", std::llround(subgraph.start)},
                                    {"estimate", EstimateJson(subgraph.usage)}});
   }
-  for (const Layer& layer : inspection.layers) result["layers"].push_back(LayerJson(layer));
+  for (const InspectedLayer& layer : inspection.layers)
+    result["layers"].push_back(LayerJson(layer));
   for (const CpuGroup& group : GroupByReason(inspection))
     result["cpu_groups"].push_back(
         {{"reason", group.reason}, {"remedy", group.remedy}, {"layers", group.layers}});

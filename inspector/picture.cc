@@ -32,7 +32,7 @@ std::string Line(std::string_view text) {
 }
 
 std::string Node(const Inspection& inspection, size_t index) {
-  const Layer& layer = inspection.layers[index];
+  const InspectedLayer& layer = inspection.layers[index];
   std::string label = Line(layer.name) + Line(layer.type + " " + ListText(layer.shape));
   if (layer.usage.cycles > 0)
     label += Line(fmt::format("{:.3f} ms", inspection.Milliseconds(layer.usage.cycles)));

@@ -10,7 +10,7 @@ namespace {
 
 constexpr size_t kListed = 5;
 
-std::string Named(const Layer& layer) {
+std::string Named(const InspectedLayer& layer) {
   return Printable(layer.source.empty() ? layer.name
                                         : fmt::format("{} ({})", layer.name, layer.source));
 }
@@ -32,9 +32,10 @@ std::string GroupText(const Inspection& inspection, const CpuGroup& group) {
 }
 
 // The few layers with the most of something, of those that have any.
-std::vector<const Layer*> Largest(const Inspection& inspection, double (*amount)(const Layer*)) {
-  std::vector<const Layer*> layers;
-  for (const Layer& layer : inspection.layers) {
+std::vector<const InspectedLayer*> Largest(const Inspection& inspection,
+                                           double (*amount)(const InspectedLayer*)) {
+  std::vector<const InspectedLayer*> layers;
+  for (const InspectedLayer& layer : inspection.layers) {
     if (amount(&layer) > 0) layers.push_back(&layer);
   }
   std::ranges::stable_sort(layers, std::greater(), amount);
@@ -44,7 +45,8 @@ std::vector<const Layer*> Largest(const Inspection& inspection, double (*amount)
 
 std::string SlowestText(const Inspection& inspection) {
   std::string text;
-  for (const Layer* layer : Largest(inspection, [](const Layer* l) { return l->usage.cycles; })) {
+  for (const InspectedLayer* layer :
+       Largest(inspection, [](const InspectedLayer* l) { return l->usage.cycles; })) {
     text += fmt::format("  {:8.3f} ms {:5.1f}%  {}\n", inspection.Milliseconds(layer->usage.cycles),
                         100 * layer->usage.cycles / inspection.usage.cycles, Named(*layer));
   }
@@ -54,8 +56,8 @@ std::string SlowestText(const Inspection& inspection) {
 std::string ErrorText(const Inspection& inspection, const quantizer::Analysis& analysis) {
   std::string text = fmt::format("\nQuantized outputs: {:.1f} dB on {} samples\n", analysis.snr_db,
                                  analysis.samples);
-  for (const Layer* layer :
-       Largest(inspection, [](const Layer* l) { return l->error ? l->error->share : 0; })) {
+  for (const InspectedLayer* layer : Largest(
+           inspection, [](const InspectedLayer* l) { return l->error ? l->error->share : 0; })) {
     if (layer->error)
       text +=
           fmt::format("  {:5.1f}% of the error  {}\n", 100 * layer->error->share, Named(*layer));
@@ -68,7 +70,7 @@ std::string ErrorText(const Inspection& inspection, const quantizer::Analysis& a
 std::string LayerTable(const Inspection& inspection) {
   constexpr std::string_view kRow = "{:<7}{:>8}  {:<22} {:<22} {}\n";
   std::string text = "\n" + fmt::format(kRow, "Device", "ms", "Type", "Shape", "Name");
-  for (const Layer& layer : inspection.layers) {
+  for (const InspectedLayer& layer : inspection.layers) {
     const std::string time =
         layer.device == "DPU" ? fmt::format("{:.3f}", inspection.Milliseconds(layer.usage.cycles))
                               : "";
@@ -83,7 +85,7 @@ std::string LayerTable(const Inspection& inspection) {
 std::vector<CpuGroup> GroupByReason(const Inspection& inspection) {
   std::map<std::pair<std::string, std::string>, std::vector<int>> members;
   for (int index = 0; index < std::ssize(inspection.layers); ++index) {
-    const Layer& layer = inspection.layers[index];
+    const InspectedLayer& layer = inspection.layers[index];
     if (layer.device == "CPU") members[{layer.reason, layer.remedy}].push_back(index);
   }
   std::vector<CpuGroup> groups;
@@ -97,7 +99,7 @@ std::vector<CpuGroup> GroupByReason(const Inspection& inspection) {
 
 std::string ToText(const Inspection& inspection, bool verbose) {
   const auto on = [&](std::string_view device) {
-    return std::ranges::count(inspection.layers, device, &Layer::device);
+    return std::ranges::count(inspection.layers, device, &InspectedLayer::device);
   };
   std::string text = fmt::format(
       "DPU subgraphs: {}\nEstimated DPU time: {:.3f} ms on {} at {} MHz\nOperators on the CPU: {} "

@@ -55,10 +55,10 @@ void CompareTensors(const Model& model, const QuantInfo& info, const Quantized& 
     analysis.layers[p].snr_db = noises[p] > 0 ? DecibelsOf(noises[p] / signals[p]) : kExactDb;
 }
 
-void Suggest(const Plan& plan, Analysis& analysis) {
+void Suggest(const Int8Plan& plan, Analysis& analysis) {
   std::vector<LayerAnalysis> worst;
   worst.reserve(plan.layers.size());
-  for (const Layer& layer : plan.layers) worst.push_back(analysis.layers[layer.output]);
+  for (const Int8Layer& layer : plan.layers) worst.push_back(analysis.layers[layer.output]);
   std::ranges::stable_sort(worst, std::greater(), &LayerAnalysis::share);
   const double bar =
       std::clamp(3.0 / static_cast<double>(analysis.layers.size()), kLeastShare, 0.5);
@@ -71,7 +71,7 @@ void Suggest(const Plan& plan, Analysis& analysis) {
 Analysis Analyze(const Model& model, QuantInfo info, const Observations& seen, int threads,
                  const ProgressReport& progress) {
   if (!model.config.for_dpu()) throw Error("the analysis needs \"target_device\": \"DPU\"");
-  const Plan& plan = model.plan;
+  const Int8Plan& plan = model.plan;
   const Quantized quantized(model, info);
   SolvePositions(plan, info);
   const std::vector<const Sample*> samples = seen.inputs.First(kAnalyzedSamples);

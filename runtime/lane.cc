@@ -11,7 +11,7 @@ constexpr int kNoStage = -1;
 
 }  // namespace
 
-Lane::Lane(const Plan& plan, int index, int threads, RunnerMaker make_runner)
+Lane::Lane(const RunPlan& plan, int index, int threads, RunnerMaker make_runner)
     : plan_(plan), pool_(threads), span_{kNoStage, index, {}, {}, {}} {
   for (const DpuSubgraph& subgraph : plan.subgraphs) {
     runners_.push_back(WithContext(fmt::format("subgraph '{}'", subgraph.name),

@@ -17,7 +17,7 @@
 namespace dpuforge::runtime {
 
 // What the lanes of a session share. It does not change once they exist.
-struct Plan {
+struct RunPlan {
   Signature signature;
   std::vector<DpuSubgraph> subgraphs;
   std::vector<std::vector<FusedOp>> host_ops;  // Of each subgraph, on the `host` backend.
@@ -39,7 +39,7 @@ class Lane {
  public:
   using RunnerMaker = FunctionRef<std::unique_ptr<DpuRunner>(size_t subgraph, ThreadPool&)>;
 
-  Lane(const Plan& plan, int index, int threads, RunnerMaker make_runner);
+  Lane(const RunPlan& plan, int index, int threads, RunnerMaker make_runner);
 
   // Computes one sample of `inputs` into its place in `outputs`.
   void Run(std::span<const ArrayView> inputs, int sample, std::span<Array> outputs,
@@ -57,7 +57,7 @@ class Lane {
   // Ends the current span, unless it is of the same stage.
   void Enter(int stage);
 
-  const Plan& plan_;
+  const RunPlan& plan_;
   ThreadPool pool_;
   std::vector<std::unique_ptr<DpuRunner>> runners_;
   std::optional<Executor> executor_;

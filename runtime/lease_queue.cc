@@ -21,14 +21,14 @@ LeaseQueue::LeaseQueue(int count)
       }) {}
 
 LeaseQueue::Lease::Lease(LeaseQueue& queue) : queue_(queue) {
-  std::unique_lock lock(slots.mutex_);
-  if (slots.free_ != 0) {
-    index_ = std::countr_zero(slots.free_);
-    slots.free_ &= slots.free_ - 1;
+  std::unique_lock lock(queue.mutex_);
+  if (queue.free_ != 0) {
+    index_ = std::countr_zero(queue.free_);
+    queue.free_ &= queue.free_ - 1;
     return;
   }
   Waiter waiter;
-  Waiter** end = &slots.waiting_;
+  Waiter** end = &queue.waiting_;
   while (*end != nullptr) end = &(*end)->next;
   *end = &waiter;
   waiter.served.wait(lock, [&] { return waiter.slot >= 0; });

@@ -20,7 +20,7 @@ namespace {
 constexpr int kMaxDefaultFrames = 8;  // Each one takes device memory.
 constexpr double kMaxTimeoutSeconds = 86400;
 
-void PlanCpuOps(const xir::Graph& graph, runtime::Plan& plan) {
+void PlanCpuOps(const xir::Graph& graph, runtime::RunPlan& plan) {
   std::vector<const xir::Op*> ops;
   std::unordered_set<const xir::Op*> planned;
   for (const DpuSubgraph& subgraph : plan.subgraphs)
@@ -42,7 +42,7 @@ void PlanCpuOps(const xir::Graph& graph, runtime::Plan& plan) {
 }
 
 // One for each subgraph, in the order of their first ops. Ops that are in none share one.
-void PlanStages(const xir::Graph& graph, runtime::Plan& plan) {
+void PlanStages(const xir::Graph& graph, runtime::RunPlan& plan) {
   std::unordered_map<const xir::Op*, const xir::Subgraph*> owners;
   for (size_t i = 0; graph.root && i < graph.root->children.size(); ++i) {
     const xir::Subgraph& child = graph.root->children[i];
@@ -126,7 +126,7 @@ void Session::Prepare(const SessionOptions& options, const std::string& path) {
   options_ = options;
   if (options.keep_source) source_.emplace(graph_);
   if (!IsCompiled(graph_)) LowerToIntegers(graph_);
-  plan_ = std::make_unique<runtime::Plan>();
+  plan_ = std::make_unique<runtime::RunPlan>();
   plan_->signature = SignatureOf(graph_);
   plan_->subgraphs = DpuSubgraphsOf(graph_);
   plan_->tracer = options.tracer;

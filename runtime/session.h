@@ -24,7 +24,7 @@ namespace dpuforge {
 namespace runtime {
 class DeviceModel;
 class Lane;
-struct Plan;
+struct RunPlan;
 }  // namespace runtime
 
 struct SessionOptions {
@@ -106,7 +106,7 @@ class Session {
   SessionOptions options_;
   std::string backend_;
   std::string why_no_dpu_;
-  std::unique_ptr<runtime::Plan> plan_;
+  std::unique_ptr<runtime::RunPlan> plan_;
   std::unique_ptr<runtime::DeviceModel> on_device_;
   std::vector<std::unique_ptr<runtime::Lane>> lanes_;
   std::unique_ptr<runtime::LeaseQueue> free_lanes_;

@@ -95,7 +95,7 @@ void BindTraining(nb::module_& module) {
       .def_prop_ro("levels",
                    [](const Training& training) {
                      std::map<std::string, std::pair<double, double>> levels;
-                     for (const Layer& layer : training.model.plan.layers) {
+                     for (const Int8Layer& layer : training.model.plan.layers) {
                        for (size_t i = 0; i < layer.parameters.size(); ++i)
                          levels[layer.parameters[i].key] =
                              training.model.SchemeOf(layer, i).levels();

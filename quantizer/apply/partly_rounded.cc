@@ -9,7 +9,7 @@ namespace dpuforge::quantizer {
 namespace {
 
 void TakeRoundedParameters(const Model& model, const QuantInfo& info, const Quantized& quantized,
-                           const Layer& layer, xir::Graph& graph) {
+                           const Int8Layer& layer, xir::Graph& graph) {
   Parameters values;
   for (const Point& parameter : layer.parameters) {
     const auto rounded = ConstantValues<float>(quantized.roundings.at(parameter.key)->input());

@@ -28,7 +28,7 @@ void CheckBelongsTo(const Model& model, const QuantInfo& info) {
   for (const Point& point : model.plan.points)
     model.config.for_dpu() ? require(info.activations, point) : require(info.ranges, point);
   if (!model.config.for_dpu()) return;
-  for (const Layer& layer : model.plan.layers) {
+  for (const Int8Layer& layer : model.plan.layers) {
     for (const Point& parameter : layer.parameters) require(info.parameters, parameter);
   }
   CheckGains(model.plan, info);
@@ -43,9 +43,10 @@ class Inserter {
   }
 
   void Run() {
-    std::unordered_map<const xir::Op*, const Layer*> heads;
-    std::unordered_map<const xir::Op*, const Layer*> tails;
-    for (const Layer& layer : plan_.layers) heads[layer.ops.head] = tails[layer.ops.tail] = &layer;
+    std::unordered_map<const xir::Op*, const Int8Layer*> heads;
+    std::unordered_map<const xir::Op*, const Int8Layer*> tails;
+    for (const Int8Layer& layer : plan_.layers)
+      heads[layer.ops.head] = tails[layer.ops.tail] = &layer;
     for (const xir::Op& op : model_.graph()) {
       std::vector<xir::Op*> operands = Operands(op);
       for (xir::Op*& operand : operands) operand = result_.twins.at(operand);
@@ -105,7 +106,7 @@ class Inserter {
   }
 
   // Float ops that read the same tensors keep their exact values.
-  xir::Op& CopyHead(const Layer& layer) {
+  xir::Op& CopyHead(const Int8Layer& layer) {
     const xir::Op& head = layer.head();
     Builder builder(graph_, OriginOf(head));
     std::vector<xir::Op*> operands = Operands(head);
@@ -130,11 +131,11 @@ class Inserter {
   }
 
   const Model& model_;
-  const Plan& plan_;
+  const Int8Plan& plan_;
   const QuantInfo& info_;
   Quantized& result_;
   xir::Graph& graph_;
-  std::map<const Layer*, double> offsets_;
+  std::map<const Int8Layer*, double> offsets_;
 };
 
 xir::Graph Finished(Quantized quantized) {

@@ -180,7 +180,7 @@ void RoundWithStatistics(const Kernels& kernels, const InputStatistics& input,
 
 }  // namespace
 
-Parameters RoundParameters(const Model& model, const Layer& layer, const QuantInfo& info,
+Parameters RoundParameters(const Model& model, const Int8Layer& layer, const QuantInfo& info,
                            double offset) {
   const Kernels kernels(layer);
   const auto misfit = [&] {
@@ -209,7 +209,7 @@ Parameters RoundParameters(const Model& model, const Layer& layer, const QuantIn
 
 void AddInputStatistics(const Model& model, std::span<const TensorStatistics> statistics,
                         QuantInfo& info) {
-  for (const Layer& layer : model.plan.layers) {
+  for (const Int8Layer& layer : model.plan.layers) {
     if (layer.parameters.empty() || KeepsWeights(model, layer)) continue;
     const Point& point = model.plan.points[layer.inputs[0]];
     const TensorStatistics& seen = statistics[layer.inputs[0]];
@@ -228,11 +228,11 @@ void AddInputStatistics(const Model& model, std::span<const TensorStatistics> st
   }
 }
 
-std::map<const Layer*, double> TieOffsets(const Plan& plan, const QuantInfo& info) {
+std::map<const Int8Layer*, double> TieOffsets(const Int8Plan& plan, const QuantInfo& info) {
   const auto position = [&](size_t point) { return info.activations.at(plan.points[point].key); };
-  std::map<size_t, const Layer*> adjustable;  // By result.
-  std::map<const Layer*, double> offsets;
-  for (const Layer& layer : plan.layers) {
+  std::map<size_t, const Int8Layer*> adjustable;  // By result.
+  std::map<const Int8Layer*, double> offsets;
+  for (const Int8Layer& layer : plan.layers) {
     const xir::Op& head = *layer.ops.head;
     if (HasWeights(head) && layer.ops.tail == &head && head.only_user() != nullptr &&
         head.only_user()->type() == "add")

@@ -19,7 +19,7 @@ namespace dpuforge::quantizer {
 
 // The layer's parameters on the grids of their positions. `offset` is added to the bias first.
 // Throws Error if what `info` has for the layer is of another size.
-[[nodiscard]] Parameters RoundParameters(const Model& model, const Layer& layer,
+[[nodiscard]] Parameters RoundParameters(const Model& model, const Int8Layer& layer,
                                          const QuantInfo& info, double offset);
 
 // For the layers whose weights may be rounded otherwise than to the nearest.
@@ -28,6 +28,7 @@ void AddInputStatistics(const Model& model, std::span<const TensorStatistics> st
 
 // The DPU rounds ties up, and a sum that drops one or two bits meets them all the time. Returns the
 // offsets that cancel this drift, for layers whose results only such a sum reads.
-[[nodiscard]] std::map<const Layer*, double> TieOffsets(const Plan& plan, const QuantInfo& info);
+[[nodiscard]] std::map<const Int8Layer*, double> TieOffsets(const Int8Plan& plan,
+                                                            const QuantInfo& info);
 
 }  // namespace dpuforge::quantizer

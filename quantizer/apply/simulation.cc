@@ -26,7 +26,7 @@ xir::Op& Simulate(Builder& builder, xir::Op& value, const Scheme& scheme,
                       {"round_mode", scheme.round_mode}});
 }
 
-xir::Op& SimulateParameter(Builder& builder, const Layer& layer, size_t parameter,
+xir::Op& SimulateParameter(Builder& builder, const Int8Layer& layer, size_t parameter,
                            const Scheme& scheme) {
   const xir::Op& source = *layer.parameters[parameter].tensor;
   const std::span<const float> values = ConstantValues<float>(source);

@@ -12,7 +12,7 @@ xir::Op& Simulate(Builder& builder, xir::Op& value, const Scheme& scheme,
                   const std::vector<Range>& ranges, const xir::Shape& shape = {1});
 
 // The same for a copy of one of the layer's parameters, with the ranges of its values.
-xir::Op& SimulateParameter(Builder& builder, const Layer& layer, size_t parameter,
+xir::Op& SimulateParameter(Builder& builder, const Int8Layer& layer, size_t parameter,
                            const Scheme& scheme);
 
 }  // namespace dpuforge::quantizer

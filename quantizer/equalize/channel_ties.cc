@@ -11,14 +11,14 @@
 namespace dpuforge::quantizer {
 namespace {
 
-std::vector<size_t> FirstChannels(const Plan& plan) {
+std::vector<size_t> FirstChannels(const Int8Plan& plan) {
   std::vector<size_t> firsts = {ChannelTies::kLocked + 1};
   for (const Point& point : plan.points) firsts.push_back(firsts.back() + point.channels());
   return firsts;
 }
 
 // The operand that decides how much of the other passes.
-bool IsFactor(const Layer& layer, size_t operand) {
+bool IsFactor(const Int8Layer& layer, size_t operand) {
   const xir::Op& head = layer.head();
   if (head.type() == "parametric-relu") return operand == 1;
   return head.type() == "mul" &&
@@ -27,7 +27,7 @@ bool IsFactor(const Layer& layer, size_t operand) {
 
 }  // namespace
 
-std::vector<int> ChannelSources(const Plan& plan, const Layer& layer, size_t operand) {
+std::vector<int> ChannelSources(const Int8Plan& plan, const Int8Layer& layer, size_t operand) {
   const xir::Op& head = layer.head();
   const int inputs = plan.points[layer.inputs[operand]].channels();
   if (IsFactor(layer, operand) || head.type() == "hard-sigmoid" ||
@@ -55,15 +55,15 @@ std::vector<int> ChannelSources(const Plan& plan, const Layer& layer, size_t ope
   return sources;
 }
 
-ChannelTies::ChannelTies(const Plan& plan, const std::set<size_t>& crossings)
+ChannelTies::ChannelTies(const Int8Plan& plan, const std::set<size_t>& crossings)
     : plan_(plan), firsts_(FirstChannels(plan)), sets_(firsts_.back()) {
   for (size_t i = 0; i < plan.points.size(); ++i) {
     if (plan.points[i].crosses() && !crossings.contains(i)) Lock(i);
   }
-  for (const Layer& layer : plan.layers) Tie(layer);
+  for (const Int8Layer& layer : plan.layers) Tie(layer);
 }
 
-void ChannelTies::Tie(const Layer& layer) {
+void ChannelTies::Tie(const Int8Layer& layer) {
   if (!layer.parameters.empty()) {
     if (layer.head().input().shape().back() % plan_.points[layer.inputs[0]].channels() != 0)
       Lock(layer.inputs[0]);
@@ -92,7 +92,7 @@ void ChannelTies::Lock(size_t point) {
     sets_.Join(kLocked, channel);
 }
 
-void CheckGains(const Plan& plan, const QuantInfo& info) {
+void CheckGains(const Int8Plan& plan, const QuantInfo& info) {
   std::set<size_t> crossings;
   for (size_t i = 0; i < plan.points.size(); ++i) {
     if (info.gains.contains(plan.points[i].key)) crossings.insert(i);

@@ -20,7 +20,7 @@ class ChannelTies {
 
   // The CPU gives and takes true values, except at the points in `crossings`, whose channels it
   // scales.
-  explicit ChannelTies(const Plan& plan, const std::set<size_t>& crossings = {});
+  explicit ChannelTies(const Int8Plan& plan, const std::set<size_t>& crossings = {});
 
   [[nodiscard]] size_t size() const { return firsts_.back(); }  // Above the number of every set.
   [[nodiscard]] size_t SetOf(size_t point, int channel) {
@@ -30,18 +30,19 @@ class ChannelTies {
   void Lock(size_t point);
 
  private:
-  void Tie(const Layer& layer);
+  void Tie(const Int8Layer& layer);
 
-  const Plan& plan_;
+  const Int8Plan& plan_;
   std::vector<size_t> firsts_;
   DisjointSets sets_;
 };
 
 // For each channel of the result of a layer without weights, the channel of its input number
 // `operand` whose gain it has, or -1. Empty if that input cannot have gains.
-[[nodiscard]] std::vector<int> ChannelSources(const Plan& plan, const Layer& layer, size_t operand);
+[[nodiscard]] std::vector<int> ChannelSources(const Int8Plan& plan, const Int8Layer& layer,
+                                              size_t operand);
 
 // Throws Error if the gains would change what the model computes.
-void CheckGains(const Plan& plan, const QuantInfo& info);
+void CheckGains(const Int8Plan& plan, const QuantInfo& info);
 
 }  // namespace dpuforge::quantizer

@@ -57,7 +57,7 @@ std::vector<double> RangesOfPeers(const TensorStatistics& seen, int channels) {
 
 // A layer with weights, in terms of the sets of its channels.
 struct Link {
-  const Layer* layer;
+  const Int8Layer* layer;
   Kernels kernels;
   double levels;
   std::vector<size_t> inputs = {};
@@ -114,7 +114,7 @@ class Equalizer {
         alike_(plan_.points.size()) {
     LockWhatMustStay();
     GatherMaps(outliers, crossings);
-    for (const Layer& layer : plan_.layers) {
+    for (const Int8Layer& layer : plan_.layers) {
       if (!layer.parameters.empty()) links_.push_back(MakeLink(layer));
     }
     FormGroups();
@@ -137,7 +137,7 @@ class Equalizer {
     for (size_t i = 0; i < plan_.points.size(); ++i) {
       if (!IsFreeToMove(model_, plan_.points[i])) ties_.Lock(i);
     }
-    for (const Layer& layer : plan_.layers) {
+    for (const Int8Layer& layer : plan_.layers) {
       if (KeepsWeights(model_, layer)) ties_.Lock(layer.output);
       for (const size_t input : layer.inputs) {
         if (KeepsWeights(model_, layer) || (layer.inputs.size() > 1 && EndsInRelu6(input)))
@@ -152,7 +152,7 @@ class Equalizer {
 
   // Points that share a position are one map.
   void GatherMaps(int outliers, const std::set<size_t>& crossings) {
-    for (const Layer& layer : plan_.layers) {
+    for (const Int8Layer& layer : plan_.layers) {
       if (layer.copies()) alike_.Join(layer.inputs[0], layer.output);
       for (const size_t input : layer.inputs) {
         if (layer.head().type() == "concat" && ties_.CountLocked(input) == 0)
@@ -186,7 +186,7 @@ class Equalizer {
     }
   }
 
-  Link MakeLink(const Layer& layer) {
+  Link MakeLink(const Int8Layer& layer) {
     Link link = {&layer, Kernels(layer), model_.SchemeOf(layer, 0).levels().second};
     const Kernels& kernels = link.kernels;
     const TensorStatistics& input = statistics_[layer.inputs[0]];
@@ -370,7 +370,7 @@ class Equalizer {
   }
 
   const Model& model_;
-  const Plan& plan_;
+  const Int8Plan& plan_;
   std::span<const TensorStatistics> statistics_;
   QuantInfo info_;
   ChannelTies ties_;
@@ -390,7 +390,8 @@ QuantInfo Equalize(const Model& model, std::span<const TensorStatistics> statist
   return Equalizer(model, statistics, std::move(plain), outliers, crossings).Run();
 }
 
-std::set<size_t> UnevenCrossings(const Plan& plan, std::span<const TensorStatistics> statistics) {
+std::set<size_t> UnevenCrossings(const Int8Plan& plan,
+                                 std::span<const TensorStatistics> statistics) {
   constexpr float kUneven = 4;
   std::set<size_t> uneven;
   for (size_t i = 0; i < plan.points.size(); ++i) {

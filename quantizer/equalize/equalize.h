@@ -21,7 +21,7 @@ namespace dpuforge::quantizer {
                                  const std::set<size_t>& crossings = {});
 
 // The points between CPU and DPU whose channels differ much in size.
-[[nodiscard]] std::set<size_t> UnevenCrossings(const Plan& plan,
+[[nodiscard]] std::set<size_t> UnevenCrossings(const Int8Plan& plan,
                                                std::span<const TensorStatistics> statistics);
 
 }  // namespace dpuforge::quantizer

@@ -13,7 +13,7 @@ namespace {
 constexpr double kLeastShare = 1e-4;  // A channel that was never on may yet be.
 constexpr double kMeanShare = 0.1;    // A channel that hardly varies is no more delicate for it.
 
-void ThroughWeights(const Layer& layer, const std::vector<double>& outputs,
+void ThroughWeights(const Int8Layer& layer, const std::vector<double>& outputs,
                     std::vector<double>& inputs) {
   const Kernels kernels(layer);
   const std::span<const float> weights = ConstantValues<float>(*layer.parameters[0].tensor);
@@ -30,8 +30,9 @@ void ThroughWeights(const Layer& layer, const std::vector<double>& outputs,
 
 }  // namespace
 
-Sensitivities EstimateSensitivities(const Plan& plan, std::span<const TensorStatistics> statistics,
-                                    Noise noise, const std::set<size_t>& crossings) {
+Sensitivities EstimateSensitivities(const Int8Plan& plan,
+                                    std::span<const TensorStatistics> statistics, Noise noise,
+                                    const std::set<size_t>& crossings) {
   Sensitivities costs;
   for (const Point& point : plan.points) {
     double variance = 0;
@@ -44,7 +45,7 @@ Sensitivities EstimateSensitivities(const Plan& plan, std::span<const TensorStat
       if (power > 0) costs.back()[c] = 1 / (power * point.channels());
     }
   }
-  for (const Layer& layer : std::views::reverse(plan.layers)) {
+  for (const Int8Layer& layer : std::views::reverse(plan.layers)) {
     std::vector<double>& outputs = costs[layer.output];
     for (size_t c = 0; !layer.copies() && c < outputs.size(); ++c)
       outputs[c] *=

@@ -19,7 +19,7 @@ enum class Noise : uint8_t { kWhite, kSmooth };
 // What the CPU makes of a channel is unknown: those of the `crossings` are taken to count alike,
 // and those of other points by their size.
 using Sensitivities = std::vector<std::vector<double>>;
-[[nodiscard]] Sensitivities EstimateSensitivities(const Plan& plan,
+[[nodiscard]] Sensitivities EstimateSensitivities(const Int8Plan& plan,
                                                   std::span<const TensorStatistics> statistics,
                                                   Noise noise, const std::set<size_t>& crossings);
 

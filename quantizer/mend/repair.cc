@@ -56,17 +56,17 @@ Fall FirstBadTensor(const Attempt& attempt, int threads) {
 }
 
 // The layer that gives the tensor, or else those that read it.
-std::vector<const Layer*> StepsAround(const Plan& plan, size_t point) {
+std::vector<const Int8Layer*> StepsAround(const Int8Plan& plan, size_t point) {
   if (const std::optional<size_t> layer = plan.points[point].layer) return {&plan.layers[*layer]};
-  std::vector<const Layer*> readers;
-  for (const Layer& layer : plan.layers) {
+  std::vector<const Int8Layer*> readers;
+  for (const Int8Layer& layer : plan.layers) {
     if (std::ranges::count(layer.inputs, point) > 0) readers.push_back(&layer);
   }
   return readers;
 }
 
 // What the user or another quantizer has asked for must take effect.
-bool MayStayFloat(const Model& model, const Layer& layer) {
+bool MayStayFloat(const Model& model, const Int8Layer& layer) {
   return IsFreeToMove(model, model.plan.points[layer.output]) && !KeepsWeights(model, layer) &&
          (layer.parameters.empty() || model.SchemeOf(layer, 0).bit_width == 8);
 }
@@ -77,10 +77,11 @@ FloatSteps Joined(FloatSteps steps, const FloatSteps& more) {
 }
 
 std::string CauseOfNoise(const Attempt& attempt, int threads) {
-  const Plan& plan = attempt.model().plan;
+  const Int8Plan& plan = attempt.model().plan;
   const Fall fall = FirstBadTensor(attempt, threads);
   std::vector<std::string> names;
-  for (const Layer* layer : StepsAround(plan, fall.point)) names.push_back(layer->head().name());
+  for (const Int8Layer* layer : StepsAround(plan, fall.point))
+    names.push_back(layer->head().name());
   return fmt::format(
       "The first bad tensor is that of {}: once it is rounded, {:.1f} dB are left. Check that the "
       "data is prepared as in training{}; then keep layers in float with keep_float, starting with "
@@ -109,13 +110,13 @@ std::shared_ptr<Repaired> KeepRuinousStepsFloat(const xir::Graph& float_graph,
     const Model& model = last.model();
     if (last.errors().WorstDb() >= kRuinedDb || model.plan.points.empty()) break;
     const Fall fall = FirstBadTensor(last, threads);
-    const std::vector<const Layer*> layers = StepsAround(model.plan, fall.point);
+    const std::vector<const Int8Layer*> layers = StepsAround(model.plan, fall.point);
     if (fall.from_db - fall.to_db < kSuddenDb ||
         !std::ranges::all_of(
-            layers, [&](const Layer* layer) { return MayStayFloat(model, *layer); }))
+            layers, [&](const Int8Layer* layer) { return MayStayFloat(model, *layer); }))
       break;
     FloatSteps steps;
-    for (const Layer* layer : layers) {
+    for (const Int8Layer* layer : layers) {
       steps[layer->head().name()] = fmt::format("with '{}' as int8, an output has only {:.1f} dB",
                                                 model.plan.points[fall.point].key, fall.to_db);
     }

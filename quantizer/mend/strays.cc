@@ -88,7 +88,7 @@ std::map<size_t, float> LimitsOfResults(const Model& model, const Observations& 
   const int skipped = static_cast<int>(
       std::min<size_t>(seen.samples / kSamplesPerStray, TensorStatistics::kPeaks - 1));
   std::map<size_t, float> limits;
-  for (const Layer& layer : model.plan.layers) {
+  for (const Int8Layer& layer : model.plan.layers) {
     const float ordinary = PeakOf(seen, model, layer.output, skipped);
     if (!layer.parameters.empty() && ordinary > 0 &&
         PeakOf(seen, model, layer.output) > kStraySampleFactor * ordinary)

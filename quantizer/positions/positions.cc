@@ -26,7 +26,7 @@ Histogram HistogramOf(const Point& constant) {
   return Histogram(values);
 }
 
-int ParameterPosition(const Model& model, const Layer& layer, size_t index) {
+int ParameterPosition(const Model& model, const Int8Layer& layer, size_t index) {
   const Histogram values = HistogramOf(layer.parameters[index]);
   const Scheme scheme = model.SchemeOf(layer, index);
   if (!scheme.is_automatic()) return PositionFor(RangeOf(values, scheme), scheme);
@@ -94,9 +94,9 @@ int ActivationPosition(const Model& model, const Point& point, const TensorStati
 }
 
 QuantInfo Complete(const Model& model, QuantInfo info) {
-  const Plan& plan = model.plan;
+  const Int8Plan& plan = model.plan;
   // A result that only a concat reads can be written straight into it, if the positions are equal.
-  for (const Layer& layer : std::views::reverse(plan.layers)) {
+  for (const Int8Layer& layer : std::views::reverse(plan.layers)) {
     for (const size_t input : layer.inputs) {
       const Point& point = plan.points[input];
       if (layer.head().type() == "concat" && point.tensor->only_user() != nullptr &&
@@ -140,7 +140,7 @@ bool IsFreeToMove(const Model& model, const Point& point) {
   return model.SchemeOf(point).is_automatic() && !(given && given->position);
 }
 
-bool KeepsWeights(const Model& model, const Layer& layer) {
+bool KeepsWeights(const Model& model, const Int8Layer& layer) {
   if (layer.parameters.empty()) return false;
   const Scheme scheme = model.SchemeOf(layer, 0);
   return !scheme.is_automatic() || scheme.round_mode != "std_round" ||
@@ -161,11 +161,11 @@ QuantInfo PlainPositions(const Model& model, std::span<const TensorStatistics> s
 }
 
 QuantInfo PositionsWithoutData(const Model& model, Unknown unknown) {
-  const Plan& plan = model.plan;
+  const Int8Plan& plan = model.plan;
   QuantInfo info = Begin(model);
   for (const Point& point : plan.points) {
     int& position = info.activations[point.key] = kGuessedPosition;
-    const Layer* layer = point.layer ? &plan.layers[*point.layer] : nullptr;
+    const Int8Layer* layer = point.layer ? &plan.layers[*point.layer] : nullptr;
     if (const std::optional<GivenScale> given = NearestGivenScale(*point.tensor)) {
       position = given->position.value_or(WidestPosition(given->low, given->high));
     } else if (IsConstant(*point.tensor)) {
@@ -191,7 +191,7 @@ std::string ConvertedScales(const Model& model, const QuantInfo& info) {
     const std::optional<GivenScale> given = GivenScaleOf(*point.tensor);
     activations += given && given->position != info.activations.at(point.key) ? 1 : 0;
   }
-  for (const Layer& layer : model.plan.layers)
+  for (const Int8Layer& layer : model.plan.layers)
     weights += !layer.parameters.empty() && !KeepsWeights(model, layer) ? 1 : 0;
   if (activations + weights == 0) return "";
   return fmt::format(

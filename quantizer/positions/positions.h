@@ -14,7 +14,7 @@ namespace dpuforge::quantizer {
 
 // Whether the weights are to be rounded one by one, as they are: another quantizer has put them on
 // a grid that the DPU has, or the configuration says how.
-[[nodiscard]] bool KeepsWeights(const Model& model, const Layer& layer);
+[[nodiscard]] bool KeepsWeights(const Model& model, const Int8Layer& layer);
 
 // Legal positions, or for another target than the DPU the ranges.
 [[nodiscard]] QuantInfo PlainPositions(const Model& model,

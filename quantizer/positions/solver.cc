@@ -42,11 +42,11 @@ void SolveProduct(int first, int second, int& output) {
 
 }  // namespace
 
-void SolvePositions(const Plan& plan, QuantInfo& info) {
+void SolvePositions(const Int8Plan& plan, QuantInfo& info) {
   const auto position = [&](size_t point) -> int& {
     return info.activations.at(plan.points[point].key);
   };
-  for (const Layer& layer : plan.layers) {
+  for (const Int8Layer& layer : plan.layers) {
     const std::string& type = layer.ops.head->type();
     const int input = position(layer.inputs[0]);
     int& output = position(layer.output);

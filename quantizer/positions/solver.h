@@ -11,6 +11,6 @@ namespace dpuforge::quantizer {
 //
 // A layer's rule changes only its own parameters and result, so one sweep settles all. A position
 // is raised only where that cannot saturate anything.
-void SolvePositions(const Plan& plan, QuantInfo& info);
+void SolvePositions(const Int8Plan& plan, QuantInfo& info);
 
 }  // namespace dpuforge::quantizer

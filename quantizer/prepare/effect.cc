@@ -29,7 +29,7 @@ std::set<int> EntriesInUse(const Model& model) {
     for (const int entry : op.attr(kOverridesAttr, xir::Ints())) used.insert(entry);
   };
   for (const Point& point : model.plan.points) add(*point.tensor);
-  for (const Layer& layer : model.plan.layers) add(layer.head());
+  for (const Int8Layer& layer : model.plan.layers) add(layer.head());
   for (const xir::Op& op : model.graph()) {
     if (op.attrs().Has(kKeepFloatAttr)) add(op);
   }

@@ -77,7 +77,7 @@ Scheme Model::SchemeOf(const Point& point) const {
       {point.layer ? plan.layers[*point.layer].ops.head : point.tensor, point.tensor});
 }
 
-Scheme Model::SchemeOf(const Layer& layer, size_t parameter) const {
+Scheme Model::SchemeOf(const Int8Layer& layer, size_t parameter) const {
   return config.SchemeOf(parameter == 0 ? Kind::kWeights : Kind::kBias, {layer.ops.head});
 }
 

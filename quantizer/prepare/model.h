@@ -21,7 +21,7 @@ struct Model {
 
   [[nodiscard]] const xir::Graph& graph() const { return prepared.graph; }
   [[nodiscard]] Scheme SchemeOf(const Point& point) const;
-  [[nodiscard]] Scheme SchemeOf(const Layer& layer, size_t parameter) const;
+  [[nodiscard]] Scheme SchemeOf(const Int8Layer& layer, size_t parameter) const;
 
   // A few bytes that are equal only for models with the same weights in the same places.
   [[nodiscard]] std::string Identity() const;
@@ -30,7 +30,7 @@ struct Model {
   Config config;
   FloatSteps float_steps;
   Prepared prepared;
-  Plan plan;
+  Int8Plan plan;
   WeightSums weight_sums;  // Unlike the digest, they tell where each weight stands.
 };
 

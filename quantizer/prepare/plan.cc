@@ -64,7 +64,7 @@ class Planner {
     }
   }
 
-  Plan plan;
+  Int8Plan plan;
 
  private:
   [[nodiscard]] bool HasForm(const xir::Op& op) const {
@@ -126,7 +126,7 @@ class Planner {
   }
 
   void AddLayer(xir::Op& head) {
-    Layer layer = {Fused(head), {}, {}, 0};
+    Int8Layer layer = {Fused(head), {}, {}, 0};
     for (xir::Op* operand : Operands(head)) {
       if (HasWeights(head) && !layer.inputs.empty()) {
         layer.parameters.push_back(
@@ -151,12 +151,12 @@ class Planner {
 
 }  // namespace
 
-bool Layer::copies() const {
+bool Int8Layer::copies() const {
   return IsOneOf(head(), {"maxpool2d", "reduction_max", "relu", "resize", "strided_slice",
                           "pixel-shuffle", "gather-channels"});
 }
 
-Plan MakePlan(xir::Graph& graph, Forms forms) { return std::move(Planner(graph, forms).plan); }
+Int8Plan MakePlan(xir::Graph& graph, Forms forms) { return std::move(Planner(graph, forms).plan); }
 
 xir::Op& BeforeReshape(xir::Op& op) {
   xir::Op* source = &op;

@@ -21,7 +21,7 @@ struct Point {
   [[nodiscard]] int channels() const { return tensor->shape().back(); }
 };
 
-struct Layer {
+struct Int8Layer {
   FusedLayer ops;
   std::vector<size_t> inputs;     // Points, one for each operand that is not a parameter.
   std::vector<Point> parameters;  // Weights, then the bias.
@@ -34,14 +34,14 @@ struct Layer {
 
 // Only what touches the DPU is quantized: convolutions and dense layers, what leads up to them in a
 // form that the DPU has, and what can follow them without a loss. All else stays float.
-struct Plan {
-  std::vector<Point> points;  // The layers' results, and the float tensors that they read.
-  std::vector<Layer> layers;  // Producers first.
+struct Int8Plan {
+  std::vector<Point> points;      // The layers' results, and the float tensors that they read.
+  std::vector<Int8Layer> layers;  // Producers first.
 };
 
 // With `kRewritable`, arithmetic that `Prepare` can rewrite counts as having an int8 form.
 enum class Forms : uint8_t { kPresent, kRewritable };
-[[nodiscard]] Plan MakePlan(xir::Graph& graph, Forms forms = Forms::kPresent);
+[[nodiscard]] Int8Plan MakePlan(xir::Graph& graph, Forms forms = Forms::kPresent);
 
 // The tensor that `op` is a reshape of, or else `op`. Both have the same values.
 [[nodiscard]] xir::Op& BeforeReshape(xir::Op& op);

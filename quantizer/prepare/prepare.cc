@@ -121,7 +121,7 @@ xir::Op* DifferenceToSum(xir::Op& op, Builder& builder) {
 }
 
 void RewriteArithmetic(xir::Graph& graph) {
-  for (const Layer& layer : MakePlan(graph, Forms::kRewritable).layers)
+  for (const Int8Layer& layer : MakePlan(graph, Forms::kRewritable).layers)
     layer.ops.head->attrs().Set(kChosenAttr, true);
   passes::Sweep(graph, {DifferenceToSum});
   passes::FoldIntoWeights(graph);
@@ -133,8 +133,8 @@ void RewriteArithmetic(xir::Graph& graph) {
 // A mask that was folded into a last layer's bias would set the range of its result.
 void TakeMasksOutOfBiases(xir::Graph& graph) {
   constexpr float kMasked = 0.99F * passes::kMaskValue;  // The layer's own bias has been added.
-  const Plan plan = MakePlan(graph);
-  for (const Layer& layer : plan.layers) {
+  const Int8Plan plan = MakePlan(graph);
+  for (const Int8Layer& layer : plan.layers) {
     xir::Op& head = *layer.ops.head;
     if (layer.parameters.size() < 2 || layer.ops.tail != &head || !plan.points[layer.output].leaves)
       continue;
@@ -161,7 +161,7 @@ void TakeMasksOutOfBiases(xir::Graph& graph) {
 
 void RoundSlopes(Prepared& prepared) {
   std::map<float, int> counts;
-  for (const Layer& layer : MakePlan(prepared.graph).layers) {
+  for (const Int8Layer& layer : MakePlan(prepared.graph).layers) {
     if (layer.head().type() != "leaky-relu") continue;
     const float alpha = layer.head().attr<float>("alpha");
     const Slope slope = RoundSlope(alpha);

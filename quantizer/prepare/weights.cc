@@ -13,7 +13,7 @@ ConvShape ShapeOf(const xir::Op& head) {
 
 }  // namespace
 
-Kernels::Kernels(const Layer& layer) : ConvShape(ShapeOf(layer.head())) {}
+Kernels::Kernels(const Int8Layer& layer) : ConvShape(ShapeOf(layer.head())) {}
 
 std::vector<float> GainsOf(const QuantInfo& info, const Point& point, int channels) {
   std::vector<float> gains(channels, 1);
@@ -23,7 +23,7 @@ std::vector<float> GainsOf(const QuantInfo& info, const Point& point, int channe
   return gains;
 }
 
-Parameters Scaled(const Layer& layer, Parameters values, const std::vector<float>& inputs,
+Parameters Scaled(const Int8Layer& layer, Parameters values, const std::vector<float>& inputs,
                   const std::vector<float>& outputs) {
   const Kernels kernels(layer);
   const int depth = kernels.group_inputs();
@@ -43,7 +43,8 @@ std::vector<float> Inverses(std::vector<float> values) {
   return values;
 }
 
-Parameters EqualizedParameters(const Plan& plan, const Layer& layer, const QuantInfo& info) {
+Parameters EqualizedParameters(const Int8Plan& plan, const Int8Layer& layer,
+                               const QuantInfo& info) {
   Parameters values;
   for (const Point& parameter : layer.parameters) {
     const std::span<const float> exact = ConstantValues<float>(*parameter.tensor);

@@ -67,7 +67,7 @@ struct Rows {
 // Everything is counted in the steps of the DPU's integers.
 class LayerFit {
  public:
-  LayerFit(const Model& model, const Layer& layer, const QuantInfo& info, double offset,
+  LayerFit(const Model& model, const Int8Layer& layer, const QuantInfo& info, double offset,
            const std::vector<Array>& inputs, const std::vector<Array>& targets)
       : kernels_(layer),
         rows_(kernels_, inputs.size()),
@@ -163,15 +163,15 @@ class LayerFit {
 
 QuantInfo Finetune(const Model& model, QuantInfo info, std::vector<const Sample*> samples,
                    int threads, const ProgressReport& progress) {
-  const Plan& plan = model.plan;
+  const Int8Plan& plan = model.plan;
   samples.resize(
       std::clamp<size_t>(kHeldBytes / (2 * Walker::PeakBytes(model.graph())), 1, samples.size()));
   Quantized quantized(model, info);
   Walker exact(model.graph(), samples, threads);
   Walker rounded(quantized.graph, samples, threads);
-  std::map<const Layer*, double> offsets = TieOffsets(plan, info);
+  std::map<const Int8Layer*, double> offsets = TieOffsets(plan, info);
   ThreadPool pool(threads);
-  for (size_t done = 0; const Layer& layer : plan.layers) {
+  for (size_t done = 0; const Int8Layer& layer : plan.layers) {
     if (progress) progress(done++, plan.layers.size());
     if (layer.parameters.empty() || KeepsWeights(model, layer) ||
         Kernels(layer).size() > kMaxKernelSize)

@@ -55,11 +55,11 @@ const xir::Op* ElementwiseSource(const xir::Op& op) {
 
 }  // namespace
 
-Results::Results(const xir::Graph& graph, const Plan& plan,
+Results::Results(const xir::Graph& graph, const Int8Plan& plan,
                  std::span<const TensorStatistics> statistics) {
   OpSet heads;
   std::unordered_map<const xir::Op*, size_t> tails;
-  for (const Layer& layer : plan.layers) {
+  for (const Int8Layer& layer : plan.layers) {
     heads.insert(layer.ops.head);
     tails[layer.ops.tail] = layer.output;
   }

@@ -15,7 +15,7 @@ namespace dpuforge::quantizer {
 // from, as a near tie may fall either way in a sound model.
 struct Results {
   // Without the `statistics` of the plan's points, each result is one band.
-  Results(const xir::Graph& graph, const Plan& plan,
+  Results(const xir::Graph& graph, const Int8Plan& plan,
           std::span<const TensorStatistics> statistics = {});
 
   struct Output {

@@ -14,7 +14,7 @@ import torch
 
 import dpuforge
 
-sys.path[:0] = [str(Path(__file__).parents[1] / folder) for folder in ("support", "frontend")]
+sys.path.extend(str(Path(__file__).parents[1] / folder) for folder in ("support", "frontend"))
 import test_import
 import test_onnx_suite
 import test_opinfo_suite

@@ -42,7 +42,11 @@ def installed(tmp_path_factory):
 
 
 def with_layer(installed, environment):
-    paths = [*filter(None, [environment.get("PYTHONPATH")]), str(installed), str(TESTS)]
+    paths = [
+        *filter(None, [environment.get("PYTHONPATH")]),
+        str(installed),
+        str(TESTS.parent / "support"),
+    ]
     return environment | {"PYTHONPATH": os.pathsep.join(paths)}
 
 

@@ -67,6 +67,7 @@ def register_custom_op(
         raise Error(f"mapping_to_xir needs a type that `dpuforge ops` lists, not '{op_type}'")
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        from dpuforge._torch import custom_ops  # PyTorch is needed only from here on.
 
         is_operator = custom_ops.is_operator(function)
         origin = (
