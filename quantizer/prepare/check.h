@@ -7,9 +7,9 @@
 
 namespace dpuforge::quantizer {
 
-// Below this, noise is more than half as strong as the signal. An EfficientNet-B0 that keeps its
-// accuracy has 6 dB or more, and one that has lost it all has less than 0.
-inline constexpr double kNoiseDb = 3;
+// Below this, an output is mostly noise. EfficientNet-B0 and YOLOX-nano have 4 dB or more where they
+// keep their accuracy, and less than -1 dB where they have lost it.
+inline constexpr double kNoiseDb = 2;
 
 struct OutputCheck {
   std::string name;
