@@ -36,7 +36,7 @@ include(tools/cmake/libraries.cmake)
 
 set(folders base xir dpu op_registry runtime cli)
 if(NOT DPUFORGE_RUNTIME_ONLY)
-  list(APPEND folders passes frontend quantizer compiler inspector)
+  list(APPEND folders passes frontend quantizer compiler inspector steps)
 endif()
 foreach(folder ${folders})
   add_subdirectory(${folder})

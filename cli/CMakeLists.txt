@@ -31,10 +31,11 @@ endif()
 
 include(dpuforge/plugin_template/embed.cmake)
 add_executable(dpuforge
-  dpuforge/compile.cc dpuforge/convert.cc dpuforge/disasm.cc dpuforge/main.cc dpuforge/inspect.cc
-  dpuforge/new_op.cc dpuforge/ops.cc dpuforge/profile.cc dpuforge/quantize.cc dpuforge/selection.cc
+  dpuforge/analyze.cc dpuforge/calibration.cc dpuforge/compile.cc dpuforge/convert.cc
+  dpuforge/disasm.cc dpuforge/inspect.cc dpuforge/main.cc dpuforge/new_op.cc dpuforge/ops.cc
+  dpuforge/profile.cc dpuforge/quantize.cc dpuforge/selection.cc
   ${CMAKE_CURRENT_BINARY_DIR}/plugin_template.cc)
-target_link_libraries(dpuforge PRIVATE dpuforge_cli dpuforge_frontend dpuforge_inspector)
+target_link_libraries(dpuforge PRIVATE dpuforge_cli dpuforge_inspector dpuforge_steps)
 
 if(SKBUILD)
   install(TARGETS dpuforge dpuforge-run DESTINATION ${SKBUILD_SCRIPTS_DIR})

@@ -3,9 +3,11 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS 
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   bindings/arrays.cc bindings/custom.cc bindings/inspector.cc bindings/module.cc bindings/nodes.cc
   bindings/quantizer.cc bindings/session.cc bindings/xir.cc)
-target_link_libraries(_core PRIVATE dpuforge_frontend dpuforge_inspector)
+target_link_libraries(_core PRIVATE dpuforge_inspector dpuforge_steps)
 target_compile_definitions(_core PRIVATE DPUFORGE_VERSION="${PROJECT_VERSION}")
+nanobind_add_stub(_core_stub MODULE _core OUTPUT _core.pyi PYTHON_PATH . DEPENDS _core)
 install(TARGETS _core LIBRARY DESTINATION dpuforge)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION dpuforge)

@@ -67,8 +67,9 @@ Arguments ParseFlags(const Command& command, std::span<const std::string> argume
   return operands;
 }
 
+// A message quotes names and paths, and stays one line whatever they hold.
 int Fail(const char* message, int code) {
-  (void)std::fprintf(stderr, "error: %s\n", message);
+  (void)std::fprintf(stderr, "error: %s\n", Printable(message).c_str());
   return code;
 }
 

@@ -4,8 +4,7 @@
 #include <string>
 
 #include "cli/common/program.h"
-#include "quantizer/analysis.h"
-#include "xir/graph.h"
+#include "frontend/import.h"
 
 DECLARE_string(output);
 DECLARE_string(target);
@@ -23,22 +22,9 @@ Command ProfileCommand();
 Command OpsCommand();
 Command NewOpCommand();
 
-// A float graph from any model file, with --input_shape.
-xir::Graph ImportModel(const std::string& path);
-
-// A quantized model, with its figures if it has just been calibrated.
-struct Loaded {
-  xir::Graph graph;
-  std::optional<quantizer::Check> check = std::nullopt;
-};
-
-// Calibrates a model on --data, on its way to the file `output`.
-Loaded QuantizeOnData(const std::string& model_path, const std::string& output);
-quantizer::Analysis AnalyzeOnData(const xir::Graph& float_graph);
-std::vector<std::string> DataFlags();
-
-// From --config and --keep_float.
-quantizer::Config ConfigFromFlags();
+// Loads a model with --input_shape, by default as a float graph, and prints the notes on it.
+xir::Graph ImportModel(const std::string& path,
+                       decltype(&frontend::ImportFile) load = frontend::ImportFile);
 
 // --output, or else `fallback` in the current folder. Throws UsageError if that is the model
 // itself.

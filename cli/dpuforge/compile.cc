@@ -1,13 +1,13 @@
+#include <glog/logging.h>
+
 #include <nlohmann/json.hpp>
 
-#include <glog/logging.h>
-#include "base/error.h"
 #include "base/text.h"
+#include "cli/dpuforge/calibration.h"
 #include "cli/dpuforge/commands.h"
-#include "compiler/compiler.h"
-#include "frontend/import.h"
+#include "cli/dpuforge/selection.h"
 #include "quantizer/apply/quantize.h"
-#include "xir/xmodel.h"
+#include "steps/steps.h"
 
 DEFINE_string(
     target, "",
@@ -18,35 +18,44 @@ DEFINE_string(schedule, "fast",
 namespace dpuforge::cli {
 namespace {
 
-Loaded LoadQuantized(const std::string& path, const std::string& /*output*/) {
-  std::vector<std::string> notes;
-  xir::Graph graph = frontend::LoadOrImport(path);
-  graph = WithContext(path, [&] { return quantizer::AdoptGivenScales(std::move(graph), notes); });
-  for (const std::string& note : notes) LOG(WARNING) << "note: " << note;
-  return {std::move(graph)};
-}
-
-// The flags are checked before `load`, which may take long.
-void CompileWith(const std::string& model_path, decltype(&QuantizeOnData) load) {
+steps::Compilation CompilationFromFlags() {
   if (FLAGS_target.empty())
     throw UsageError("--target is missing; give a board such as kv260, or an arch.json");
-  if (FLAGS_schedule != "fast" && FLAGS_schedule != "serial")
-    throw UsageError("--schedule must be fast or serial, not '{}'", FLAGS_schedule);
-  const dpu::Target target = dpu::FindTarget(FLAGS_target);
-  const std::string path = OutputPath(
-      model_path, fmt::format("{}_{}.xmodel", ModelStem(model_path), ModelStem(FLAGS_target)));
-  Loaded quantized = load(model_path, path);
-  const compiler::Result result = WithContext(model_path, [&] {
-    return compiler::Compile(std::move(quantized.graph), target,
-                             {.serial = FLAGS_schedule == "serial"});
-  });
-  xir::SaveXmodel(result.graph, path);
-  for (const std::string& warning : result.report.warnings) LOG(WARNING) << "warning: " << warning;
-  if (!FLAGS_json) return fmt::print("{}Wrote {}\n", result.report.ToText(), path);
-  auto json = nlohmann::json::parse(result.report.ToJson());
-  if (quantized.check) json["check"] = nlohmann::json::parse(quantized.check->ToJson());
+  return {FLAGS_target, FLAGS_schedule};
+}
+
+std::string CompiledPath(const std::string& model_path) {
+  return OutputPath(model_path,
+                    fmt::format("{}_{}.xmodel", ModelStem(model_path), ModelStem(FLAGS_target)));
+}
+
+void Print(const compiler::Report& report, const std::string& path,
+           const quantizer::Check* check = nullptr) {
+  for (const std::string& warning : report.warnings)
+    LOG(WARNING) << "warning: " << Printable(warning);
+  if (!FLAGS_json) return fmt::print("{}Wrote {}\n", report.ToText(), Printable(path));
+  auto json = nlohmann::json::parse(report.ToJson());
+  if (check != nullptr) json["check"] = nlohmann::json::parse(check->ToJson());
   json["output"] = ValidUtf8(path);
   fmt::print("{}\n", json.dump(2));
+}
+
+void Compile(const Arguments& operands) {
+  const steps::Compilation compilation = CompilationFromFlags();
+  const std::string path = CompiledPath(operands[0]);
+  Print(compilation.Write(operands[0], path), path);
+}
+
+void Deploy(const Arguments& operands) {
+  const steps::Compilation compilation = CompilationFromFlags();
+  const std::string path = CompiledPath(operands[0]);
+  RequireData();
+  quantizer::RequireDpu(ConfigFromFlags());
+  const xir::Graph graph = ImportModel(operands[0]);
+  const quantizer::QuantInfo info = CalibrateOnData(graph);
+  if (!FLAGS_json) fmt::print("{}", info.check.ToText());
+  if (!FLAGS_force) quantizer::RequireSignal(info, path, "--force");
+  Print(compilation.Write(quantizer::Quantize(graph, info), operands[0], path), path, &info.check);
 }
 
 }  // namespace
@@ -58,20 +67,19 @@ Command CompileCommand() {
           {"target", "output", "schedule", "plugin", "json"},
           1,
           1,
-          [](const Arguments& operands) { CompileWith(operands[0], LoadQuantized); }};
+          Compile};
 }
 
 Command DeployCommand() {
   std::vector<std::string> flags = CompileCommand().flags;
-  std::ranges::copy(DataFlags(), std::back_inserter(flags));
   flags.emplace_back("force");
   return {"dpuforge deploy",
           "MODEL",
           "Calibrates, quantizes and compiles a float model in one step.",
-          flags,
+          WithDataFlags(flags),
           1,
           1,
-          [](const Arguments& operands) { CompileWith(operands[0], QuantizeOnData); }};
+          Deploy};
 }
 
 }  // namespace dpuforge::cli

@@ -1,13 +1,14 @@
+#include <glog/logging.h>
+
+#include <algorithm>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include <glog/logging.h>
-#include <algorithm>
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/dpuforge/commands.h"
-#include "frontend/import.h"
 #include "op_registry/model/signature.h"
+#include "steps/steps.h"
 #include "xir/xmodel.h"
 
 DEFINE_string(
@@ -20,7 +21,7 @@ DEFINE_string(input_shape, "",
 
 namespace dpuforge::cli {
 
-xir::Graph ImportModel(const std::string& path) {
+xir::Graph ImportModel(const std::string& path, decltype(&frontend::ImportFile) load) {
   frontend::ImportOptions options;
   for (const std::string_view text : Split(FLAGS_input_shape, ",")) {
     xir::Shape& shape = options.input_shapes.emplace_back();
@@ -29,8 +30,9 @@ xir::Graph ImportModel(const std::string& path) {
     if (shape.empty() || std::ranges::min(shape) < 1)
       throw UsageError("--input_shape cannot be '{}'; write it as 1x3x224x224", text);
   }
-  xir::Graph graph = frontend::ImportFile(path, options);
-  for (const std::string& note : frontend::ImportNotes(graph)) LOG(WARNING) << "note: " << note;
+  xir::Graph graph = load(path, options);
+  for (const std::string& note : frontend::ImportNotes(graph))
+    LOG(WARNING) << "note: " << Printable(note);
   const std::vector<Port> inputs = SignatureOf(graph).inputs;
   const auto fits = [](const xir::Shape& given, const Port& port) {
     return given.size() == port.shape.size() &&
@@ -47,9 +49,7 @@ xir::Graph ImportModel(const std::string& path) {
 
 std::string OutputPath(const std::string& model_path, const std::string& fallback) {
   const std::string& path = FLAGS_output.empty() ? fallback : FLAGS_output;
-  if (std::error_code missing; std::filesystem::equivalent(path, model_path, missing)) {
-    throw UsageError("the output would replace the model '{}'; give another --output", model_path);
-  }
+  steps::RequireOtherFile(path, model_path);
   return path;
 }
 
@@ -69,7 +69,7 @@ Command ConvertCommand() {
             const std::string path = OutputPath(operands[0], ModelStem(operands[0]) + ".xmodel");
             xir::SaveXmodel(ImportModel(operands[0]), path);
             fmt::print("{}\n", FLAGS_json ? nlohmann::json{{"output", ValidUtf8(path)}}.dump(2)
-                                          : "Wrote " + path);
+                                          : "Wrote " + Printable(path));
           }};
 }
 

@@ -1,9 +1,11 @@
 #include "base/error.h"
 #include "base/file.h"
+#include "base/text.h"
+#include "cli/dpuforge/calibration.h"
 #include "cli/dpuforge/commands.h"
 #include "inspector/views.h"
 #include "op_registry/model/signature.h"
-#include "op_registry/registry.h"
+#include "steps/steps.h"
 
 DECLARE_string(data);
 DECLARE_double(mhz);
@@ -14,16 +16,9 @@ DEFINE_bool(verbose, false, "List every layer, with its name, device and time.")
 namespace dpuforge::cli {
 namespace {
 
-xir::Graph LoadAtAnyStage(const std::string& path) {
-  if (Extension(path) == ".xmodel") {
-    if (xir::Graph graph = LoadModel(path); IsQuantized(graph)) return graph;
-  }
-  return ImportModel(path);
-}
-
 // A flag that would have no effect is refused.
 void CheckDataFlags(const std::string& path, bool is_float) {
-  for (const std::string& flag : DataFlags()) {
+  for (const std::string& flag : WithDataFlags({})) {
     if (!IsGiven(flag.c_str()) || flag == "threads") continue;
     if (!is_float)
       throw UsageError("--{} needs the float model, and '{}' is quantized", flag, path);
@@ -40,7 +35,7 @@ void InspectModel(const Arguments& operands) {
   inspector::Options options = {.target = {}, .megahertz = FLAGS_mhz, .config = ConfigFromFlags()};
   if (!FLAGS_target.empty()) options.target = dpu::FindTarget(FLAGS_target);
 
-  const xir::Graph graph = LoadAtAnyStage(path);
+  const xir::Graph graph = ImportModel(path, steps::LoadAtAnyStage);
   CheckDataFlags(path, !IsQuantized(graph));
   inspector::Inspection inspection =
       WithContext(path, [&] { return inspector::Inspect(graph, options); });
@@ -49,7 +44,7 @@ void InspectModel(const Arguments& operands) {
   fmt::print("{}", FLAGS_json ? ToJson(inspection) + "\n" : ToText(inspection, FLAGS_verbose));
   const auto write = [](const std::string& file, const std::string& content) {
     WriteFileAtomically(file, content);
-    if (!FLAGS_json) fmt::print("Wrote {}\n", file);
+    if (!FLAGS_json) fmt::print("Wrote {}\n", Printable(file));
   };
   if (!FLAGS_report.empty()) write(FLAGS_report, ToHtml(inspection));
   if (!format.empty()) write(FLAGS_picture, ToPicture(inspection, format));
@@ -58,14 +53,11 @@ void InspectModel(const Arguments& operands) {
 }  // namespace
 
 Command InspectCommand() {
-  std::vector<std::string> flags = {"target", "report", "picture", "verbose",
-                                    "mhz",    "plugin", "json"};
-  for (const std::string& flag : DataFlags()) flags.push_back(flag);
   return {
       "dpuforge inspect",
       "MODEL",
       "Shows what runs on the DPU, how long it takes, and why the rest does not. Data is optional.",
-      flags,
+      WithDataFlags({"target", "report", "picture", "verbose", "mhz", "plugin", "json"}),
       1,
       1,
       InspectModel};

@@ -18,7 +18,10 @@ void Dispatch(const Arguments& arguments) {
   }
   help += "\n'dpuforge COMMAND --help' lists a command's flags. dpuforge-run runs a model.";
   if (wanted == "--help" || wanted == "-h" || wanted == "help") return fmt::print("{}\n", help);
-  if (wanted.empty()) throw UsageError("a command is missing\n{}", help);
+  if (wanted.empty()) {
+    fmt::print(stderr, "{}\n", help);
+    throw UsageError("a command is missing");
+  }
   throw UsageError("unknown command '{}'{}; the commands are {}", wanted, Suggestion(wanted, names),
                    Join(names, ", "));
 }

@@ -127,7 +127,7 @@ void WriteProject(const Arguments& operands) {
     return fmt::print("{}\n", nlohmann::json{{"output", ValidUtf8(folder.string())},
                                              {"library", "lib" + name + ".so"}}
                                   .dump(2));
-  fmt::print("Wrote {}; its README.md has the next steps\n", folder.string());
+  fmt::print("Wrote {}; its README.md has the next steps\n", Printable(folder.string()));
 }
 
 }  // namespace

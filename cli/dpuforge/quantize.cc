@@ -1,54 +1,27 @@
-#include <glog/logging.h>
-
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "cli/common/progress.h"
+#include "cli/dpuforge/calibration.h"
 #include "cli/dpuforge/commands.h"
 #include "cli/dpuforge/selection.h"
 #include "quantizer/apply/quantize.h"
-#include "quantizer/calibrator.h"
 #include "quantizer/tune/judge.h"
 #include "xir/xmodel.h"
 
 DEFINE_string(
     quant_mode, "",
-    "'calib' finds the fix positions; 'test' then measures and writes the quantized model.");
-DEFINE_string(config, "", "A quantization configuration, in Vitis AI's JSON format.");
-DEFINE_string(keep_float, "", "Names or types of layers that stay float, with commas between.");
-DEFINE_bool(finetune, false,
-            "Tune each layer's rounding on the data, which is slower and more accurate.");
-DEFINE_bool(force, false, "Write the model even if an output is mostly noise as int8.");
-DEFINE_string(output_dir, "quantize_result", "Where the two modes meet.");
+    "Do only one of the two runs: 'calib' finds the fix positions, and 'test' then measures "
+    "and writes the quantized model.");
+DEFINE_string(output_dir, "quantize_result",
+              "The folder for the calibration and the quantized model.");
 
 namespace dpuforge::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-quantizer::CalibrationOptions OptionsFromFlags() {
-  return {ConfigFromFlags(), FLAGS_threads, FLAGS_finetune};
-}
-
-ProgressReport Shown(const std::string& activity) {
-  return [activity, bar = std::shared_ptr<Progress>()](size_t done, size_t total) mutable {
-    if (bar == nullptr) bar = std::make_shared<Progress>(activity, total);
-    bar->Show(done);
-  };
-}
-
-quantizer::QuantInfo Calibrate(quantizer::Calibrator& calibrator) {
-  const Selection selection = Selection::ForCalibration(calibrator.session().signature());
-  selection.ForEach("Calibrating",
-                    [&](std::span<const ArrayView> inputs, int) { calibrator.Observe(inputs); });
-  quantizer::QuantInfo info = calibrator.Finish(Shown("Fine-tuning"));
-  for (const std::string& note : info.notes) LOG(WARNING) << "note: " << note;
-  info.preprocessing = selection.preprocessing_to_record();
-  return info;
-}
 
 // How close the int8 model's outputs are to the float one's, and both to the labels.
 struct Comparison {
@@ -118,26 +91,13 @@ void Print(Json result, const quantizer::Check& check) {
   line("int8_top1", "Int8 top-1: {:.2f}%\n");
   line("agreement", "Same class in float and int8: {:.2f}%\n");
   line("snr_db", "Signal-to-noise ratio of the outputs: {:.1f} dB\n");
-  if (result.contains("output")) fmt::print("Wrote {}\n", result["output"].get<std::string>());
+  if (result.contains("output"))
+    fmt::print("Wrote {}\n", Printable(result["output"].get<std::string>()));
 }
 
-void Quantize(const Arguments& operands) {
-  const std::string info_path = quantizer::QuantInfoPath(FLAGS_output_dir);
-  if (FLAGS_quant_mode == "calib") {
-    RequireData();
-    const quantizer::CalibrationOptions options = OptionsFromFlags();
-    quantizer::Calibrator calibrator(ImportModel(operands[0]), options);
-    const quantizer::QuantInfo info = Calibrate(calibrator);
-    quantizer::SaveQuantInfo(info, info_path);
-    return Print({{"samples", info.samples}, {"output", ValidUtf8(info_path)}}, info.check);
-  }
-  if (FLAGS_quant_mode != "test")
-    throw UsageError("--quant_mode must be calib or test, not '{}'", FLAGS_quant_mode);
-  const bool has_data = HasData();
-  const xir::Graph graph = ImportModel(operands[0]);
-  const quantizer::QuantInfo info = quantizer::LoadQuantInfo(info_path);
-  const quantizer::Config config =
-      WithContext(info_path, [&] { return quantizer::Config(info.config); });
+// Throws UsageError if flags ask for another calibration than the one that was loaded.
+void RequireSameSettings(const quantizer::QuantInfo& info, const quantizer::Config& config,
+                         const std::string& info_path) {
   if (((IsGiven("config") || IsGiven("keep_float")) &&
        ConfigFromFlags().ToJson() != config.ToJson()) ||
       (FLAGS_finetune && !info.finetuned))
@@ -145,82 +105,52 @@ void Quantize(const Arguments& operands) {
         "'{}' was made with other --config, --keep_float or --finetune; leave them out, or run "
         "calib mode with them",
         info_path);
-  if (!has_data) quantizer::RequireDpu(config);
+}
+
+void Test(const xir::Graph& graph, const std::string& info_path, const std::string& output) {
+  const quantizer::QuantInfo info = quantizer::LoadQuantInfo(info_path);
+  const quantizer::Config config =
+      WithContext(info_path, [&] { return quantizer::Config(info.config); });
+  RequireSameSettings(info, config, info_path);
+  if (!HasData()) quantizer::RequireDpu(config);
   const xir::Graph quantized =
       WithContext(info_path, [&] { return quantizer::Quantize(graph, info); });
-  Json result = !has_data ? Json::object() : Measure(graph, quantized, info.preprocessing);
+  Json result = HasData() ? Measure(graph, quantized, info.preprocessing) : Json::object();
   if (!config.for_dpu()) return Print(result, info.check);
   if (!FLAGS_force && info.check.Fault()) {
     Print(result, info.check);
     quantizer::RequireSignal(info, "--force");
   }
-  const std::string path = std::filesystem::path(FLAGS_output_dir) /
-                           (std::filesystem::path(operands[0]).stem().string() + "_int.xmodel");
-  xir::SaveXmodel(quantized, path);
-  result["output"] = ValidUtf8(path);
+  xir::SaveXmodel(quantized, output);
+  result["output"] = ValidUtf8(output);
   Print(result, info.check);
+}
+
+void Quantize(const Arguments& operands) {
+  const std::string& mode = FLAGS_quant_mode;
+  if (!mode.empty() && mode != "calib" && mode != "test")
+    throw UsageError("--quant_mode must be calib or test, not '{}'", mode);
+  if (!HasData() && mode != "test") RequireData();
+  const std::string info_path = quantizer::QuantInfoPath(FLAGS_output_dir);
+  const xir::Graph graph = ImportModel(operands[0]);
+  if (mode != "test") {
+    const quantizer::QuantInfo info = CalibrateOnData(graph);
+    quantizer::SaveQuantInfo(info, info_path);
+    if (mode == "calib")
+      return Print({{"samples", info.samples}, {"output", ValidUtf8(info_path)}}, info.check);
+    if (!FLAGS_json) fmt::print("Wrote {}\n", Printable(info_path));
+  }
+  const std::string stem = std::filesystem::path(operands[0]).stem();
+  Test(graph, info_path, std::filesystem::path(FLAGS_output_dir) / (stem + "_int.xmodel"));
 }
 
 }  // namespace
 
-std::vector<std::string> DataFlags() {
-  std::vector<std::string> flags = SelectionFlags();
-  flags.insert(flags.end(), {"config", "keep_float", "finetune", "input_shape", "threads"});
-  return flags;
-}
-
-Loaded QuantizeOnData(const std::string& model_path, const std::string& output) {
-  RequireData();
-  const quantizer::CalibrationOptions options = OptionsFromFlags();
-  quantizer::RequireDpu(options.config);
-  const xir::Graph graph = ImportModel(model_path);
-  quantizer::Calibrator calibrator(graph, options);
-  const quantizer::QuantInfo info = Calibrate(calibrator);
-  if (!FLAGS_json) fmt::print("{}", info.check.ToText());
-  if (!FLAGS_force) quantizer::RequireSignal(info, output, "--force");
-  return {quantizer::Quantize(graph, info), info.check};
-}
-
-quantizer::Config ConfigFromFlags() {
-  const quantizer::Config config =
-      FLAGS_config.empty() ? quantizer::Config() : quantizer::Config::Load(FLAGS_config);
-  std::vector<std::string> names;
-  for (const std::string_view name : Split(FLAGS_keep_float, ","))
-    names.push_back(ValidUtf8(Trim(name)));
-  return names.empty() ? config : config.With(Json{{"keep_float", names}}.dump());
-}
-
-quantizer::Analysis AnalyzeOnData(const xir::Graph& float_graph) {
-  RequireData();
-  quantizer::Calibrator calibrator(float_graph, OptionsFromFlags());
-  const quantizer::QuantInfo info = Calibrate(calibrator);
-  for (const std::string& repair : info.check.repairs) LOG(WARNING) << "mended: " << repair;
-  return calibrator.Analyze(info, Shown("Analyzing"));
-}
-
-Command AnalyzeCommand() {
-  std::vector<std::string> flags = DataFlags();
-  flags.insert(flags.end(), {"plugin", "json"});
-  return {"dpuforge analyze",
-          "MODEL",
-          "Shows in which layers a float model loses accuracy as int8.",
-          flags,
-          1,
-          1,
-          [](const Arguments& operands) {
-            const quantizer::Analysis analysis = AnalyzeOnData(ImportModel(operands[0]));
-            fmt::print("{}", FLAGS_json ? analysis.ToJson() + "\n" : analysis.ToText());
-          }};
-}
-
 Command QuantizeCommand() {
-  std::vector<std::string> flags = DataFlags();
-  flags.insert(flags.begin(), {"quant_mode", "output_dir", "force"});
-  flags.insert(flags.end(), {"plugin", "json"});
   return {"dpuforge quantize",
           "MODEL",
-          "Calibrates a float model, or measures and writes its int8 form.",
-          flags,
+          "Calibrates a float model, then measures and writes its int8 form.",
+          WithDataFlags({"quant_mode", "output_dir", "force", "plugin", "json"}),
           1,
           1,
           Quantize};

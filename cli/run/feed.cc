@@ -86,8 +86,8 @@ std::optional<Feed::Claim> Feed::ClaimFrom(Source& source) const {
                    }};
     }
     if (std::cmp_less(index, stated)) {
-      LOG(WARNING) << "note: '" << source.path << "' ended after " << index << " of its " << stated
-                   << " frames; it may be cut short";
+      LOG(WARNING) << "note: '" << Printable(source.path) << "' ended after " << index << " of its "
+                   << stated << " frames; it may be cut short";
     }
     return std::nullopt;
   }

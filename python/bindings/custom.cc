@@ -51,8 +51,8 @@ Described Describe(const std::vector<TensorType>& types) {
   return described;
 }
 
-nb::dict AttrsOf(const CustomCall& call) {
-  nb::dict attrs;
+AttrDict AttrsOf(const CustomCall& call) {
+  AttrDict attrs;
   for (const auto& [name, value] : call.attrs.values()) {
     const auto copy = [&, &name = name, &value = value]<class... T>(std::tuple<T...>*) {
       ((std::holds_alternative<T>(value) ? void(attrs[name.c_str()] = nb::cast(std::get<T>(value)))

@@ -1,6 +1,5 @@
-// The private module `dpuforge._core`. Its types are in python/dpuforge/_core.pyi.
+// The private module `dpuforge._core`. The build writes its types to _core.pyi.
 #include <nanobind/nanobind.h>
-#include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -8,18 +7,14 @@
 
 #include <system_error>
 
+#include "base/file.h"
 #include "base/text.h"
-#include "compiler/compiler.h"
 #include "frontend/aten/rules.h"
-#include "frontend/import.h"
+#include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
-#include "python/bindings/arrays.h"
 #include "python/bindings/interrupt.h"
 #include "python/bindings/support.h"
-
-#include "base/file.h"
-#include "op_registry/model/signature.h"
-#include "quantizer/apply/quantize.h"
+#include "steps/steps.h"
 #include "xir/xmodel.h"
 
 namespace dpuforge::python {
@@ -33,8 +28,9 @@ std::string PrintableText(const nb::str& text) {
 
 // A message quotes names from files. Python's own code raises the type too, hence `__str__`.
 void BindError(nb::module_& module) {
+  const std::string name = nb::cast<std::string>(module.attr("__name__")) + ".Error";
   static PyObject* const type = PyErr_NewExceptionWithDoc(
-      "dpuforge.Error", "A fault in a model, file, argument or data. The message names the cause.",
+      name.c_str(), "A fault in a model, file, argument or data. The message names the cause.",
       PyExc_RuntimeError, nullptr);
   module.attr("Error") = nb::handle(type);
   nb::handle(type).attr("__str__") = nb::cpp_function(
@@ -107,22 +103,34 @@ void BindGraph(nb::module_& module) {
   module.def("known_aten_operators", frontend::aten::KnownOperators);
 }
 
-void BindCompiler(nb::module_& module) {
-  module.def("compile", [](const nb::bytes& model, const nb::bytes& target, const nb::bytes& output,
-                           bool serial) {
-    return WithoutGil([serial, model = Path(model), target = Path(target), output = Path(output)] {
-      const dpu::Target dpu = dpu::FindTarget(target);
-      xir::Graph graph = frontend::LoadOrImport(model);
-      std::vector<std::string> notes;
-      compiler::Result result = WithContext(model, [&] {
-        return compiler::Compile(quantizer::AdoptGivenScales(std::move(graph), notes), dpu,
-                                 {serial});
-      });
-      std::ranges::copy(notes, std::back_inserter(result.report.warnings));
-      xir::SaveXmodel(result.graph, output);
-      return std::pair(result.report.ToJson(), PrintableLines(result.report.ToText()));
-    });
+// A report as JSON and as text.
+std::pair<std::string, std::string> Texts(const compiler::Report& report) {
+  return {report.ToJson(), PrintableLines(report.ToText())};
+}
+
+void BindSteps(nb::module_& module) {
+  using steps::Compilation;
+  module.def("require_other_file", [](const nb::bytes& output, const nb::bytes& model) {
+    steps::RequireOtherFile(Path(output), Path(model));
   });
+  module.def("load_at_any_stage", [](const nb::bytes& path, const std::vector<xir::Shape>& shapes) {
+    return steps::LoadAtAnyStage(Path(path), {shapes});
+  });
+  nb::class_<Compilation>(module, "Compilation")
+      .def("__init__",
+           [](Compilation* self, const nb::bytes& target, const std::string& schedule) {
+             new (self) Compilation(Path(target), schedule);
+           })
+      .def("write",
+           [](const Compilation& self, const nb::bytes& model, const nb::bytes& output) {
+             return Texts(WithoutGil([&, model = Path(model), output = Path(output)] {
+               return self.Write(model, output);
+             }));
+           })
+      .def("write", [](const Compilation& self, const xir::Graph& graph, const nb::bytes& output) {
+        return Texts(WithoutGil(
+            [&, output = Path(output)] { return self.Write(graph, graph.name, output); }));
+      });
 }
 
 }  // namespace
@@ -138,7 +146,7 @@ NB_MODULE(_core, module) {
   BindCustomOps(module);
   BindQuantizer(module);
   BindNodes(module);
-  BindCompiler(module);
+  BindSteps(module);
   BindInspector(module);
   BindXir(module);
 }

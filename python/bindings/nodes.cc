@@ -1,6 +1,6 @@
 // A graph's ops, for the interpreter that runs them in PyTorch.
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "op_registry/int8/moves.h"
@@ -27,8 +27,8 @@ void Put(nb::dict& attrs, const xir::Attrs& source) {
 }
 
 // Windows and slices come resolved, so that their rules stand in one place.
-nb::dict AttrsOf(const xir::Op& op) {
-  nb::dict attrs;
+AttrDict AttrsOf(const xir::Op& op) {
+  AttrDict attrs;
   const auto put = Put<bool, int, int64_t, float, std::string, xir::Ints, std::vector<int64_t>,
                        std::vector<float>>;
   put(attrs, op.attrs());
@@ -80,7 +80,7 @@ void BindNodes(nb::module_& module) {
   module.def("nodes", [](const xir::Graph& graph) {
     quantizer::Ops outputs;
     for (const Port& port : SignatureOf(graph).outputs) outputs.push_back(port.op);
-    nb::list nodes;
+    nb::typed<nb::list, xir::Op> nodes;
     for (const xir::Op* op :
          quantizer::Cone(outputs, [](const xir::Op& op) { return IsInput(op); }).ops)
       nodes.append(nb::cast(op, nb::rv_policy::reference_internal, nb::find(graph)));
@@ -88,12 +88,11 @@ void BindNodes(nb::module_& module) {
   });
   module.def("ports", [](const xir::Graph& graph) {
     const Signature signature = SignatureOf(graph);
-    nb::list ends;
+    std::vector<std::vector<std::tuple<std::string, xir::Shape, xir::Ints, Port>>> ends;
     for (const std::vector<Port>& ports : {signature.inputs, signature.outputs}) {
-      nb::list end;
+      ends.emplace_back();
       for (const Port& port : ports)
-        end.append(nb::make_tuple(port.op->name(), port.op->shape(), port.order, port));
-      ends.append(end);
+        ends.back().emplace_back(port.op->name(), port.op->shape(), port.order, port);
     }
     return ends;
   });

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/typing.h>
 
 #include <string>
 
 namespace dpuforge::python {
+
+using AttrDict = nanobind::typed<nanobind::dict, nanobind::str, nanobind::any>;
 
 template <class Body>
 auto WithoutGil(const Body& body) {

@@ -48,7 +48,8 @@ nb::tuple SubgraphRecord(const xir::Subgraph& subgraph) {
                         children);
 }
 
-nb::tuple GraphRecord(const xir::Graph& graph) {
+nb::typed<nb::tuple, nb::str, AttrDict, nb::typed<nb::list, nb::any>, nb::any> GraphRecord(
+    const xir::Graph& graph) {
   nb::list ops;
   for (const xir::Op& op : graph) {
     nb::dict args;

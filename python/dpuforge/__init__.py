@@ -1,14 +1,24 @@
 """Takes a neural network to an AMD/Xilinx DPU: quantizer, compiler, simulator and runtime."""
 
+from typing import TYPE_CHECKING
+
 from dpuforge._api.check_kernel import check_custom_op
-from dpuforge._api.compile import CompileReport, CpuPlacement, SubgraphReport, compile
+from dpuforge._api.compile import (
+    CompileReport,
+    CpuPlacement,
+    Estimate,
+    LayerReport,
+    SubgraphReport,
+    compile,
+    deploy,
+)
 from dpuforge._api.convert import convert
 from dpuforge._api.custom_ops import load_plugin, register_custom_op
-from dpuforge._api.inspect import Inspection, Inspector
+from dpuforge._api.inspect import InspectedLayer, Inspection, Inspector
 from dpuforge._api.quantize import Analysis, LayerAnalysis, analyze, quantize
 from dpuforge._api.session import Session
 from dpuforge._bridge.report import OutputCheck, QuantizeReport
-from dpuforge._core import Error
+from dpuforge._core import DpuSubgraph, Error, Port
 from dpuforge._core import version as __version__
 from dpuforge._vitis.qat import QatProcessor
 from dpuforge._vitis.torch_quantizer import torch_quantizer
@@ -17,11 +27,16 @@ __all__ = [
     "Analysis",
     "CompileReport",
     "CpuPlacement",
+    "DpuSubgraph",
     "Error",
+    "Estimate",
+    "InspectedLayer",
     "Inspection",
     "Inspector",
     "LayerAnalysis",
+    "LayerReport",
     "OutputCheck",
+    "Port",
     "QatProcessor",
     "QuantizeReport",
     "Session",
@@ -31,8 +46,24 @@ __all__ = [
     "check_custom_op",
     "compile",
     "convert",
+    "deploy",
     "load_plugin",
     "quantize",
     "register_custom_op",
     "torch_quantizer",
 ]
+
+Error.__module__ = __name__  # Tracebacks show the name to catch.
+
+# These two are PyTorch modules, so they are loaded when they are first used.
+if TYPE_CHECKING:
+    from dpuforge._torch.quant_model import QuantModel as QuantModel
+    from dpuforge._torch.trainable import TrainableModel as TrainableModel
+else:
+
+    def __getattr__(name: str) -> type:
+        if name not in ("QuantModel", "TrainableModel"):
+            raise AttributeError(f"module 'dpuforge' has no attribute '{name}'")
+        from dpuforge._torch import quant_model, trainable
+
+        return getattr(quant_model if name == "QuantModel" else trainable, name)

@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from board import files_in
 from helpers import assert_matches, program_path, run, small_classifier
 from PIL import Image
 
@@ -63,6 +64,13 @@ def test_pictures_and_arrays_give_what_python_gives(here):
     for model, data, backend in (("net_kv260", "photos", "sim"), ("d", "batch.npy", "host")):
         run("dpuforge-run", f"{model}.xmodel", data, f"--backend={backend}", "--output_dir=results")
         assert_matches(np.load("results/output.npy"), expected, 0)
+
+
+def test_quantize_without_a_mode_does_both_runs(here):
+    flags = ("--data=photos", "--labels=labels.csv", *NORMALISE, "--json")
+    result = json.loads(run("dpuforge", "quantize", "net.pt2", *flags).stdout)
+    assert (result["float_top1"], result["output"]) == (80, "quantize_result/net_int.xmodel")
+    assert files_in("quantize_result") == files_in("out")
 
 
 def test_runner_prints_the_best_classes(here):
@@ -147,6 +155,8 @@ CALIBRATE = "dpuforge quantize net.pt2 --quant_mode=calib --output_dir=out"
         ("dpuforge disasm out/net_int.xmodel", 1, "compile it first"),
         ("dpuforge quantize net.pt2 --quant_mode=test", 1, "run calib mode first"),
         ("dpuforge quantize net.pt2 --quant_mode=train", 2, "calib or test"),
+        ("dpuforge quantize net.pt2", 2, "--data is missing"),
+        ("dpuforge deploy net.pt2 --data=nan.npy --target=kv260 --schedule=x", 2, "or 'serial'"),
         (CALIBRATE, 2, "--data is missing"),
         (f"{CALIBRATE} --data=out", 1, "holds no pictures"),
         (f"{CALIBRATE} --data=nan.npy", 1, "nan.npy: input 'input' holds NaN"),

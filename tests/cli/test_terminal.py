@@ -21,6 +21,7 @@ from dpuforge import _core
 NAME = "é\x1b[31m\x07\r\x7f\x9b日"
 CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 DATA = NAME + os.fsdecode(b"\x9b\xff.npy")
+LINES = f"{NAME}\nforged"
 
 
 def printed(program, *arguments, code=0, **options):
@@ -46,6 +47,7 @@ def folder(tmp_path_factory):
     onnx.save(model, folder / "m.onnx")
     x = np.random.default_rng(0).normal(size=(2, 3, 8, 8)).astype("f4")
     np.save(folder / DATA, x)
+    np.save(folder / f"{LINES}.npy", x * np.nan)
     dpuforge.quantize(folder / "m.onnx", [x], output=folder / "q.xmodel")
     dpuforge.compile(folder / "q.xmodel", "kv260", folder / "c.xmodel")
     return folder
@@ -70,6 +72,12 @@ def folder(tmp_path_factory):
         (["dpuforge", "disasm", "c.xmodel"], 0),
         (["dpuforge", "inspect", "c.xmodel", "--verbose"], 0),
         (["dpuforge", "profile", DATA], 1),
+        (["dpuforge", "convert", "m.onnx", f"--output={LINES}.xmodel"], 0),
+        (["dpuforge", "quantize", "m.onnx", f"--data={DATA}", f"--output_dir={LINES}"], 0),
+        (["dpuforge", "compile", "q.xmodel", "--target=kv260", f"--output={LINES}.xmodel"], 0),
+        (["dpuforge", "inspect", "c.xmodel", f"--report={LINES}.html"], 0),
+        (["dpuforge", "profile", f"{LINES}.absent"], 1),
+        (["dpuforge-run", "c.xmodel", "--verify", "--backend=sim", f"{LINES}.npy"], 1),
         (["dpuforge-run", "c.xmodel", DATA], 0),
         (["dpuforge-run", "c.xmodel", "--benchmark", "--count=2"], 0),
     ],

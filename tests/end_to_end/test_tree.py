@@ -17,6 +17,7 @@ USES = {
     "quantizer": ["passes", "runtime"],
     "compiler": ["passes", "dpu"],
     "inspector": ["compiler", "quantizer"],
+    "steps": ["compiler", "frontend", "quantizer"],
 }
 
 

@@ -11,7 +11,7 @@ from torch import nn
 
 import dpuforge
 from dpuforge import _core
-from dpuforge._api import custom_ops
+from dpuforge._bridge.registrations import REGISTRATIONS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*has no C.. kernel")
 X = torch.linspace(-2, 2, 3 * 6 * 8).reshape(1, 3, 6, 8)
@@ -20,7 +20,7 @@ X = torch.linspace(-2, 2, 3 * 6 * 8).reshape(1, 3, 6, 8)
 @pytest.fixture(autouse=True)
 def forget_registrations():
     yield
-    custom_ops.REGISTRATIONS.clear()
+    REGISTRATIONS.clear()
 
 
 def between_convolutions(function):

@@ -127,6 +127,19 @@ def run_graph(path, *arrays):
     return [np.asarray(output) for output in outputs]
 
 
+def test_vitis_ais_other_names_work_only_here(project):
+    processor = pytorch_nndct.QatProcessor(project[1], X)
+    trainable = processor.trainable_model().eval()
+    trainable.fuse_conv_bn()
+    trainable.freeze_bn_stats()
+    assert torch.equal(processor.convert_to_deployable(trainable, "out")(X), trainable(X))
+    assert torch.equal(processor.export_traced_torch_script()(X[:1]), trainable(X[:1]))
+    assert hasattr(torch_quantizer, "export_traced_torch_script")
+    ours = {*dir(dpuforge.torch_quantizer), *dir(dpuforge.QatProcessor)}
+    assert not ours & {"convert_to_deployable", "export_traced_torch_script", "deploy", "test"}
+    assert not hasattr(dpuforge.TrainableModel, "fuse_conv_bn")
+
+
 def test_the_quantizer_writes_where_vitis_ai_does(project):
     Path("mine").mkdir()
     Path("mine/Sequential.py").write_text("the user's own")

@@ -172,6 +172,8 @@ def test_noise_is_refused_and_the_calibration_kept(tmp_path, capsys):
     message = r"output 'output' \(-?\d.\d dB\) is mostly noise. The first bad tensor .*keep_float"
     with pytest.raises(dpuforge.Error, match=message + ".*force=True"):
         dpuforge.quantize(model, [x], output)
+    with pytest.raises(dpuforge.Error, match=message + ".*force=True"):
+        dpuforge.deploy(model, [x], "kv260", output)
     assert output.read_text() == "earlier"
     assert "mostly noise" in capsys.readouterr().err
 
@@ -180,6 +182,7 @@ def test_noise_is_refused_and_the_calibration_kept(tmp_path, capsys):
         kept.export_xmodel()
     report = dpuforge.quantize(model, [x], output, force=True)
     assert report == kept.report
+    assert dpuforge.deploy(model, [x], "kv260", tmp_path / "c", force=True).quantization == report
     assert output.read_bytes() == kept.export_xmodel(force=True).read_bytes()
     measured = snr_db(dpuforge.Session(output)(x), model(x))
     assert report.outputs[0].snr_db == pytest.approx(measured, abs=0.1)

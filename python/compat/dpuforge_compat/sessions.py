@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from dpuforge import _core, load_plugin
 from dpuforge._api import custom_ops
+from dpuforge._bridge.registrations import Kernel
 
 _IGNORED = {
     "XLNX_ENABLE_DUMP": "--dump_dir",
@@ -16,7 +17,7 @@ _IGNORED = {
 
 def open_session(
     graph: _core.Graph,
-    find_kernel: Callable[[_core.CustomCall], custom_ops.Kernel | None],
+    find_kernel: Callable[[_core.CustomCall], Kernel | None],
     backend: str | None = None,
 ) -> _core.Session:
     for name, flag in _IGNORED.items():

@@ -1,4 +1,4 @@
-"""The quantizer, with the defaults and files in which Vitis AI differs from dpuforge."""
+"""The quantizer, with the defaults, files and names in which Vitis AI differs from dpuforge."""
 
 import json
 import os
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import dpuforge
-from dpuforge import Error, Inspector, QatProcessor, _core
+from dpuforge import Error, Inspector, _core
 from dpuforge._bridge import paths
 from dpuforge_compat import UnsupportedError, write_file
 
@@ -27,7 +27,6 @@ class torch_quantizer(dpuforge.torch_quantizer):  # noqa: N801 - Vitis AI's name
     def __init__(self, quant_mode: str | int, *args: Any, **kwargs: Any) -> None:
         old_names: dict[str | int, str] = {1: "calib", 2: "test"}
         super().__init__(old_names.get(quant_mode, str(quant_mode)), *args, **kwargs)
-        self._export_folder = _DEFAULT_FOLDER
         self._list_layers()
         torch_quantizer.latest = self
 
@@ -41,17 +40,50 @@ class torch_quantizer(dpuforge.torch_quantizer):  # noqa: N801 - Vitis AI's name
         write_file(path, _LISTING_HEAD + "".join(lines).encode())
 
     def _path(self, output_dir: paths.Path | None, extension: str) -> Path:
-        return super()._path(self._export_folder if output_dir is None else output_dir, extension)
+        return super()._path(_DEFAULT_FOLDER if output_dir is None else output_dir, extension)
+
+    export_traced_torch_script = dpuforge.torch_quantizer.export_torch_script
+
+    def test(self, run_fn: Callable[..., Any], run_args: Sequence[Any]) -> Any:
+        """Returns `run_fn(*run_args)`, with `quant_model` in "test" mode."""
+        if self.quant_mode != "test":
+            self._start_test(_core.QuantInfo.load(self._folder))
+        return run_fn(*run_args)
 
     def deploy(
-        self, run_fn: Callable[..., Any], run_args: Sequence[Any], fmt: str = "xmodel"
+        self,
+        run_fn: Callable[..., Any],
+        run_args: Sequence[Any],
+        fmt: str = "xmodel",
+        *,
+        force: bool = False,
     ) -> None:
-        """This one writes to the constructor's folder."""
-        self._export_folder = os.fsdecode(self._folder)
-        try:
-            super().deploy(run_fn, run_args, fmt)
-        finally:
-            self._export_folder = _DEFAULT_FOLDER
+        """`test`, then the export as "xmodel", "onnx" or "torch_script", to `output_dir`."""
+        folder = os.fsdecode(self._folder)
+        exports: dict[str, Callable[[], Any]] = {
+            "xmodel": lambda: self.export_xmodel(folder, force=force),
+            "onnx": lambda: self.export_onnx_model(folder),
+            "torch_script": lambda: self.export_torch_script(folder),
+        }
+        if fmt not in exports:
+            raise Error(f"fmt must be one of {', '.join(exports)}, not {fmt!r}")
+        self.test(run_fn, run_args)
+        exports[fmt]()
+
+
+class TrainableModel(dpuforge.TrainableModel):
+    def freeze_bn_stats(self) -> None:
+        """BatchNorm is folded from the start, so there is nothing left to do."""
+
+    fuse_conv_bn = freeze_bn_stats
+
+
+class QatProcessor(dpuforge.QatProcessor):
+    convert_to_deployable = dpuforge.QatProcessor.to_deployable
+    export_traced_torch_script = dpuforge.QatProcessor.export_torch_script
+
+    def _trainable_type(self) -> type[TrainableModel]:
+        return TrainableModel
 
 
 def dump_xmodel(

@@ -13,6 +13,7 @@ import xir
 from dpuforge import Error, _core
 from dpuforge._api import custom_ops
 from dpuforge._bridge.calling_convention import Array
+from dpuforge._bridge.registrations import Kernel
 from dpuforge_compat.buffers import TensorBuffer, dequantize
 from dpuforge_compat.sessions import open_session
 
@@ -38,7 +39,7 @@ def _find_class(op_type: str) -> Any:
     return getattr(module, name)
 
 
-def _kernel(op: xir.Op, implementation: Any) -> custom_ops.Kernel:
+def _kernel(op: xir.Op, implementation: Any) -> Kernel:
     turn = threading.Lock()  # The object may keep state, and several frames may be in flight.
 
     def run(arrays: Sequence[Array]) -> list[Array]:
@@ -54,9 +55,9 @@ def _kernel(op: xir.Op, implementation: Any) -> custom_ops.Kernel:
 
 
 def _open(graph: xir.Graph) -> _core.Session:
-    kernels: dict[str, custom_ops.Kernel | None] = {}
+    kernels: dict[str, Kernel | None] = {}
 
-    def find_kernel(call: _core.CustomCall) -> custom_ops.Kernel | None:
+    def find_kernel(call: _core.CustomCall) -> Kernel | None:
         if call.op_name not in kernels:
             op, kind = graph._ops[call.op_name], _find_class(call.type)
             kernels[call.op_name] = _kernel(op, kind(op)) if kind else custom_ops.prepare(call)

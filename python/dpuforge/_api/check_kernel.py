@@ -7,7 +7,7 @@ import numpy as np
 
 from dpuforge import _core
 from dpuforge._api import custom_ops
-from dpuforge._api.convert import Model, as_arguments, load_float_graph
+from dpuforge._api.convert import Model, as_arguments, load_graph
 from dpuforge._bridge import paths
 from dpuforge._bridge.calling_convention import Array, CallingConvention
 from dpuforge._core import Error
@@ -34,7 +34,7 @@ def check_custom_op(
     if isinstance(model, str | os.PathLike) and str(model).lower().endswith(".xmodel"):
         graph = _core.load_model(os.fsencode(model))
     else:
-        graph = load_float_graph(model, inputs, None)
+        graph = load_graph(model, inputs)
     if op_type not in graph.op_types:
         custom = sorted({kind for kind in graph.op_types if not _core.is_built_in(kind)})
         raise Error(f"the model has no '{op_type}'; its custom operators are {custom}")

@@ -1,13 +1,16 @@
-"""Compiles a quantized model."""
+"""Compiles a quantized model, or a float one after quantizing it."""
 
 import json
-import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from dpuforge import _core
+from dpuforge._api.convert import Model
+from dpuforge._api.quantize import quantized
 from dpuforge._bridge import paths
-from dpuforge._core import Error
+from dpuforge._bridge.config import ConfigSource, load_config
+from dpuforge._bridge.report import QuantizeReport, warn_of
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class CompileReport:
     unseen_modes: list[str]
     summary: str = field(repr=False)
     warnings: list[str] = field(default_factory=list)
+    quantization: QuantizeReport | None = None  # From `deploy`.
 
     def __str__(self) -> str:
         return self.summary
@@ -72,6 +76,14 @@ def _subgraph_report(item: dict[str, Any]) -> SubgraphReport:
     return SubgraphReport(**item)
 
 
+def _report(text: str, summary: str, quantization: QuantizeReport | None = None) -> CompileReport:
+    fields = json.loads(text)
+    fields["dpu_subgraphs"] = [_subgraph_report(item) for item in fields["dpu_subgraphs"]]
+    fields["cpu_ops"] = [CpuPlacement(**item) for item in fields["cpu_ops"]]
+    warn_of(fields["warnings"])
+    return CompileReport(**fields, summary=summary.rstrip(), quantization=quantization)
+
+
 def compile(
     model: paths.Path, target: paths.Path | int, output: paths.Path, *, schedule: str = "fast"
 ) -> CompileReport:
@@ -80,17 +92,34 @@ def compile(
     `target` is a board ("kv260"), a size ("B1600"), a full DPU name, a fingerprint or the path of
     an arch.json. `schedule="serial"` emits the naive plan with no overlap, for debugging.
     """
-    if schedule not in ("fast", "serial"):
-        raise Error(f"schedule must be 'fast' or 'serial', not {schedule!r}")
-    text, summary = _core.compile(
-        paths.encode(model, "model"),
-        paths.encode_target(target),
-        paths.output_path(output, model),
-        schedule == "serial",
+    compilation = _core.Compilation(paths.encode_target(target), str(schedule))
+    return _report(
+        *compilation.write(paths.encode(model, "model"), paths.output_path(output, model))
     )
-    fields = json.loads(text)
-    fields["dpu_subgraphs"] = [_subgraph_report(item) for item in fields["dpu_subgraphs"]]
-    fields["cpu_ops"] = [CpuPlacement(**item) for item in fields["cpu_ops"]]
-    for message in fields["warnings"]:
-        warnings.warn(_core.printable(message), stacklevel=2)
-    return CompileReport(**fields, summary=summary.rstrip())
+
+
+def deploy(
+    model: Model,
+    batches: Iterable[Any],
+    target: paths.Path | int,
+    output: paths.Path,
+    finetune: bool = False,
+    *,
+    threads: int = 0,
+    config: ConfigSource = None,
+    keep_float: Sequence[str | type] = (),
+    preprocessing: Mapping[str, Any] | None = None,
+    force: bool = False,
+    schedule: str = "fast",
+) -> CompileReport:
+    """Does what `quantize` and then `compile` do, and writes only the compiled model.
+
+    The report's `quantization` is what `quantize` would have returned.
+    """
+    compilation = _core.Compilation(paths.encode_target(target), str(schedule))
+    path = paths.output_path(output, model)
+    settings = load_config(config, keep_float)
+    graph, report = quantized(
+        model, batches, path, settings, preprocessing, threads, finetune, force
+    )
+    return _report(*compilation.write(graph, path), report)

@@ -1,14 +1,14 @@
-"""From what users call a model to a float graph."""
+"""From what users call a model to a graph."""
 
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from dpuforge import _core
 from dpuforge._bridge import paths
+from dpuforge._bridge.report import warn_of
 from dpuforge._core import Error
 
 if TYPE_CHECKING:
@@ -24,17 +24,21 @@ def as_arguments(inputs: Any) -> tuple[Any, ...]:
     return tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
 
 
-def load_float_graph(model: Model, inputs: Any, kwargs: Mapping[str, Any] | None) -> _core.Graph:
-    graph = _import(model, inputs, kwargs)
-    for note in graph.notes:
-        warnings.warn(note, stacklevel=3)
+def load_graph(
+    model: Model, inputs: Any, kwargs: Mapping[str, Any] | None = None, any_stage: bool = False
+) -> _core.Graph:
+    """A float graph, or with `any_stage` also a quantized or compiled one from a file."""
+    if isinstance(model, str | os.PathLike):
+        shapes = [list(getattr(x, "shape", ())) for x in as_arguments(inputs)]
+        load = _core.load_at_any_stage if any_stage else _core.import_file
+        graph = load(os.fsencode(model), shapes)
+    else:
+        graph = _export(model, inputs, kwargs)
+    warn_of(graph.notes)
     return graph
 
 
-def _import(model: Model, inputs: Any, kwargs: Mapping[str, Any] | None) -> _core.Graph:
-    if isinstance(model, str | os.PathLike):
-        shapes = [list(getattr(x, "shape", ())) for x in as_arguments(inputs)]
-        return _core.import_file(os.fsencode(model), shapes)
+def _export(model: Any, inputs: Any, kwargs: Mapping[str, Any] | None) -> _core.Graph:
     if not any(kind.__module__.startswith("torch.") for kind in type(model).__mro__):
         raise Error(
             f"model must be a torch.nn.Module or the path of a model, not {type(model).__name__}"
@@ -62,4 +66,4 @@ def convert(
     if output is None:
         raise Error("convert needs the path of the xmodel to write; give it as `output`")
     path = paths.output_path(output, model)
-    load_float_graph(model, example_inputs, example_kwargs).save(path)
+    load_graph(model, example_inputs, example_kwargs).save(path)

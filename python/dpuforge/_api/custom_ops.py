@@ -5,24 +5,12 @@ import inspect
 import sys
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from dpuforge import _core
 from dpuforge._bridge import paths
-from dpuforge._bridge.calling_convention import Array
+from dpuforge._bridge.registrations import REGISTRATIONS, Kernel, Registration
 from dpuforge._core import Error
-
-Kernel: TypeAlias = Callable[[Sequence[Array]], list[Array]]
-
-
-@dataclass(frozen=True)
-class Registration:
-    op_type: str
-    function: Callable[..., Any]  # It takes no `ctx`.
-    attrs: tuple[str, ...]
-    shape_rule: Callable[..., Any] | None
-    origin: tuple[str, str]
 
 
 class Context:
@@ -30,9 +18,6 @@ class Context:
 
     def save_for_backward(self, *tensors: Any) -> None:
         self.saved_tensors = tensors
-
-
-REGISTRATIONS: dict[str, Registration] = {}
 
 
 def register_custom_op(

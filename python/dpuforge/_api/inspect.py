@@ -9,10 +9,10 @@ from typing import Any
 
 from dpuforge import _core
 from dpuforge._api.compile import Estimate
-from dpuforge._api.convert import Model, load_float_graph
+from dpuforge._api.convert import Model, load_graph
 from dpuforge._api.quantize import Analysis, analyze
 from dpuforge._bridge import paths
-from dpuforge._bridge.calibration import ConfigSource, load_config
+from dpuforge._bridge.config import ConfigSource, load_config
 from dpuforge._core import Error
 
 
@@ -44,14 +44,6 @@ class Inspection:
 
     def __str__(self) -> str:
         return self.summary
-
-
-def _load(model: Model, inputs: Any, kwargs: Mapping[str, Any] | None) -> _core.Graph:
-    if isinstance(model, str | os.PathLike) and Path(model).suffix.lower() == ".xmodel":
-        graph = _core.load_model(os.fsencode(model))
-        if _core.is_quantized(graph):
-            return graph
-    return load_float_graph(model, inputs, kwargs)
 
 
 def _layer(item: dict[str, Any]) -> InspectedLayer:
@@ -101,7 +93,7 @@ class Inspector:
             raise Error(f"mhz must be a number, not {mhz!r}")
         folder = Path(os.fsdecode(paths.encode(output_dir, "output_dir")))
         settings = load_config(config, keep_float)
-        graph = _load(module, input_args, input_kwargs)
+        graph = load_graph(module, input_args, input_kwargs, any_stage=True)
         if _core.is_quantized(graph) and (batches is not None or config or keep_float):
             raise Error(
                 "batches, config and keep_float need the float model; this one is quantized"

@@ -9,17 +9,11 @@ from typing import Any
 from tqdm import tqdm
 
 from dpuforge import _core
-from dpuforge._api.convert import Model, as_arguments, load_float_graph
+from dpuforge._api.convert import Model, as_arguments, load_graph
 from dpuforge._bridge import paths
-from dpuforge._bridge.calibration import (
-    Calibration,
-    ConfigSource,
-    load_config,
-    load_preprocessing,
-    progress_bar,
-    warn_of,
-)
-from dpuforge._bridge.report import QuantizeReport, report_of, show
+from dpuforge._bridge.calibration import Calibration, progress_bar
+from dpuforge._bridge.config import ConfigSource, load_config, load_preprocessing
+from dpuforge._bridge.report import QuantizeReport, report_of, show, warn_of
 from dpuforge._core import Error
 
 
@@ -73,6 +67,40 @@ def _observe(calibration: Calibration, batches: Iterable[Any], source: Iterable[
 _NO_BATCHES = "there are no calibration batches; give at least one"
 
 
+def quantized(
+    model: Model,
+    batches: Iterable[Any],
+    output: bytes,
+    config: _core.Config,
+    preprocessing: Mapping[str, Any] | None,
+    threads: int,
+    finetune: bool,
+    force: bool,
+) -> tuple[_core.Graph, QuantizeReport]:
+    """If the model is refused as noise, its calibration is kept beside `output`."""
+    config.require_dpu()
+    recorded = load_preprocessing(preprocessing)
+    first, every = _peek(batches)
+    if first is None and (finetune or callable(model)):
+        raise Error(_NO_BATCHES)
+    graph = load_graph(model, first)
+    if first is None:
+        if "fake-quantize" not in graph.op_types:
+            raise Error(_NO_BATCHES)
+        graph, notes = _core.adopt_given_scales(graph, config)
+        warn_of(notes)
+        graph = _core.with_preprocessing(graph, recorded) if recorded else graph
+        return graph, QuantizeReport(0, [], [], "", "", "")
+    calibration = Calibration(graph, config, threads, bool(finetune))
+    _observe(calibration, every, batches)
+    info = calibration.finish()
+    info.preprocessing = recorded
+    report = show(report_of(info))
+    if not force:
+        info.require_signal(output)
+    return _core.quantize(graph, info), report
+
+
 def quantize(
     model: Model,
     batches: Iterable[Any],
@@ -97,28 +125,10 @@ def quantize(
     """
     path = paths.output_path(output, model)
     settings = load_config(config, keep_float)
-    settings.require_dpu()
-    recorded = load_preprocessing(preprocessing)
-    first, every = _peek(batches)
-    if first is None and (finetune or callable(model)):
-        raise Error(_NO_BATCHES)
-    graph = load_float_graph(model, first, None)
-    if first is None:
-        if "fake-quantize" not in graph.op_types:
-            raise Error(_NO_BATCHES)
-        quantized, notes = _core.adopt_given_scales(graph, settings)
-        warn_of(notes)
-        report = QuantizeReport(0, [], [], "", "", "")
-    else:
-        calibration = Calibration(graph, settings, threads, bool(finetune))
-        _observe(calibration, every, batches)
-        info = calibration.finish()
-        info.preprocessing = recorded
-        report = show(report_of(info))
-        if not force:
-            info.require_signal(path)
-        quantized = _core.quantize(graph, info)
-    (_core.with_preprocessing(quantized, recorded) if recorded else quantized).save(path)
+    graph, report = quantized(
+        model, batches, path, settings, preprocessing, threads, finetune, force
+    )
+    graph.save(path)
     return report
 
 
@@ -136,7 +146,7 @@ def analyze(
     first, every = _peek(batches)
     if first is None:
         raise Error(_NO_BATCHES)
-    calibration = Calibration(load_float_graph(model, first, None), settings, threads, finetune)
+    calibration = Calibration(load_graph(model, first), settings, threads, finetune)
     _observe(calibration, every, batches)
     info = calibration.finish()
     with progress_bar("Analyzing") as progress:

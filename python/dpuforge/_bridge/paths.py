@@ -3,7 +3,7 @@
 import os
 from typing import TypeAlias
 
-from dpuforge._core import Error
+from dpuforge._core import Error, require_other_file
 
 Path: TypeAlias = str | os.PathLike[str]
 
@@ -22,11 +22,6 @@ def encode_target(target: Path | int) -> bytes:
 def output_path(output: Path, model: object) -> bytes:
     """`output`, unless writing it would destroy the model that it is made from."""
     path = encode(output, "output")
-    if (
-        isinstance(model, str | os.PathLike)
-        and os.path.exists(path)
-        and os.path.exists(model)
-        and os.path.samefile(path, model)
-    ):
-        raise Error(f"the output would replace the model '{model}'; give another output")
+    if isinstance(model, str | os.PathLike):
+        require_other_file(path, os.fsencode(model))
     return path

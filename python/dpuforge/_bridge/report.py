@@ -1,7 +1,9 @@
-"""How close a quantized model's outputs are to the float ones."""
+"""What the user is told: how close a quantized model is to the float one, and warnings."""
 
 import json
 import sys
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from dpuforge import _core
@@ -47,3 +49,12 @@ def show(report: QuantizeReport) -> QuantizeReport:
     if report.summary:
         print(report, file=sys.stderr)
     return report
+
+
+def warn_of(notes: Sequence[str]) -> None:
+    """Each warning names the line that called into the package."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("dpuforge."):
+        level, frame = level + 1, frame.f_back
+    for note in notes:
+        warnings.warn(_core.printable(note), stacklevel=level)

@@ -17,7 +17,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils import _pytree as pytree
 
 from dpuforge import _core
-from dpuforge._api.custom_ops import REGISTRATIONS
+from dpuforge._bridge.registrations import REGISTRATIONS
 from dpuforge._core import Error
 from dpuforge._torch.fx_quantized import with_fake_quantization
 from dpuforge._torch.records import from_records, spec_with_records, to_records

@@ -6,7 +6,7 @@ import json
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 from torch._library.custom_ops import CustomOpDef
@@ -14,10 +14,8 @@ from torch.utils import _pytree as pytree
 
 from dpuforge import _core
 from dpuforge._bridge.calling_convention import Array, to_array
+from dpuforge._bridge.registrations import REGISTRATIONS, Kernel, Registration
 from dpuforge._core import Error
-
-if TYPE_CHECKING:
-    from dpuforge._api.custom_ops import Kernel, Registration
 
 Meta: TypeAlias = tuple[list[int], str]  # A shape, and the name of a dtype.
 Outline: TypeAlias = tuple[list[Meta], pytree.TreeSpec]
@@ -31,8 +29,6 @@ _probing = threading.local()
 def _node(
     inputs: list[torch.Tensor], op_type: str, attributes: str, results: str
 ) -> list[torch.Tensor]:
-    from dpuforge._api.custom_ops import REGISTRATIONS
-
     values = [_decode(value) for _, value in json.loads(attributes)]
     return [
         x.clone() for x in pytree.tree_leaves(REGISTRATIONS[op_type].function(*inputs, *values))

@@ -182,8 +182,3 @@ class TrainableModel(torch.nn.Module):
         """The ranges stop learning."""
         self.log_ranges.requires_grad_(False)
         self.log_ranges.grad = None
-
-    def freeze_bn_stats(self) -> None:
-        """BatchNorm is folded from the start, so there is nothing left to do."""
-
-    fuse_conv_bn = freeze_bn_stats

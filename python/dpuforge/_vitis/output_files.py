@@ -98,5 +98,3 @@ class Exports(ABC):
         script, content = to_torch_script(self._quantized("export_torch_script")[0])
         _core.write_file(os.fsencode(self._path(output_dir, ".pt")), content)
         return script
-
-    export_traced_torch_script = export_torch_script

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from dpuforge import _core
 from dpuforge._api.convert import as_arguments
 from dpuforge._bridge import paths
-from dpuforge._bridge.calibration import Calibration, ConfigSource, load_config
+from dpuforge._bridge.calibration import Calibration
+from dpuforge._bridge.config import ConfigSource, load_config
 from dpuforge._core import Error
 from dpuforge._vitis.output_files import Exports
 
@@ -61,15 +62,18 @@ class QatProcessor(Exports):
 
         A module that is used several times is always allowed; each use is trained on its own.
         """
-        from dpuforge._torch.trainable import TrainableModel
-
         if calib_dir:
             info = self._load(paths.encode(calib_dir, "calib_dir"))
         else:
             calibration = Calibration(self._exported.graph, self._config, 0)
             calibration.calibrator.observe(calibration.convention.flatten(self._inputs, {}))
             info = calibration.calibrator.finish(lambda *_: None)
-        return TrainableModel(self._exported, info, bool(calib_dir)).to(self._device)
+        return self._trainable_type()(self._exported, info, bool(calib_dir)).to(self._device)
+
+    def _trainable_type(self) -> type[TrainableModel]:
+        from dpuforge._torch.trainable import TrainableModel
+
+        return TrainableModel
 
     def to_deployable(
         self, trained_model: torch.nn.Module, output_dir: paths.Path
@@ -92,8 +96,6 @@ class QatProcessor(Exports):
         info.save(os.path.join(folder, b"test"))
         info.save(folder)
         return self.deployable_model(output_dir)
-
-    convert_to_deployable = to_deployable
 
     def deployable_model(
         self, src_dir: paths.Path, used_for_xmodel: bool = False

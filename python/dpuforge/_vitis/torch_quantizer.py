@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from dpuforge import _core
 from dpuforge._api.convert import as_arguments
 from dpuforge._bridge import paths
-from dpuforge._bridge.calibration import Calibration, ConfigSource, load_config, load_preprocessing
+from dpuforge._bridge.calibration import Calibration
+from dpuforge._bridge.config import ConfigSource, load_config, load_preprocessing
 from dpuforge._bridge.report import QuantizeReport
 from dpuforge._core import Error
 from dpuforge._vitis.output_files import Exports
@@ -186,31 +187,6 @@ class torch_quantizer(Exports):  # noqa: N801 - Vitis AI's name.
             run_fn(*run_args)
             self.export_quant_config()
         self._start_test(_core.QuantInfo.load(self._folder))
-
-    def test(self, run_fn: Callable[..., Any], run_args: Sequence[Any]) -> Any:
-        """Returns `run_fn(*run_args)`, with `quant_model` in "test" mode."""
-        if self.quant_mode != "test":
-            self._start_test(_core.QuantInfo.load(self._folder))
-        return run_fn(*run_args)
-
-    def deploy(
-        self,
-        run_fn: Callable[..., Any],
-        run_args: Sequence[Any],
-        fmt: str = "xmodel",
-        *,
-        force: bool = False,
-    ) -> None:
-        """`test`, then the export as "xmodel", "onnx" or "torch_script"."""
-        exports: dict[str, Callable[[], Any]] = {
-            "xmodel": lambda: self.export_xmodel(force=force),
-            "onnx": self.export_onnx_model,
-            "torch_script": self.export_torch_script,
-        }
-        if fmt not in exports:
-            raise Error(f"fmt must be one of {', '.join(exports)}, not {fmt!r}")
-        self.test(run_fn, run_args)
-        exports[fmt]()
 
 
 def _load_weights(module: torch.nn.Module, path: paths.Path) -> None:

@@ -1,0 +1,21 @@
+#include "cli/dpuforge/calibration.h"
+#include "cli/dpuforge/commands.h"
+#include "cli/dpuforge/selection.h"
+
+namespace dpuforge::cli {
+
+Command AnalyzeCommand() {
+  return {"dpuforge analyze",
+          "MODEL",
+          "Shows in which layers a float model loses accuracy as int8.",
+          WithDataFlags({"plugin", "json"}),
+          1,
+          1,
+          [](const Arguments& operands) {
+            RequireData();
+            const quantizer::Analysis analysis = AnalyzeOnData(ImportModel(operands[0]));
+            fmt::print("{}", FLAGS_json ? analysis.ToJson() + "\n" : analysis.ToText());
+          }};
+}
+
+}  // namespace dpuforge::cli

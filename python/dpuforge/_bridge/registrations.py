@@ -1,0 +1,21 @@
+"""The custom operators that this process has registered."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from dpuforge._bridge.calling_convention import Array
+
+Kernel: TypeAlias = Callable[[Sequence[Array]], list[Array]]
+
+
+@dataclass(frozen=True)
+class Registration:
+    op_type: str
+    function: Callable[..., Any]  # It takes no `ctx`.
+    attrs: tuple[str, ...]
+    shape_rule: Callable[..., Any] | None
+    origin: tuple[str, str]
+
+
+REGISTRATIONS: dict[str, Registration] = {}

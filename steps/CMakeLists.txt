@@ -1,0 +1,1 @@
+dpuforge_library(steps SOURCES steps.cc USES compiler frontend quantizer)

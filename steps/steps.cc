@@ -1,0 +1,47 @@
+#include "steps/steps.h"
+
+#include <filesystem>
+
+#include "base/file.h"
+#include "op_registry/model/signature.h"
+#include "op_registry/registry.h"
+#include "quantizer/apply/quantize.h"
+#include "xir/xmodel.h"
+
+namespace dpuforge::steps {
+
+void RequireOtherFile(const std::string& output, const std::string& model_path) {
+  if (std::error_code missing; std::filesystem::equivalent(output, model_path, missing))
+    throw UsageError("the output would replace the model '{}'; give another output", model_path);
+}
+
+xir::Graph LoadAtAnyStage(const std::string& path, const frontend::ImportOptions& options) {
+  if (Extension(path) == ".xmodel") {
+    if (xir::Graph graph = LoadModel(path); IsQuantized(graph)) return graph;
+  }
+  return frontend::ImportFile(path, options);
+}
+
+Compilation::Compilation(const std::string& target_text, std::string_view schedule)
+    : target(dpu::FindTarget(target_text)), options{.serial = schedule == "serial"} {
+  if (schedule != "fast" && schedule != "serial")
+    throw UsageError("the schedule must be 'fast' or 'serial', not '{}'", schedule);
+}
+
+compiler::Report Compilation::Write(xir::Graph graph, std::string_view name,
+                                    const std::string& output) const {
+  std::vector<std::string> notes;
+  compiler::Result result = WithContext(name, [&] {
+    return compiler::Compile(quantizer::AdoptGivenScales(std::move(graph), notes), target, options);
+  });
+  result.report.warnings.insert(result.report.warnings.end(), notes.begin(), notes.end());
+  xir::SaveXmodel(result.graph, output);
+  return std::move(result.report);
+}
+
+compiler::Report Compilation::Write(const std::string& model_path,
+                                    const std::string& output) const {
+  return Write(frontend::LoadOrImport(model_path), model_path, output);
+}
+
+}  // namespace dpuforge::steps

@@ -1,0 +1,35 @@
+// The steps from a model file to a compiled one, as the command line and Python both take them.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "compiler/compiler.h"
+#include "frontend/import.h"
+
+namespace dpuforge::steps {
+
+// Throws UsageError if writing `output` would destroy the model that it is made from.
+void RequireOtherFile(const std::string& output, const std::string& model_path);
+
+// A quantized or compiled xmodel as it is, and any other model as `frontend::ImportFile` gives it.
+[[nodiscard]] xir::Graph LoadAtAnyStage(const std::string& path,
+                                        const frontend::ImportOptions& options);
+
+// Making one checks the settings, so that a wrong one is refused before any long work.
+struct Compilation {
+  Compilation(const std::string& target_text, std::string_view schedule);
+
+  // Compiles a quantized or compiled graph, or a float one that brings its scales, and writes it.
+  // Errors start with `name`.
+  [[nodiscard]] compiler::Report Write(xir::Graph graph, std::string_view name,
+                                       const std::string& output) const;
+  // The same for the model in a file.
+  [[nodiscard]] compiler::Report Write(const std::string& model_path,
+                                       const std::string& output) const;
+
+  dpu::Target target;
+  compiler::Options options;
+};
+
+}  // namespace dpuforge::steps
