@@ -26,8 +26,8 @@ struct Fall {
 };
 
 // Rounds ever more of the tensors, in their order, and bisects for the one that takes the worst
-// result near to its final figure.
-Fall FirstBadTensor(const Attempt& attempt, int threads) {
+// result near to its final figure. It gives up once the fall that is left is under `least_db`.
+Fall FirstBadTensor(const Attempt& attempt, double least_db, int threads) {
   const Model& model = attempt.model();
   const std::span<const Miss> parts =
       std::span(attempt.errors().results).first(attempt.errors().parts);
@@ -45,7 +45,7 @@ Fall FirstBadTensor(const Attempt& attempt, int threads) {
   size_t bad = model.plan.points.size();
   Fall fall = {0, kExactDb, with_rounded(bad)};
   const double bar = fall.to_db + kNearDb;
-  while (good + 1 < bad) {
+  while (good + 1 < bad && fall.from_db - fall.to_db >= least_db) {
     const size_t middle = (good + bad) / 2;
     const double snr = with_rounded(middle);
     (snr < bar ? bad : good) = middle;
@@ -78,7 +78,7 @@ FloatSteps Joined(FloatSteps steps, const FloatSteps& more) {
 
 std::string CauseOfNoise(const Attempt& attempt, int threads) {
   const Int8Plan& plan = attempt.model().plan;
-  const Fall fall = FirstBadTensor(attempt, threads);
+  const Fall fall = FirstBadTensor(attempt, 0, threads);
   std::vector<std::string> names;
   for (const Int8Layer* layer : StepsAround(plan, fall.point))
     names.push_back(layer->head().name());
@@ -109,7 +109,7 @@ std::shared_ptr<Repaired> KeepRuinousStepsFloat(const xir::Graph& float_graph,
     const Attempt& last = latest ? latest->attempt : attempt;
     const Model& model = last.model();
     if (last.errors().WorstDb() >= kRuinedDb || model.plan.points.empty()) break;
-    const Fall fall = FirstBadTensor(last, threads);
+    const Fall fall = FirstBadTensor(last, kSuddenDb, threads);
     const std::vector<const Int8Layer*> layers = StepsAround(model.plan, fall.point);
     if (fall.from_db - fall.to_db < kSuddenDb ||
         !std::ranges::all_of(
