@@ -2,6 +2,9 @@
 // limit is counted first.
 #pragma once
 
+#include <google/protobuf/io/coded_stream.h>
+
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -9,37 +12,29 @@
 namespace dpuforge::xir {
 
 struct WireField {
-  enum class Type : uint8_t { kVarint = 0, kFixed64 = 1, kBytes = 2, kFixed32 = 5 };
+  enum class Type : uint8_t { kVarint, kFixed64, kBytes, kGroupStart, kGroupEnd, kFixed32 };
   uint64_t number;
   Type type;
-  std::string_view payload;  // Without tag and length.
+  std::string_view payload;  // Without tag and length. The two ends of a group have none.
 };
-
-inline std::optional<uint64_t> TakeVarint(std::string_view& bytes) {
-  uint64_t value = 0;
-  for (int shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
-    const auto byte = static_cast<uint8_t>(bytes.front());
-    bytes.remove_prefix(1);
-    value |= uint64_t{byte & 0x7FU} << shift;
-    if (byte < 0x80) return value;
-  }
-  return std::nullopt;
-}
 
 // Takes the first field off `message`. At its end, or where it is damaged, it is left as it is.
 inline std::optional<WireField> TakeField(std::string_view& message) {
   using enum WireField::Type;
-  std::string_view rest = message;
-  const uint64_t tag = TakeVarint(rest).value_or(0);
+  google::protobuf::io::CodedInputStream in(
+      reinterpret_cast<const uint8_t*>(message.data()),
+      static_cast<int>(std::min<size_t>(message.size(), INT32_MAX)));
+  const uint32_t tag = in.ReadTag();
   const auto type = static_cast<WireField::Type>(tag & 7);
-  std::optional<uint64_t> size;
-  if (type == kBytes) size = TakeVarint(rest);
-  if (type == kFixed32 || type == kFixed64) size = type == kFixed32 ? 4 : 8;
-  if (std::string_view after = rest; type == kVarint && TakeVarint(after))
-    size = rest.size() - after.size();
-  if (tag >> 3 == 0 || !size || *size > rest.size()) return std::nullopt;
-  message = rest.substr(*size);
-  return WireField{tag >> 3, type, rest.substr(0, *size)};
+  int size = type == kFixed32 ? 4 : (type == kFixed64 ? 8 : 0);
+  if (tag >> 3 == 0 || type > kFixed32 || (type == kBytes && !in.ReadVarintSizeAsInt(&size)))
+    return std::nullopt;
+  const int start = in.CurrentPosition();
+  uint64_t value = 0;
+  if (!(type == kVarint ? in.ReadVarint64(&value) : in.Skip(size))) return std::nullopt;
+  const WireField field = {tag >> 3, type, message.substr(start, in.CurrentPosition() - start)};
+  message.remove_prefix(in.CurrentPosition());
+  return field;
 }
 
 inline int64_t CountFields(std::string_view message, uint64_t number) {

@@ -165,10 +165,6 @@ void CheckMembership(const Subgraph& root, const Graph& graph) {
   }
 }
 
-}  // namespace
-
-namespace {
-
 wire::Graph ParseMessage(std::string_view bytes) {
   CheckOpCount(CountFields(bytes, wire::Graph::kOpsFieldNumber));
   const google::protobuf::LogSilencer quiet;

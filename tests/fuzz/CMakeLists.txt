@@ -1,6 +1,6 @@
 # Without DPUFORGE_FUZZ these are never built, and only tell clang-tidy how to compile them.
 add_library(fuzz_support OBJECT EXCLUDE_FROM_ALL support.cc)
-target_link_libraries(fuzz_support PUBLIC dpuforge_base)
+target_link_libraries(fuzz_support PUBLIC dpuforge_base protobuf::libprotobuf-lite)
 
 function(dpuforge_fuzzer name)
   add_executable(${name}_fuzzer EXCLUDE_FROM_ALL ${name}_fuzzer.cc)

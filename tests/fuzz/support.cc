@@ -18,9 +18,9 @@ constexpr size_t kMaxAllocationBytes = size_t{16} << 20;
 bool reading = false;  // libFuzzer itself needs more.
 
 std::string Varint(uint64_t value) {
-  std::string bytes;
-  for (; value >= 0x80; value >>= 7) bytes += static_cast<char>(value | 0x80);
-  return bytes + static_cast<char>(value);
+  std::array<uint8_t, 10> bytes = {};
+  return {bytes.data(),
+          google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(value, bytes.data())};
 }
 
 // Empty unless all of it is fields.

@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "op_registry/registry.h"
 #include "tests/support/support.h"
+#include "xir/wire.h"
 #include "xir/xmodel.h"
 
 namespace dpuforge::xir {
@@ -87,6 +88,27 @@ TEST(Xmodel, RefusesWhatWouldCrashAmdsLoader) {
   EXPECT_ERROR(with_children({{"y"}}), "unknown op 'y'");
   EXPECT_ERROR(with_children({{"x"}, {"x"}}), "in two subgraphs");
   EXPECT_ERROR(with_children({{}}), "either ops or children");
+}
+
+// A tag is 8 * number + type. Each row ends with an empty field 5, which is 2a 00.
+TEST(Wire, CountsFieldsWithoutParsingThem) {
+  const struct {
+    const char* name;
+    const char* bytes;
+    int count;
+  } cases[] = {
+      {"a payload that looks like the field is skipped", "0a 02 2a 00 2a 00", 1},
+      {"a varint of ten bytes", "08 ff ff ff ff ff ff ff ff ff 01 2a 00", 1},
+      {"four and eight fixed bytes", "0d 2a 00 2a 00 09 2a 00 2a 00 2a 00 2a 00 2a 00", 1},
+      {"a tag and a length of two bytes each", "aa 00 80 00 2a 00", 2},
+      {"an unknown group, which the parser accepts, hides nothing", "7b 7c 2a 00", 1},
+      {"a length past the end stops the count", "2a 00 2a 03 2a 00", 1},
+      {"so does a length of 2^32", "0a 80 80 80 80 10 2a 00", 0},
+      {"and a varint of eleven bytes", "08 ff ff ff ff ff ff ff ff ff ff 01 2a 00", 0},
+      {"and field number 0", "00 00 2a 00", 0},
+      {"and type 6", "0e 2a 00", 0},
+  };
+  for (const auto& c : cases) EXPECT_EQ(CountFields(FromHex(c.bytes), 5), c.count) << c.name;
 }
 
 TEST(Attrs, NeverConvert) {
