@@ -11,6 +11,7 @@ dpuforge_library(runtime
     lane.cc
     picture_input.cc
     preprocessing.cc
+    run_plan.cc
     session.cc
   USES runtime_device runtime_host runtime_sim
   PRIVATE nlohmann_json::nlohmann_json)

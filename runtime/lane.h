@@ -4,35 +4,13 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
 #include "base/function_ref.h"
-#include "op_registry/model/compiled_model.h"
 #include "runtime/boundary.h"
-#include "runtime/dpu_runner.h"
-#include "runtime/host/host_runner.h"
-#include "runtime/lease_queue.h"
+#include "runtime/run_plan.h"
 
 namespace dpuforge::runtime {
-
-// What the lanes of a session share. It does not change once they exist.
-struct RunPlan {
-  Signature signature;
-  std::vector<DpuSubgraph> subgraphs;
-  std::vector<std::vector<FusedOp>> host_ops;  // Of each subgraph, on the `host` backend.
-  std::vector<FusedOp> cpu_ops;
-  std::vector<std::vector<const xir::Op*>> custom_calls;  // The `ResultOps` of each.
-  const xir::Op* op_without_kernel = nullptr;   // If there is one, only subgraphs can run.
-  const kernels::KernelSet* kernels = nullptr;  // Null for the plain ones.
-  // The first is the conversion of the inputs, and the last that of the outputs.
-  std::vector<Stage> stages;
-  std::unordered_map<const xir::Op*, int> stage_of;
-  Tracer tracer;
-  // With more frames than processors, each computes in its turn until it needs the DPU. Sharing a
-  // processor, they would all get there late and at once. Null otherwise.
-  std::unique_ptr<LeaseQueue> processors;
-};
 
 // Each lane has its own plain kernels, so such a kernel may keep state between calls.
 class Lane {

@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <tuple>
-#include <unordered_set>
 
 #include "base/text.h"
 #include "op_registry/custom/custom_ops.h"
 #include "op_registry/int8/integer_lowering.h"
 #include "op_registry/registry.h"
-#include "runtime/custom_step.h"
 #include "runtime/device/device_model.h"
 #include "runtime/lane.h"
 #include "runtime/sim/sim_runner.h"
@@ -19,49 +17,6 @@ namespace {
 
 constexpr int kMaxDefaultFrames = 8;  // Each one takes device memory.
 constexpr double kMaxTimeoutSeconds = 86400;
-
-void PlanCpuOps(const xir::Graph& graph, runtime::RunPlan& plan) {
-  std::vector<const xir::Op*> ops;
-  std::unordered_set<const xir::Op*> planned;
-  for (const DpuSubgraph& subgraph : plan.subgraphs)
-    planned.insert(subgraph.ops.begin(), subgraph.ops.end());
-  for (const xir::Op& op : graph) {
-    if (IsInput(op) || planned.contains(&op)) continue;
-    if (!IsCustom(op)) {
-      ops.push_back(&op);
-    } else if (runtime::HasCustomKernel(op)) {
-      const auto& results = plan.custom_calls.emplace_back(
-          WithContext(Where(op), [&] { return ResultOps(graph, op); }));
-      planned.insert(results.begin(), results.end());
-    } else {
-      plan.op_without_kernel = &op;
-      return;
-    }
-  }
-  plan.cpu_ops = runtime::FuseOps(ops, runtime::OpsOf(plan.signature.outputs), plan.kernels);
-}
-
-// One for each subgraph, in the order of their first ops. Ops that are in none share one.
-void PlanStages(const xir::Graph& graph, runtime::RunPlan& plan) {
-  std::unordered_map<const xir::Op*, const xir::Subgraph*> owners;
-  for (size_t i = 0; graph.root && i < graph.root->children.size(); ++i) {
-    const xir::Subgraph& child = graph.root->children[i];
-    for (const std::string& name : child.AllOpNames()) owners[graph.Find(name)] = &child;
-  }
-  std::unordered_map<const xir::Subgraph*, int> numbers;
-  plan.stages = {{"inputs"}};
-  for (const xir::Op& op : graph) {
-    if (IsInput(op)) continue;
-    const xir::Subgraph* owner = owners[&op];
-    const auto [entry, is_new] = numbers.try_emplace(owner, plan.stages.size());
-    if (is_new) plan.stages.push_back({owner != nullptr ? owner->name : "operators"});
-    plan.stage_of[&op] = entry->second;
-  }
-  for (const DpuSubgraph& subgraph : plan.subgraphs) {
-    for (const xir::Op* op : subgraph.ops) plan.stages[plan.stage_of[op]].on_dpu = true;
-  }
-  plan.stages.push_back({"outputs"});
-}
 
 }  // namespace
 
@@ -126,26 +81,10 @@ void Session::Prepare(const SessionOptions& options, const std::string& path) {
   options_ = options;
   if (options.keep_source) source_.emplace(graph_);
   if (!IsCompiled(graph_)) LowerToIntegers(graph_);
-  plan_ = std::make_unique<runtime::RunPlan>();
-  plan_->signature = SignatureOf(graph_);
-  plan_->subgraphs = DpuSubgraphsOf(graph_);
-  plan_->tracer = options.tracer;
-  plan_->kernels = options.plain_kernels ? nullptr : kernels::ChosenSet();
-  PlanCpuOps(graph_, *plan_);
-  PlanStages(graph_, *plan_);
+  plan_ = std::make_unique<runtime::RunPlan>(
+      runtime::PlanRun(graph_, options.plain_kernels, options.tracer));
   ChooseBackend(options, path);
-  if (backend_ == "host") {
-    RecoverConstants(graph_);
-    const auto release = [&](const xir::Op& weights) {
-      graph_.Find(weights.name())->attrs().Set("data", xir::Bytes());
-    };
-    for (const DpuSubgraph& subgraph : plan_->subgraphs) {
-      plan_->host_ops.push_back(WithContext(fmt::format("subgraph '{}'", subgraph.name), [&] {
-        return runtime::FuseOps(subgraph.ops, runtime::OpsOf(subgraph.outputs), plan_->kernels,
-                                release);
-      }));
-    }
-  }
+  if (backend_ == "host") runtime::PlanHostOps(graph_, *plan_);
   MakeLanes(options);
 }
 
