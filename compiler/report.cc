@@ -1,25 +1,10 @@
 #include "compiler/report.h"
 
-#include <cmath>
 #include <map>
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/text.h"
-
-template <>
-struct nlohmann::adl_serializer<dpuforge::dpu::Usage> {
-  static void to_json(json& out, const dpuforge::dpu::Usage& usage) {
-    using namespace dpuforge;
-    out = {{"cycles", std::llround(usage.cycles)},
-           {"loaded_bytes", usage.loaded_bytes},
-           {"saved_bytes", usage.saved_bytes}};
-    for (int engine = 0; engine < dpu::kEngineCount; ++engine) {
-      out["busy_cycles"][std::string(dpu::EngineName(static_cast<dpu::Engine>(engine)))] =
-          std::llround(usage.busy_cycles[engine]);
-    }
-  }
-};
+#include "compiler/estimate/usage_json.h"
 
 namespace dpuforge::compiler {
 

@@ -1,7 +1,5 @@
 // The JSON of an inspection, and the page that draws it.
-#include <cmath>
-#include <nlohmann/json.hpp>
-
+#include "compiler/estimate/usage_json.h"
 #include "inspector/views.h"
 
 namespace dpuforge::inspector {
@@ -14,38 +12,16 @@ constexpr std::string_view kPage =
     ;
 constexpr std::string_view kDataMark = "INSPECTION_JSON";
 
-std::string EngineName(int engine) {
-  return std::string(dpu::EngineName(static_cast<dpu::Engine>(engine)));
-}
-
-// The keys are those of the compiler's report.
-json EstimateJson(const dpu::Usage& usage) {
-  json result = {{"cycles", std::llround(usage.cycles)},
-                 {"loaded_bytes", usage.loaded_bytes},
-                 {"saved_bytes", usage.saved_bytes}};
-  for (int engine = 0; engine < dpu::kEngineCount; ++engine)
-    result["busy_cycles"][EngineName(engine)] = std::llround(usage.busy_cycles[engine]);
-  return result;
-}
-
 json LayerJson(const InspectedLayer& layer) {
   json error;
   if (layer.error)
     error = {{"snr_db", layer.error->snr_db},
              {"clipped", layer.error->clipped},
              {"share", layer.error->share}};
-  return {{"name", layer.name},
-          {"type", layer.type},
-          {"device", layer.device},
-          {"shape", layer.shape},
-          {"subgraph", layer.subgraph},
-          {"inputs", layer.inputs},
-          {"module", layer.module},
-          {"source", layer.source},
-          {"reason", layer.reason},
-          {"remedy", layer.remedy},
-          {"estimate", EstimateJson(layer.usage)},
-          {"error", error}};
+  return {{"name", layer.name},     {"type", layer.type},         {"device", layer.device},
+          {"shape", layer.shape},   {"subgraph", layer.subgraph}, {"inputs", layer.inputs},
+          {"module", layer.module}, {"source", layer.source},     {"reason", layer.reason},
+          {"remedy", layer.remedy}, {"estimate", layer.usage},    {"error", error}};
 }
 
 json InspectionJson(const Inspection& inspection) {
@@ -53,7 +29,7 @@ json InspectionJson(const Inspection& inspection) {
                  {"target", inspection.target},
                  {"mhz", inspection.megahertz},
                  {"estimated_ms", inspection.Milliseconds(inspection.usage.cycles)},
-                 {"estimate", EstimateJson(inspection.usage)},
+                 {"estimate", inspection.usage},
                  {"subgraphs", json::array()},
                  {"layers", json::array()},
                  {"cpu_groups", json::array()},
@@ -63,7 +39,7 @@ json InspectionJson(const Inspection& inspection) {
     result["subgraphs"].push_back({{"name", subgraph.name},
                                    {"device", subgraph.device},
                                    {"start_cycle", std::llround(subgraph.start)},
-                                   {"estimate", EstimateJson(subgraph.usage)}});
+                                   {"estimate", subgraph.usage}});
   }
   for (const InspectedLayer& layer : inspection.layers)
     result["layers"].push_back(LayerJson(layer));
@@ -88,7 +64,8 @@ std::string ToJson(const Inspection& inspection) { return Dump(InspectionJson(in
 std::string ToHtml(const Inspection& inspection) {
   json data = InspectionJson(inspection);
   for (int engine = 0; engine < dpu::kEngineCount; ++engine) {
-    json& spans = data["timeline"][EngineName(engine)] = json::array();
+    const std::string name(dpu::EngineName(static_cast<dpu::Engine>(engine)));
+    json& spans = data["timeline"][name] = json::array();
     for (const Span& span : inspection.timeline[engine])
       spans.push_back({std::llround(span.start), std::llround(span.end), span.layer});
   }

@@ -11,17 +11,6 @@ namespace {
 constexpr std::array kKindNames = {"nothing" DPUFORGE_ATTR_KINDS(DPUFORGE_KIND_NAME)};
 #undef DPUFORGE_KIND_NAME
 
-template <class T>
-constexpr size_t kKindIndex = 0;
-#define DPUFORGE_KIND_INDEX(name, ...) \
-  template <>                          \
-  constexpr size_t kKindIndex<__VA_ARGS__> = static_cast<size_t>(Kind::name);
-#define DPUFORGE_KIND(name, ...) , name
-enum class Kind : uint8_t { kNothing DPUFORGE_ATTR_KINDS(DPUFORGE_KIND) };
-DPUFORGE_ATTR_KINDS(DPUFORGE_KIND_INDEX)
-#undef DPUFORGE_KIND
-#undef DPUFORGE_KIND_INDEX
-
 }  // namespace
 
 Attrs::Attrs() = default;
@@ -43,7 +32,7 @@ const T* Attrs::Find(std::string_view name) const {
   if (found == values_.end()) return nullptr;
   if (const T* value = std::get_if<T>(&found->second)) return value;
   throw Error("attribute '{}' is a {} but must be a {}", name, kKindNames[found->second.index()],
-              kKindNames[kKindIndex<T>]);
+              kKindNames[AttrValue(std::in_place_type<T>).index()]);
 }
 
 template <class T>

@@ -27,14 +27,14 @@ struct Scatter {
   int64_t units;
 };
 
-template <class From, class To = From>
+template <class Unit>
 void ScatterUnits(const Scatter& scatter, int first_channel, int64_t first_unit, std::byte* to) {
   for (int c = first_channel; c < scatter.channels; ++c) {
     const std::byte* row = scatter.rows + c * scatter.pitch_bytes;
     for (int64_t unit = first_unit; unit < scatter.units; unit += scatter.step_units) {
       for (int i = 0; i < scatter.step_units; ++i) {
-        Store<To>(to + (unit * scatter.width + scatter.places[c] + i * scatter.lanes) * sizeof(To),
-                  Load<From>(row + (unit + i) * sizeof(From)));
+        Store(to + (unit * scatter.width + scatter.places[c] + i * scatter.lanes) * sizeof(Unit),
+              Load<Unit>(row + (unit + i) * sizeof(Unit)));
       }
     }
   }
@@ -82,6 +82,24 @@ void ScatterQuickly(Scatter scatter, std::byte* to) {
   ScatterUnits<Unit>(scatter, channels, 0, to);
   scatter.channels = channels;
   ScatterUnits<Unit>(scatter, 0, units, to);
+}
+
+template <class Weight>
+void ScatterWeights(const Block& block, const Format& format, const Places& places,
+                    const Weight* rows, int64_t pitch, int64_t depth, std::byte* to) {
+  const int interleave = format.interleave;
+  const Scatter scatter = {reinterpret_cast<const std::byte*>(rows),
+                           pitch * int64_t{sizeof(Weight)},
+                           block.channels(),
+                           places,
+                           format.lanes,
+                           block.width(),
+                           format.step_values / interleave,
+                           depth / interleave};
+  if (block.channels() < block.width()) std::memset(to, 0, block.WeightBytes(depth));
+  if (interleave * sizeof(Weight) == 4) return ScatterQuickly<uint32_t>(scatter, to);
+  if (interleave == 2) return ScatterQuickly<uint16_t>(scatter, to);
+  ScatterUnits<Weight>(scatter, 0, 0, to);
 }
 
 DPUFORGE_VECTORISED int32_t SumOf(const int8_t* values, int64_t count) {
@@ -179,48 +197,15 @@ void Block::PackWeights(const int8_t* rows, int64_t pitch, int64_t depth, std::b
     const std::vector<int16_t> wide(rows, rows + (channels_ - 1) * pitch + depth);
     return PackWeights(wide.data(), pitch, depth, to);
   }
-  const int interleave = format_.interleave;
-  const Scatter scatter = {reinterpret_cast<const std::byte*>(rows),
-                           pitch,
-                           channels_,
-                           PlacesInStep(),
-                           format_.lanes,
-                           width(),
-                           format_.step_values / interleave,
-                           depth / interleave};
-  if (channels_ < width()) std::memset(to, 0, WeightBytes(depth));
-  if (interleave == 4) return ScatterQuickly<uint32_t>(scatter, to);
-  if (interleave == 2) return ScatterQuickly<uint16_t>(scatter, to);
-  ScatterUnits<uint8_t>(scatter, 0, 0, to);
+  ScatterWeights(*this, format_, PlacesInStep(), rows, pitch, depth, to);
 }
 
 void Block::PackWeights(const int16_t* rows, int64_t pitch, int64_t depth, std::byte* to) const {
-  const int interleave = format_.interleave;
-  const Scatter scatter = {reinterpret_cast<const std::byte*>(rows),
-                           pitch * int64_t{sizeof(int16_t)},
-                           channels_,
-                           PlacesInStep(),
-                           format_.lanes,
-                           width(),
-                           format_.step_values / interleave,
-                           depth / interleave};
-  if (channels_ < width()) std::memset(to, 0, WeightBytes(depth));
-  if (interleave == 2) return ScatterQuickly<uint32_t>(scatter, to);
-  ScatterUnits<uint16_t>(scatter, 0, 0, to);
+  ScatterWeights(*this, format_, PlacesInStep(), rows, pitch, depth, to);
 }
 
 void Block::PackWeights(const float* rows, int64_t pitch, int64_t depth, std::byte* to) const {
-  Scatter scatter = {reinterpret_cast<const std::byte*>(rows),
-                     pitch * int64_t{sizeof(float)},
-                     channels_,
-                     {},
-                     format_.lanes,
-                     width(),
-                     1,
-                     depth};
-  std::iota(scatter.places.begin(), scatter.places.end(), 0);
-  if (channels_ < width()) std::memset(to, 0, WeightBytes(depth));
-  ScatterQuickly<uint32_t>(scatter, to);
+  ScatterWeights(*this, format_, PlacesInStep(), rows, pitch, depth, to);
 }
 
 // The DPU rounds 2 * sum + bias. Only a leaky ReLU needs the last bit of that, so the sums start at
