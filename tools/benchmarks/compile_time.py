@@ -16,20 +16,13 @@ def main() -> None:
         source, output = Path(scratch, "net_int.xmodel"), Path(scratch, "net.xmodel")
         dpuforge.quantize(torchvision.models.resnet50(), [torch.randn(1, 3, 224, 224)], source)
         for target in ("B512", "B4096"):
+            # Through `time`, as a child of this process would inherit its peak memory.
+            command = ["time", "-f", "%M", "dpuforge", "compile", str(source)]
+            command += [f"--target={target}", f"--output={output}"]
             contents = set()
             for _ in range(2):
-                # Through `time`, as a child of this process would inherit its peak memory.
-                command = [
-                    "dpuforge",
-                    "compile",
-                    source,
-                    f"--target={target}",
-                    f"--output={output}",
-                ]
                 start = time.perf_counter()
-                done = subprocess.run(
-                    ["time", "-f", "%M", *map(str, command)], capture_output=True, check=True
-                )
+                done = subprocess.run(command, capture_output=True, check=True)
                 seconds = time.perf_counter() - start
                 contents.add(output.read_bytes())
             megabytes = int(done.stderr.split()[-1]) / 1000

@@ -43,8 +43,9 @@ def main() -> None:
         ratios.append([new / old for old, new in pairs])
         cells = " | ".join(f"{old:,} | {new:,} | {new / old:.2f}" for old, new in pairs)
         print(f"| `{model.stem}` | {cells} |")
-    cycles, traffic = map(statistics.geometric_mean, zip(*ratios, strict=True))
-    print(f"| Geometric mean | | | {cycles:.2f} | | | {traffic:.2f} |")
+    for name, pick in ("Median", statistics.median), ("Lowest", min), ("Highest", max):
+        cycles, traffic = map(pick, zip(*ratios, strict=True))
+        print(f"| {name} | | | {cycles:.2f} | | | {traffic:.2f} |")
 
 
 if __name__ == "__main__":

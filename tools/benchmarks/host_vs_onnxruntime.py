@@ -78,13 +78,8 @@ def report_threads(networks: list[Network], rounds: int) -> None:
 
 def report_memory(networks: list[Network]) -> None:
     def megabytes(run: str, model: Path, network: Network) -> str:
-        command = [
-            sys.executable,
-            "-c",
-            MEMORY_SCRIPT.format(run),
-            str(model),
-            str(network.folder / "picture.npy"),
-        ]
+        picture = str(network.folder / "picture.npy")
+        command = [sys.executable, "-c", MEMORY_SCRIPT.format(run), str(model), picture]
         return f"{int(subprocess.check_output(command)) / 1024:.0f}"
 
     print_table(
