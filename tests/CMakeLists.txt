@@ -9,17 +9,27 @@ target_link_libraries(test_support PUBLIC
   dpuforge_compiler dpuforge_frontend dpuforge_quantizer dpuforge_runtime_self_test
   GTest::gmock_main OpenSSL::Crypto nlohmann_json::nlohmann_json)
 
-file(GLOB sources CONFIGURE_DEPENDS */*_test.cc)
-list(FILTER sources EXCLUDE REGEX "tests/board/[^/]*$")
-add_executable(dpuforge_tests ${sources})
-target_compile_options(dpuforge_tests PRIVATE -O1)
-target_link_libraries(dpuforge_tests PRIVATE test_support)
+# Each folder's tests are a program and a ctest label of their own:
+#   cmake --build build --target compiler_tests && ctest --test-dir build -L compiler -j 8
+include(GoogleTest)
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
+list(TRANSFORM folders REPLACE "/.*" "")
+list(REMOVE_DUPLICATES folders)
+list(REMOVE_ITEM folders board)
+foreach(folder ${folders})
+  file(GLOB sources ${folder}/*_test.cc)
+  add_executable(${folder}_tests ${sources})
+  target_compile_options(${folder}_tests PRIVATE -O1)
+  target_link_libraries(${folder}_tests PRIVATE test_support)
+  gtest_discover_tests(${folder}_tests DISCOVERY_TIMEOUT 60 PROPERTIES LABELS ${folder})
+endforeach()
+target_compile_definitions(runtime_tests PRIVATE TEST_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/runtime")
 
 # AMD's library aborts on what it dislikes, so it runs in a program of its own.
 add_executable(xir_oracle xir/xir_oracle.cc)
 target_link_libraries(xir_oracle PRIVATE amd_xir glog::glog)
-add_dependencies(dpuforge_tests xir_oracle)
-target_compile_definitions(dpuforge_tests PRIVATE XIR_ORACLE="$<TARGET_FILE:xir_oracle>")
+add_dependencies(compiler_tests xir_oracle)
+target_compile_definitions(compiler_tests PRIVATE XIR_ORACLE="$<TARGET_FILE:xir_oracle>")
 
 add_subdirectory(mock)
 add_subdirectory(board)
@@ -31,6 +41,3 @@ target_link_libraries(cpp_sample PRIVATE dpuforge_library opencv)
 
 # Likewise for the program that `make benchmark` builds.
 add_library(host_peak OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/benchmarks/host_peak.cc)
-
-include(GoogleTest)
-gtest_discover_tests(dpuforge_tests DISCOVERY_TIMEOUT 60)

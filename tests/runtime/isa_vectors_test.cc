@@ -1,4 +1,10 @@
-// Small programs whose results come from AMD's instruction simulator.
+// Small programs of our own, whose results come from AMD's open instruction simulator
+// (github.com/amd/vart) and not from a board.
+//
+// A file in isa_vectors/ has a `program`, its machine `words`, the seeds that fill its DDR
+// `regions`, and the digest `expected` of each region that it writes. Those named mix_* have random
+// fields. In bad_programs.json, `reference` says whether AMD's simulator stops too; it ignores
+// tokens.
 #include <nlohmann/json.hpp>
 
 #include "base/file.h"
@@ -11,10 +17,12 @@ namespace {
 
 using Json = nlohmann::json;
 
-void CheckVector(const std::filesystem::path& source) {
-  const Json vector =
-      Json::parse(ReadFile(std::filesystem::path(source).replace_extension(".json")));
-  const dpu::Program program = dpu::Assemble(ReadFile(source));
+dpu::Program ProgramOf(const Json& vector) {
+  return dpu::Assemble(Join(vector["program"].get<std::vector<std::string>>(), "\n"));
+}
+
+void CheckVector(const Json& vector) {
+  const dpu::Program program = ProgramOf(vector);
   ASSERT_EQ(program.size(), vector["words"].size());
   for (size_t i = 0; i < program.size(); ++i) {
     std::vector<std::string> words;
@@ -50,28 +58,22 @@ void CheckVector(const std::filesystem::path& source) {
 }
 
 TEST(IsaVectors, AllMatch) {
-  REQUIRE_SHARED_DATA();
   int count = 0;
-  for (const auto& entry :
-       std::filesystem::directory_iterator(test::SharedPath("vendor/isa-vectors"))) {
-    if (entry.path().extension() != ".s") continue;
+  for (const auto& entry : std::filesystem::directory_iterator(TEST_FOLDER "/isa_vectors")) {
     SCOPED_TRACE(entry.path().stem());
-    EXPECT_NO_THROW(CheckVector(entry.path()));
+    EXPECT_NO_THROW(CheckVector(Json::parse(ReadFile(entry.path()))));
     ++count;
   }
   EXPECT_GT(count, 80);
 }
 
 TEST(IsaVectors, EveryBadProgramIsRefusedForItsOwnFault) {
-  REQUIRE_SHARED_DATA();
-  const Json programs =
-      Json::parse(ReadFile(test::SharedPath("vendor/isa-vectors/bad-programs.json")));
+  const Json programs = Json::parse(ReadFile(TEST_FOLDER "/bad_programs.json"));
   EXPECT_GT(programs.size(), 50);
   for (const Json& bad : programs) {
     const auto load = [&](simulator::Simulator::Tokens tokens) {
-      simulator::Simulator(
-          dpu::Assemble(Join(bad["program"].get<std::vector<std::string>>(), "\n")),
-          dpu::FindTarget(bad["fingerprint"]), {{{4096, true}, {}, {}, {4096, true}}}, tokens);
+      simulator::Simulator(ProgramOf(bad), dpu::FindTarget(bad["fingerprint"]),
+                           {{{4096, true}, {}, {}, {4096, true}}}, tokens);
     };
     EXPECT_THROW(load(simulator::Simulator::Tokens::kCheck), Error) << bad["name"];
     // So that a token fault cannot hide a missing check, nor the other way round.
