@@ -1,5 +1,6 @@
 dpuforge_library(compiler
   SOURCES
+    codegen/dump.cc
     codegen/emit.cc
     codegen/generate.cc
     codegen/interleave.cc

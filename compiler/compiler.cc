@@ -1,7 +1,9 @@
 #include "compiler/compiler.h"
 
 #include <algorithm>
+#include <tuple>
 
+#include "base/text.h"
 #include "compiler/codegen/generate.h"
 #include "compiler/package.h"
 #include "compiler/partition/recompile.h"
@@ -50,13 +52,17 @@ void TrimEnds(xir::Graph& graph) {
   RemoveDeadOps(graph);
 }
 
-xir::Subgraph CompilePart(const Part& part, const dpu::Target& target, const Options& options,
-                          Report& report) {
-  const Code code = Generate(part.ops, target, options.serial);
+// A subgraph that is compiled again has a `name` to keep.
+xir::Subgraph CompilePart(const Part& part, const std::optional<std::string>& name,
+                          const dpu::Target& target, const Options& options, Report& report) {
+  const Code code = Generate(part.ops, target, options.serial, FindDumper(options.dump));
   for (const std::string& mode : dpu::FindUnseen(code.stream.program, target).modes) {
     if (std::ranges::count(report.unseen_modes, mode) == 0) report.unseen_modes.push_back(mode);
   }
   xir::Subgraph subgraph = PackageDpuPart(part, code, target);
+  if (name) subgraph.name = *name;
+  if (!options.dump.empty())
+    report.dump += fmt::format("subgraph '{}'\n{}", Printable(subgraph.name), code.dump);
   report.dpu_subgraphs.push_back({subgraph.name,
                                   static_cast<int>(std::ranges::count_if(
                                       part.ops, [](const xir::Op* op) { return Computes(*op); })),
@@ -66,14 +72,13 @@ xir::Subgraph CompilePart(const Part& part, const dpu::Target& target, const Opt
   return subgraph;
 }
 
-// Only the DPU subgraphs change, and they keep their names.
+// Only the DPU subgraphs change.
 void CompileAgain(xir::Graph& graph, const std::vector<KeptPart>& parts, const dpu::Target& target,
                   const Options& options, Report& report) {
   if (!graph.root) return;
   for (const auto& [name, part] : parts) {
     xir::Subgraph& subgraph = *std::ranges::find(graph.root->children, name, &xir::Subgraph::name);
-    subgraph = CompilePart(part, target, options, report);
-    subgraph.name = report.dpu_subgraphs.back().name = name;
+    subgraph = CompilePart(part, name, target, options, report);
   }
 }
 
@@ -85,7 +90,7 @@ void CompileAnew(xir::Graph& graph, const dpu::Target& target, const Options& op
   std::vector<xir::Subgraph> subgraphs;
   subgraphs.reserve(parts.size());
   for (const Part& part : parts) {
-    subgraphs.push_back(part.device == Device::kDpu ? CompilePart(part, target, options, report)
+    subgraphs.push_back(part.device == Device::kDpu ? CompilePart(part, {}, target, options, report)
                                                     : PackageHostPart(part));
   }
   graph.root = {.name = "root", .attrs = {}, .op_names = {}, .children = std::move(subgraphs)};
@@ -93,7 +98,10 @@ void CompileAnew(xir::Graph& graph, const dpu::Target& target, const Options& op
 
 }  // namespace
 
+void CheckOptions(const Options& options) { std::ignore = FindDumper(options.dump); }
+
 Result Compile(xir::Graph graph, const dpu::Target& target, const Options& options) {
+  CheckOptions(options);
   if (!IsQuantized(graph)) throw Error("it is a float model; quantize it first");
   Verify(graph);
   const bool compiled = IsCompiled(graph);

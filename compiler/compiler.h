@@ -10,7 +10,11 @@ namespace dpuforge::compiler {
 struct Options {
   // The naive plan with no overlap between the engines: slow, and as simple as code can be.
   bool serial = false;
+  std::string dump = {};  // The stage to print: "layers", "segments", "banks" or "tasks".
 };
+
+// Throws UsageError for an unknown stage.
+void CheckOptions(const Options& options);
 
 struct Result {
   xir::Graph graph;

@@ -36,6 +36,7 @@ struct Report {
   // Modes in the code that AMD documents but its compiler has not been seen to emit.
   std::vector<std::string> unseen_modes = {};
   std::vector<std::string> warnings = {};  // Not part of the text.
+  std::string dump = {};  // The stage that `Options::dump` names. Nor is it part of the JSON.
 
   [[nodiscard]] std::string ToText() const;
   [[nodiscard]] std::string ToJson() const;

@@ -1,6 +1,7 @@
 #include "compiler/codegen/generate.h"
 
 #include <numeric>
+#include <utility>
 
 #include "base/error.h"
 #include "compiler/codegen/tasks.h"
@@ -35,15 +36,18 @@ Stream Schedule(const TaskGraph& tasks, const dpu::Target& target, bool serial) 
 
 }  // namespace
 
-Code Generate(std::span<xir::Op* const> ops, const dpu::Target& target, bool serial) {
+Code Generate(std::span<xir::Op* const> ops, const dpu::Target& target, bool serial,
+              Dumper dumper) {
   const Effort effort = serial ? Effort::kNaive : Effort::kSearch;
   Storage storage(ops);
   const Plan plan = MakePlan(Lower(ops, storage, target), storage, effort, target);
   storage.AssignAddresses(BufferUses(plan, storage));
   try {
-    Stream stream = Schedule(MakeTasks(plan, storage, effort, target), target, serial);
+    TaskGraph tasks = MakeTasks(plan, storage, effort, target);
+    std::string dump = dumper != nullptr ? dumper({ops, storage, plan, tasks, target}) : "";
+    Stream stream = Schedule(std::exchange(tasks, {}), target, serial);  // They are large.
     CheckProgram(stream.program, storage, target);
-    return {std::move(storage), std::move(stream)};
+    return {std::move(storage), std::move(stream), std::move(dump)};
   } catch (const Error& error) {  // From here on, a fault is ours and not the user's.
     throw InternalError("the generated code is faulty: {}", error.what());
   }

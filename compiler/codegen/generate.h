@@ -3,18 +3,20 @@
 
 #include <span>
 
+#include "compiler/codegen/dump.h"
 #include "compiler/codegen/interleave.h"
-#include "compiler/lower/storage.h"
 
 namespace dpuforge::compiler {
 
 struct Code {
   Storage storage;
   Stream stream;
+  std::string dump;
 };
 
 // `serial` asks for the naive plan with no overlap. The program has passed the bounds, token and
-// race checks, and uses only addressing forms that AMD's compiler is seen to.
-[[nodiscard]] Code Generate(std::span<xir::Op* const> ops, const dpu::Target& target, bool serial);
+// race checks, and uses none of the addressing forms that `dpu::FindUnseen` looks for.
+[[nodiscard]] Code Generate(std::span<xir::Op* const> ops, const dpu::Target& target, bool serial,
+                            Dumper dumper);
 
 }  // namespace dpuforge::compiler

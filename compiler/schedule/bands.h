@@ -1,5 +1,5 @@
 // The layouts of rows that each engine can read and write, and how many rows it then makes at once.
-// These rules keep to the addressing forms that AMD's compiler is seen to emit.
+// These rules avoid the addressing forms that `dpu::FindUnseen` looks for.
 #pragma once
 
 #include <span>

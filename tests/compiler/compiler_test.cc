@@ -130,6 +130,41 @@ TEST(Compile, SameInputGivesTheSameBytes) {
   }
 }
 
+int CountOf(std::string_view text, std::string_view word) {
+  int count = 0;
+  for (size_t at = text.find(word); at != text.npos; at = text.find(word, at + 1)) ++count;
+  return count;
+}
+
+// test_worked_example.py holds the text itself to the manual.
+TEST(Dump, AccountsForEveryLayerAndSaveAndChangesNoByte) {
+  for (int seed = 0; seed < 12; ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    const xir::Graph quantized = QuantizedNetwork(seed).graph;
+    const Result plain = Compile(quantized, TargetOf(seed));
+    EXPECT_EQ(plain.report.dump, "");
+    const auto dump = [&](const char* stage) {
+      const Result result = Compile(quantized, TargetOf(seed), {.dump = stage});
+      EXPECT_TRUE(result.graph == plain.graph);
+      EXPECT_EQ(CountOf(result.report.dump, "subgraph '"), plain.report.dpu_subgraphs.size());
+      return result.report.dump;
+    };
+    const std::string segments = dump("segments");
+    EXPECT_EQ(CountOf(segments, ": layer "), CountOf(dump("layers"), "\nlayer "));
+    EXPECT_EQ(CountOf(segments, "\nsegment "), CountOf(dump("banks"), "\nsegment "));
+    std::string code;
+    for (const DpuSubgraph& subgraph : DpuSubgraphsOf(plain.graph))
+      code += "\n" + dpu::Disassemble(dpu::Decode(subgraph.code.view()));
+    EXPECT_EQ(CountOf(dump("tasks"), "\nSAVE "), CountOf(code, "\nSAVE "));
+  }
+}
+
+TEST(Dump, ListsTheStagesForAnUnknownOne) {
+  EXPECT_THAT([] { CheckOptions({.dump = "bank"}); },
+              testing::ThrowsMessage<UsageError>(testing::HasSubstr(
+                  "(did you mean 'banks'?); the stages are layers, segments, banks, tasks")));
+}
+
 TEST(Compile, RefusesAFloatModel) {
   EXPECT_ERROR(Compile(test::MakeRandomNetwork(1).graph, dpu::FindTarget("kv260")),
                "quantize it first");
