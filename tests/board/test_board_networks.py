@@ -15,6 +15,8 @@ from helpers import assert_matches, run, settled
 
 import dpuforge
 
+pytestmark = pytest.mark.slow
+
 SAMPLES = 4
 ARM_TOLERANCE = 1e-6  # Of an output's largest value. The C libraries round exp and the like apart.
 
@@ -96,7 +98,7 @@ def test_amds_runtime_runs_our_xmodels_and_gives_our_bytes(network, name, tmp_pa
 def test_the_neon_kernels_equal_the_plain_ones_on_a_cortex_a53():
     program = BUILD / "arm64-test/tests/kernels/kernel_properties"
     if not program.exists() or "DPUFORGE_SYSROOT" not in os.environ:
-        pytest.skip("the arm64 programs are not built; run `make test`")
+        pytest.skip("the arm64 programs are not built; run `make test-all`")
     emulator = ("qemu-aarch64", "-cpu", "cortex-a53", "-L", os.environ["DPUFORGE_SYSROOT"])
     families = run(*emulator, program, 60).stdout.splitlines()
     assert len(families) == 8
@@ -106,7 +108,7 @@ def test_the_neon_kernels_equal_the_plain_ones_on_a_cortex_a53():
 def test_the_arm64_package_gives_x86s_results_on_a_cortex_a53(network, tmp_path):
     packages = list((BUILD / "arm64-test").glob("*_arm64.deb"))
     if not packages or "DPUFORGE_SYSROOT" not in os.environ:
-        pytest.skip("the arm64 package is not built; run `make test`")
+        pytest.skip("the arm64 package is not built; run `make test-all`")
     run("dpkg-deb", "--extract", max(packages, key=os.path.getmtime), tmp_path)
     folder, (model, inputs) = network("rotated_fcos")
     np.save(tmp_path / "x.npy", np.load(inputs)[:1])

@@ -138,6 +138,7 @@ def test_a_full_disk_keeps_the_earlier_results_and_the_new_ones_so_far():
     assert np.array_equal(np.load("out/y.npy.partial"), -X[:2])
 
 
+@pytest.mark.measures_memory
 def test_memory_does_not_grow_with_the_results():
     save_echo(1, 3, 256, 256)
     Image.new("RGB", (4, 4)).save("a.png")

@@ -8,6 +8,8 @@ from helpers import assert_backends_equal, assert_matches, deploy, run
 
 import dpuforge
 
+pytestmark = pytest.mark.slow
+
 SIZES = ["B512", "B800", "B1024", "B1152", "B1600", "B2304", "B3136", "B4096"]
 ALL_ON_THE_DPU = """plain_resnet dead_channels uneven_channels extreme_scales size_one_dims
 shared_weights conv1d_causal padding_modes grouped_shuffle wide_layers unfoldable_batchnorm

@@ -10,6 +10,8 @@ from helpers import Lambda, assert_matches, run, settled
 import dpuforge
 from dpuforge import _core
 
+pytestmark = pytest.mark.slow
+
 CLASSIFIERS = """resnet18 resnet50 mobilenet_v2 mobilenet_v3_large efficientnet_b0 squeezenet1_1
 shufflenet_v2_x1_0 densenet121 googlenet regnet_y_400mf convnext_tiny vit_b_32"""
 OTHERS = "lraspp_mobilenet_v3_large deeplabv3_mobilenet_v3_large ssdlite320_mobilenet_v3_large"

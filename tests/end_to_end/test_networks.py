@@ -13,6 +13,8 @@ from PIL import Image
 
 import dpuforge
 
+pytestmark = pytest.mark.slow
+
 
 def photographs(shared, split):
     with open(shared / "images/labels.csv") as table:

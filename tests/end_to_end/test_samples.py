@@ -13,6 +13,8 @@ from helpers import ROOT, run
 
 import dpuforge
 
+pytestmark = pytest.mark.slow
+
 
 def run_sample(script, folder):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

@@ -9,7 +9,7 @@ import onnx
 import pytest
 from helpers import ROOT, assert_matches, run, snr_db
 from onnx import helper, numpy_helper
-from test_hostile_input import onnx_model
+from onnx_models import onnx_model
 
 import dpuforge
 

@@ -53,6 +53,11 @@ def test_a_stage_includes_only_those_before_it(folder):
             assert set(included) <= set(stages[: index + 1]), path
 
 
+def test_no_test_file_is_imported():
+    for path in (ROOT / "tests").rglob("*.py"):
+        assert not re.search(r"^\s*(from|import) test_", path.read_text(), re.MULTILINE), path
+
+
 def test_nothing_aborts():
     for folder in [*USES, "cli", "python/bindings"]:
         for path in (ROOT / folder).rglob("*.cc"):

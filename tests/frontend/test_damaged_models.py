@@ -4,14 +4,16 @@ import os
 import subprocess
 import sys
 
+import layers
 import onnx
-import test_import
+import pytest
 import torch
 from helpers import ROOT, Lambda
-from test_onnx_suite import single_node_cases, stored_model
+from onnx_suite import single_node_cases, stored_model
 
 import dpuforge
 
+pytestmark = [pytest.mark.slow, pytest.mark.measures_memory]
 COPIES = int(os.environ.get("DPUFORGE_DAMAGED_COPIES", "3"))  # Of each model.
 
 
@@ -25,7 +27,9 @@ def assert_survives(models, mebibytes):
     ]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[-2000:]
-    assert int(result.stdout.split()[0]) == COPIES * len(models) > 0
+    outcomes = result.stdout.split()
+    assert len(outcomes) == COPIES * len(models)
+    assert set(outcomes) == {"ran", "refused"}  # The damage is neither all harmless nor all fatal.
 
 
 def test_reference_models(shared):
@@ -41,7 +45,7 @@ def test_every_onnx_operator(tmp_path):
 
 
 def test_exported_layers(tmp_path):
-    for name, (build, shape) in list(test_import.CASES.items())[::3]:
+    for name, (build, shape) in list(layers.CASES.items())[::3]:
         program = torch.export.export(build().eval(), (torch.zeros(shape),))
         torch.export.save(program, tmp_path / f"{name}.pt2")
     assert_survives(sorted(tmp_path.iterdir()), 256)

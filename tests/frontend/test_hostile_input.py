@@ -9,18 +9,10 @@ import onnx
 import pytest
 import torch
 from helpers import run
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper, numpy_helper
+from onnx_models import onnx_model
 
 import dpuforge
-
-
-def onnx_model(nodes, shape=(1, 4), constants=(), functions=()):
-    """From the input `x` to the result `y`."""
-    x = helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)
-    graph = helper.make_graph(nodes, "net", [x], [onnx.ValueInfoProto(name="y")], constants)
-    return helper.make_model(
-        graph, opset_imports=[helper.make_opsetid("", 19)], functions=functions
-    )
 
 
 def assert_refused(path, content, message):

@@ -14,10 +14,10 @@ import torch
 
 import dpuforge
 
-sys.path.extend(str(Path(__file__).parents[1] / folder) for folder in ("support", "frontend"))
-import test_import
-import test_onnx_suite
-import test_opinfo_suite
+sys.path.append(str(Path(__file__).parents[1] / "support"))
+import layers
+import onnx_suite
+import opinfo_suite
 
 MAX_BYTES = 65536
 SIZES = ("B512", "B800", "B1024", "B1152", "B1600", "B2304", "B3136", "B4096")
@@ -69,7 +69,7 @@ def find_code(xmodel):
 
 def onnx_cases():
     counts = {}
-    for operator, name, _, _ in test_onnx_suite.run_suite(scratch):
+    for operator, name, _, _ in onnx_suite.run_suite(scratch):
         counts[operator] = counts.get(operator, 0) + 1
         converted = scratch / "case.xmodel"
         if converted.exists() and counts[operator] <= ONNX_CASES_PER_OPERATOR:
@@ -78,9 +78,9 @@ def onnx_cases():
         converted.unlink(missing_ok=True)
 
 
-def layers():
+def layer_cases():
     quantized, compiled = scratch / "int.xmodel", scratch / "compiled.xmodel"
-    for index, (name, (build, shape)) in enumerate(test_import.CASES.items()):
+    for index, (name, (build, shape)) in enumerate(layers.CASES.items()):
         x, size = torch.randn(shape), index % len(SIZES)
         keep_export(name, build().eval(), [x])
         dpuforge.quantize(scratch / "case.pt2", [(x,)], output=quantized)
@@ -91,11 +91,11 @@ def layers():
 
 
 def aten_operators():
-    for name, op in test_opinfo_suite.OPERATORS.items():
-        if any(word in name for word in test_opinfo_suite.UNDEFINED):
+    for name, op in opinfo_suite.OPERATORS.items():
+        if any(word in name for word in opinfo_suite.UNDEFINED):
             continue
-        for samples in test_opinfo_suite.samples_of(op, [torch.float32]):
-            calls = test_opinfo_suite.Calls(op, samples[-2:])
+        for samples in opinfo_suite.samples_of(op, [torch.float32]):
+            calls = opinfo_suite.Calls(op, samples[-2:])
             with contextlib.suppress(Exception):  # Not every sample exports.
                 keep_export(name, calls, calls.inputs)
 
@@ -105,6 +105,6 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as folder:
         corpus, scratch = Path(sys.argv[1]), Path(folder)
-        layers()
+        layer_cases()
         onnx_cases()
         aten_operators()

@@ -294,6 +294,7 @@ def test_a_name_full_of_markup_stays_text():
     assert seen == ['<b>&" on DPUCZDX8G_ISA1_B4096', 0, name, name, f"{MARKUP}!/erf"]
 
 
+@pytest.mark.slow
 def test_a_thousand_operators_stay_readable():
     count = save_chain("big.onnx", [f"block{index // 4}.conv{index % 4}" for index in range(800)])
     printed = inspect("big.onnx", "--target=kv260", "--report=big.html", "--picture=big.svg").stdout
@@ -313,6 +314,7 @@ def test_a_thousand_operators_stay_readable():
     assert overflow <= 0
 
 
+@pytest.mark.slow
 def test_amds_compiled_models(shared):
     for path in sorted((shared / "vendor").glob("*.b*.xmodel")):
         found = json.loads(inspect(path, "--json").stdout)

@@ -134,6 +134,7 @@ def test_wrong_registrations_say_what_to_do(tmp_path):
         converted(Lambda(lambda x: scale(x, 2.0)), tmp_path)
 
 
+@pytest.mark.slow
 def test_new_op_builds_as_it_stands_and_the_check_finds_a_wrong_kernel(tmp_path):
     name = 'odd "name"\\'
 

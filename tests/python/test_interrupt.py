@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from test_hostile_input import onnx_model
+from onnx_models import onnx_model
 
 import dpuforge
 

@@ -2,10 +2,10 @@
 
 import dataclasses
 import inspect
-import pkgutil
 import sys
 import traceback
 import typing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -82,8 +82,9 @@ def test_every_type_that_is_returned_is_exported():
 
 
 def test_only_the_pytorch_modules_load_pytorch():
-    names = [module.name for module in pkgutil.walk_packages(dpuforge.__path__, "dpuforge.")]
-    plain = [name for name in names if name.split(".")[1] not in ("_torch", "nn")]
+    package = Path(dpuforge.__file__).parent
+    names = [path.relative_to(package).with_suffix("").parts for path in package.rglob("[a-z]*.py")]
+    plain = [".".join(("dpuforge", *name)) for name in names if name[0] not in ("_torch", "nn")]
     assert "dpuforge._vitis.qat" in plain
     script = f"import sys, {', '.join(plain)}; print('torch' in sys.modules)"
     assert run(sys.executable, "-c", script).stdout == "False\n"

@@ -50,6 +50,7 @@ def with_layer(installed, environment):
     return environment | {"PYTHONPATH": os.pathsep.join(paths)}
 
 
+@pytest.mark.slow
 def test_a_project_runs_unchanged(installed, tmp_path):
     options = {"cwd": tmp_path, "env": with_layer(installed, without_dpu())}
     for mode in ("calib", "test"):
@@ -397,6 +398,7 @@ def test_a_kernel_in_vart_op_imp_gets_its_own_op(write_kernel):
         assert np.calls == [[1, 3, 16, 16]] * 2
 
 
+@pytest.mark.slow
 def test_amds_models_give_amds_bytes(shared, call):
     golden = json.loads((shared / "vendor/golden.json").read_text())
     for model in golden["models"][0], golden["models"][5]:
@@ -420,6 +422,7 @@ def test_amds_models_give_amds_bytes(shared, call):
             assert hashlib.sha256(Path(written).read_bytes()).hexdigest() == result["sha256"]
 
 
+@pytest.mark.slow
 def test_amds_model_with_a_python_kernel(shared, write_kernel):
     path = shared / "vendor/tf2_custom_op.v3.0.b4096.xmodel"
     picture = np.random.default_rng(0).integers(0, 64, (1, 28, 28, 1), np.int8)

@@ -73,6 +73,7 @@ def test_a_relu6_still_clamps_at_6_once_its_channels_have_gains(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["uneven_channels", "dead_channels"])
+@pytest.mark.slow
 def test_the_cases_built_to_defeat_rounding_reach_20_db(name, tmp_path):
     model, example = CASES[name]()
     with warnings.catch_warnings():
@@ -81,6 +82,7 @@ def test_the_cases_built_to_defeat_rounding_reach_20_db(name, tmp_path):
     assert snr_db(quant_model(*example), model(*example)) > 20
 
 
+@pytest.mark.slow
 def test_scores_are_not_flattened_by_the_boxes_beside_them(tmp_path):
     model, example = CASES["yolo_v8_like"]()
     quant_model, _, _ = deploy(model, [inputs_like(example, i) for i in range(4)], tmp_path)
@@ -185,6 +187,7 @@ def test_substitutions_are_opt_in_and_measured(tmp_path):
         quantized(model, x, tmp_path)
 
 
+@pytest.mark.slow
 def test_two_processes_calibrate_to_the_same_file_and_train_alike(tmp_path):
     script = ROOT / "tests/support/distributed_job.py"
     run(

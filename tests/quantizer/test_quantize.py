@@ -49,6 +49,8 @@ def growth_while_calibrating(model, output):
     return resident[-1] - resident[30]
 
 
+@pytest.mark.measures_memory
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_data(saved, tmp_path):
     # In a new process: the free heap that other tests leave would hide growth, or look like it.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:

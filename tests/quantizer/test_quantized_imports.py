@@ -78,6 +78,7 @@ def test_every_form_of_fx(convert, tmp_path):
     assert_backends_equal(quant_model, compiled, (x[:1],))
 
 
+@pytest.mark.slow
 def test_ssd_vgg_quantized_with_fx(tmp_path):
     ssd = torchvision.models.detection.ssd300_vgg16(
         weights=None, weights_backbone=None, num_classes=3

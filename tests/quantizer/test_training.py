@@ -40,6 +40,7 @@ def test_fake_quantization_has_pytorchs_values_and_gradients(dtype, axis):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", sorted(CASES.keys() - {"rotated_fcos_raw", "wide_layers"}))
+@pytest.mark.slow
 def test_the_interpreter_equals_the_engine_op_by_op(name):
     model, example = CASES[name]()
     graph = export(model, example, {}).graph
@@ -131,6 +132,7 @@ def test_training_moves_ranges_lowers_the_loss_and_exports_what_was_trained(cali
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_torch_script_is_exact_and_onnx_comes_back_with_its_scales(tmp_path):
     model, example = CASES["plain_resnet"]()
     quantizer = dpuforge.torch_quantizer("calib", model, example, output_dir=tmp_path)

@@ -1,7 +1,8 @@
 """Gives damaged copies of models to every reader, under caps on memory and time.
 
 Usage: damage.py COPIES MEBIBYTES MODEL...
-It ends with a signal or a traceback at the first copy that is mishandled.
+It prints "ran" or "refused" for each copy, and ends with a signal or a traceback at the first that
+is mishandled.
 """
 
 import contextlib
@@ -122,8 +123,11 @@ def try_copies(model, copies, path):
         print("copy", seed, "of", model.name, file=sys.stderr, flush=True)
         path.write_bytes(make_copy(model, seed))
         signal.setitimer(signal.ITIMER_PROF, PROCESSOR_SECONDS)
-        with contextlib.suppress(dpuforge.Error, MemoryError):
+        try:
             use(path)
+            print("ran")
+        except (dpuforge.Error, MemoryError):
+            print("refused")
 
 
 def main(copies, mebibytes, *models):
@@ -131,7 +135,6 @@ def main(copies, mebibytes, *models):
         cap_memory(int(mebibytes))
         for model in map(Path, models):
             try_copies(model, int(copies), Path(folder, model.name))
-    print(int(copies) * len(models), "copies")
 
 
 if __name__ == "__main__":
