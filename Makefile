@@ -1,74 +1,80 @@
 # Each target installs what it needs. The Python environment is .venv, unless VENV names another.
 VENV ?= $(CURDIR)/.venv
-JOBS ?= $(shell nproc)
+JOBS ?= $(shell env -u OMP_NUM_THREADS nproc)
 export DPUFORGE_SYSROOT ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/dpuforge/sysroot-arm64
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-INSTALL = "$(VENV)/bin/python" -m pip install --quiet --no-build-isolation --no-deps . -Cbuild-dir=build \
-	-Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache
-WITH_TESTS = -Ccmake.define.DPUFORGE_TESTS=ON -Ccmake.define.DPUFORGE_WERROR=ON
+# With `EDITABLE=`, the tests run a copy of the package, as a user gets it.
+EDITABLE ?= --editable
+INSTALL = "$(VENV)/bin/python" -m pip install --quiet --no-build-isolation --no-deps -Cbuild-dir=build
+WITH_CCACHE = -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache
+PYTEST = OMP_NUM_THREADS=1 python -m pytest --numprocesses=$(JOBS) --dist=worksteal
 CXX_FILES = $(shell find * \( -name build -o -name site-packages \) -prune -o \
 	\( -name '*.cc' -o -name '*.h' \) -print)
 
-.PHONY: demo test lint format docs benchmark benchmark-pipeline benchmark-scaling wheel fuzz deb deb-arm64
+.NOTPARALLEL:
+.PHONY: demo develop test test-slow test-all test-asan lint format docs benchmark \
+	benchmark-pipeline benchmark-scaling wheel fuzz deb deb-arm64
 
 demo:
 	tools/scripts/setup demo "$(VENV)"
-	$(INSTALL)
+	$(INSTALL) $(WITH_CCACHE) .
 	python samples/resnet18_demo.py --output_dir=build/demo
 
-test:
+# Edits in Python are then live, and those in C++ need this again.
+develop:
 	tools/scripts/setup test "$(VENV)"
-	$(INSTALL) $(WITH_TESTS)
+	$(INSTALL) -Ccmake.args=--preset=dev $(EDITABLE) .
+	ln -sf ../../build/python/_core.pyi python/dpuforge/
+
+test: develop
+	ctest --preset=quick --parallel $(JOBS)
+	$(PYTEST) -m 'not slow'
+
+test-slow: develop
 	tools/scripts/setup cross
 	tools/scripts/package arm64 build/arm64-test build/arm64-test -DCMAKE_CXX_FLAGS_RELEASE=-O0
-	ctest --test-dir build --parallel $(JOBS) --output-on-failure
-	python -m pytest
+	ctest --preset=slow --parallel $(JOBS)
+	$(PYTEST) -m slow
 
-# After `make test`, whose build tells clang-tidy how to compile each file.
+test-all: test test-slow
+
+test-asan:
+	tools/scripts/setup test "$(VENV)"
+	tools/scripts/asan --numprocesses=$(JOBS)
+
+# After `make develop`, whose build has the stub for mypy and the compiler's flags for clang-tidy.
 lint:
 	tools/scripts/setup lint "$(VENV)"
 	ruff check
 	ruff format --check
 	mypy
-	clang-format-22 --dry-run --Werror $(CXX_FILES)
-	printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -n 1 -P $(JOBS) clang-tidy-22 --quiet -p build
+	clang-format --dry-run --Werror $(CXX_FILES)
+	printf '%s\n' $(filter %.cc,$(CXX_FILES)) | xargs -n 1 -P $(JOBS) clang-tidy --quiet -p build
 
 format:
 	tools/scripts/setup lint "$(VENV)"
 	ruff format
-	clang-format-22 -i $(CXX_FILES)
+	clang-format -i $(CXX_FILES)
 
-docs:
-	tools/scripts/setup build "$(VENV)"
-	$(INSTALL)
+docs: develop
 	dpuforge ops --markdown >docs/operators.md
 
-benchmark:
-	tools/scripts/setup test "$(VENV)"
-	$(INSTALL)
+benchmark: develop
 	$(CXX) -O2 tools/benchmarks/host_peak.cc -o build/host_peak
 	python tools/benchmarks/host_vs_onnxruntime.py --peak=$$(build/host_peak) $(MODELS)
 	python tools/benchmarks/host_vs_pytorch.py
 
-benchmark-pipeline:
-	tools/scripts/setup test "$(VENV)"
-	$(INSTALL) $(WITH_TESTS)
-	python tools/benchmarks/pipeline.py
-
-benchmark-scaling:
-	tools/scripts/setup test "$(VENV)"
-	$(INSTALL)
-	python tools/benchmarks/scaling.py
+benchmark-pipeline benchmark-scaling: benchmark-%: develop
+	python tools/benchmarks/$*.py
 
 wheel:
 	tools/scripts/setup wheel "$(VENV)"
-	tools/scripts/wheel dist -Cbuild-dir=build -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER=ccache
+	tools/scripts/wheel dist -Cbuild-dir=build $(WITH_CCACHE)
 
-fuzz:
-	tools/scripts/setup fuzz "$(VENV)"
-	$(INSTALL)
+fuzz: develop
+	tools/scripts/setup fuzz
 	for reader in assembly machine_code onnx pt2 xmodel; do tools/scripts/fuzz $$reader || exit; done
 
 # The runtime alone, as a package in dist/: for this machine, or cross-compiled for a board.

@@ -8,6 +8,10 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS
   bindings/quantizer.cc bindings/session.cc bindings/xir.cc)
 target_link_libraries(_core PRIVATE dpuforge_inspector dpuforge_steps)
 target_compile_definitions(_core PRIVATE DPUFORGE_VERSION="${PROJECT_VERSION}")
-nanobind_add_stub(_core_stub MODULE _core OUTPUT _core.pyi PYTHON_PATH . DEPENDS _core)
 install(TARGETS _core LIBRARY DESTINATION dpuforge)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION dpuforge)
+
+# This imports the module, which a plain Python cannot do if it has a sanitizer.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  nanobind_add_stub(_core_stub MODULE _core OUTPUT _core.pyi PYTHON_PATH . DEPENDS _core)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/_core.pyi DESTINATION dpuforge)
+endif()

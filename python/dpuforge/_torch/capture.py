@@ -153,7 +153,8 @@ def _prepared(program: torch.export.ExportedProgram) -> torch.export.ExportedPro
         if all(re.sub(r"_(\.|$)", r"\1", node.target.name()) in known for node in calls):
             return copy.copy(program)
     views = {node.target._schema.name for node in shared} & _UNDECLARED_VIEWS
-    return program.run_decompositions(_decompositions(but=views))
+    program = program.run_decompositions(_decompositions(but=views))
+    return program
 
 
 def _user_line(error: Exception) -> str:
