@@ -11,6 +11,7 @@ dpuforge_library(compiler
     compiler.cc
     estimate/attribution.cc
     estimate/profile.cc
+    lower/elementwise.cc
     lower/layer.cc
     lower/lower.cc
     lower/lowering.cc

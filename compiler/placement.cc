@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/partition/partition.h"
 #include "op_registry/custom/custom_ops.h"
-#include "op_registry/int8/dpu_support.h"
-#include "op_registry/int8/integer_forms.h"
+#include "op_registry/int8/int8_registry.h"
 #include "op_registry/registry.h"
 
 namespace dpuforge::compiler {
@@ -29,7 +29,6 @@ std::string_view RemedyFor(const xir::Op& op) {
       {"resample",
        "use nearest or bilinear resizing, and pools without dilation whose size divides the map"},
       {"avgpool2d", "set count_include_pad=True"},
-
       {"take", "select with slices"},
       {"transpose", "keep maps in one layout between convolutions"},
   };
@@ -61,9 +60,8 @@ void ReportPlacements(const xir::Graph& graph, const dpu::Target& target, bool k
   std::set<std::string> warned;
   for (const xir::Op& op : graph) {
     if (!Computes(op)) continue;
-    auto reason = WithContext(Where(op), [&] { return WhyNotOnDpu(op, target); });
-    if (!reason && keeps_partition && op.attr<std::string>("device", "") == "CPU")
-      reason = "it was on the CPU in the model that is compiled again";
+    const Reason reason =
+        WithContext(Where(op), [&] { return WhyOnCpu(op, target, keeps_partition); });
     if (!reason) continue;
     CpuPlacement placement = {op.name(), op.type(), op.attr<std::string>(kSourceAttr, ""), *reason};
     if (IsCustom(op)) {
@@ -75,8 +73,6 @@ void ReportPlacements(const xir::Graph& graph, const dpu::Target& target, bool k
       }
     } else if (upstream.contains(&op)) {
       placement.remedy = RemedyFor(op);
-    } else if (op.data_type() == xir::kFloat32 && !WhyFloatOnly(op)) {
-      placement.reason = "it follows the last layer with weights, where float keeps its accuracy";
     }
     report.cpu_ops.push_back(std::move(placement));
   }

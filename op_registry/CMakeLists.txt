@@ -4,11 +4,16 @@ dpuforge_library(op_registry HOT
     custom/custom_call.cc
     custom/custom_ops.cc
     custom/plugin_loader.cc
-    int8/dpu_support.cc
+    int8/convolutions.cc
+    int8/elementwise.cc
     int8/fixed_point.cc
-    int8/integer_forms.cc
+    int8/int8_registry.cc
     int8/integer_lowering.cc
+    int8/movement.cc
     int8/moves.cc
+    int8/pieces.cc
+    int8/pools.cc
+    int8/resizes.cc
     model/compiled_model.cc
     model/signature.cc
     numeric/array.cc
@@ -17,11 +22,10 @@ dpuforge_library(op_registry HOT
     numeric/quantize_values.cc
     numeric/strides.cc
     ops/binary.cc
+    ops/blocks.cc
     ops/conversions.cc
     ops/convolutions.cc
     ops/families.cc
-    ops/fixed_elementwise.cc
-    ops/fixed_movement.cc
     ops/indexing.cc
     ops/matrices.cc
     ops/movement.cc

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "op_registry/attributes.h"
 #include "op_registry/int8/fixed_point.h"
 #include "op_registry/numeric/strides.h"
 #include "op_registry/registry.h"
@@ -84,8 +85,7 @@ xir::Op& Builder::Reshape(xir::Op& input, const xir::Shape& shape) {
 xir::Op& Builder::Transpose(xir::Op& input, const xir::Ints& order) {
   CheckOrder(order, input.rank());
   if (std::ranges::is_sorted(order)) return input;
-  if (input.type() == "transpose")
-    return Transpose(input.input(), Permuted(input.attr<xir::Ints>("order"), order));
+  if (input.type() == "transpose") return Transpose(input.input(), Permuted(OrderOf(input), order));
   return Apply("transpose", {&input}, {{"order", order}});
 }
 

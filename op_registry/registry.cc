@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "op_registry/int8/int8_registry.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/ops/families.h"
 #include "xir/xmodel.h"
@@ -32,9 +33,10 @@ std::span<const OpDef> AllOpDefs() {
          {ops::Sources, ops::Unary, ops::Binary, ops::Ternary, ops::Slices, ops::Indexing,
           ops::Ordering, ops::Normalizations, ops::Sampling, ops::Recurrent, ops::Movement,
           ops::Convolutions, ops::Pools, ops::Matrices, ops::Reductions, ops::Resizes,
-          ops::Conversions, ops::FixedElementwise, ops::FixedMovement}) {
+          ops::Conversions, ops::Blocks}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
+    for (const Int8Def& def : AllInt8Defs()) all.push_back(def.op);
     std::ranges::sort(all, {}, &OpDef::type);
     return all;
   }();

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "op_registry/int8/integer_forms.h"
+#include "op_registry/int8/int8_registry.h"
 #include "op_registry/registry.h"
 #include "op_registry/window.h"
 #include "passes/passes.h"

@@ -15,6 +15,7 @@ dpuforge_library(quantizer HOT
     positions/positions.cc
     positions/ranges.cc
     positions/solver.cc
+    prepare/affine.cc
     prepare/check.cc
     prepare/config.cc
     prepare/effect.cc

@@ -5,7 +5,7 @@
 #include "cli/dpuforge/commands.h"
 #include "frontend/aten/rules.h"
 #include "frontend/onnx/rules.h"
-#include "op_registry/int8/integer_forms.h"
+#include "op_registry/int8/int8_registry.h"
 #include "op_registry/registry.h"
 
 DEFINE_bool(markdown, false, "Print the page of the manual.");

@@ -6,9 +6,9 @@
 #include <unordered_map>
 
 #include "compiler/partition/partition.h"
-#include "op_registry/int8/fixed_point.h"
-#include "op_registry/int8/moves.h"
+#include "op_registry/int8/int8_registry.h"
 #include "op_registry/numeric/array.h"
+#include "op_registry/window.h"
 
 namespace dpuforge::compiler {
 namespace {
@@ -16,10 +16,7 @@ namespace {
 constexpr int kUnknown = -1;
 
 // Whether its values can reach a reader without an instruction of its own.
-bool PassesOn(const xir::Op& op) {
-  return IsCrossing(op) || IsMove(op) || op.type() == "concat-fix" || op.type() == "reshape-fix" ||
-         op.type() == "downsample-fix";
-}
+bool PassesOn(const xir::Op& op) { return IsCrossing(op) || Int8TraitsOf(op).only_moves; }
 
 bool Computes(const xir::Op& op, const dpu::Operation& operation) {
   const std::string& type = op.type();

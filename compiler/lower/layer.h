@@ -8,7 +8,7 @@
 
 #include "base/math.h"
 #include "dpu/operation.h"
-#include "op_registry/int8/dpu_support.h"
+#include "op_registry/int8/pieces.h"
 
 namespace dpuforge::compiler {
 

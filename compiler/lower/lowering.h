@@ -40,15 +40,10 @@ struct Lowering {
   void HardSigmoid(const View& from, const View& to, int input_position, int shift);
 };
 
-// In lower_windows.cc.
-void LowerConvolution(Lowering& lowering);
-void LowerPool(Lowering& lowering);
-void LowerBilinear(Lowering& lowering);
-
-// In lower_moves.cc.
-void LowerMove(Lowering& lowering);
-void LowerConcat(Lowering& lowering);
-void LowerResize(Lowering& lowering);
-void LowerSelection(Lowering& lowering);
+// Each family's table, with one row for each int8 type.
+using Rows = xir::Map<void (*)(Lowering&)>;
+Rows WindowRows();
+Rows ElementwiseRows();
+Rows MoveRows();
 
 }  // namespace dpuforge::compiler

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "compiler/lower/lowering.h"
+#include "op_registry/attributes.h"
 #include "op_registry/int8/fixed_point.h"
 
 namespace dpuforge::compiler {
@@ -50,8 +51,6 @@ void FillAround(Lowering& lowering, const Move& block, int8_t value) {
   }
 }
 
-}  // namespace
-
 void LowerMove(Lowering& lowering) {
   const xir::Op& op = lowering.op;
   const Moves moves = MovesOf(op);
@@ -66,7 +65,7 @@ void LowerMove(Lowering& lowering) {
 
 void LowerConcat(Lowering& lowering) {
   const xir::Op& op = lowering.op;
-  const int axis = NormalizeAxis(op.attr<int>("axis"), op.rank());
+  const int axis = AxisOf(op);
   for (int first = 0; const xir::Op* piece : op.inputs()) {
     lowering.Copy(lowering.storage.PlaceOf(*piece),
                   lowering.storage.PlaceOf(op).Along(axis, first, piece->shape()[axis]),
@@ -75,20 +74,16 @@ void LowerConcat(Lowering& lowering) {
   }
 }
 
-void LowerResize(Lowering& lowering) {
+void LowerGather(Lowering& lowering) {
   const xir::Op& op = lowering.op;
-  const bool enlarges = op.type() == "upsample-fix";
-  if (enlarges && op.attr<std::string>("mode") != "NEAREST") return LowerBilinear(lowering);
-  const View from = lowering.input();
-  const View to = lowering.output();
-  const auto axis = [&](int in, int out) {
-    return enlarges ? Axis{.spread = out / in} : Axis{.stride = in / out};
-  };
-  lowering.layers.push_back({.inputs = {from},
-                             .output = to,
-                             .rows = axis(from.height, to.height),
-                             .columns = axis(from.width, to.width),
-                             .write_shift = RescaleShift(op.input(), op)});
+  lowering.Select(lowering.input(), lowering.output(), ChannelsOf(op),
+                  RescaleShift(op.input(), op));
+}
+
+void LowerReshape(Lowering& lowering) {
+  const xir::Op& op = lowering.op;
+  lowering.Copy(lowering.storage.PlaceOf(op.input()).Reshaped(op.shape()),
+                lowering.storage.PlaceOf(op));
 }
 
 // A SAVE does it, on the way out.
@@ -122,6 +117,16 @@ void LowerSelection(Lowering& lowering) {
                                                : dense.Reshaped({from.height, from.width, 1})),
          index ? 0 : RescaleShift(op.input(), op));
   lowering.Copy(dense, result);
+}
+
+}  // namespace
+
+Rows MoveRows() {
+  return {{"strided_slice-fix", LowerMove}, {"pad-fix", LowerMove},
+          {"tile-fix", LowerMove},          {"reorg-fix", LowerMove},
+          {"pixel-shuffle-fix", LowerMove}, {"gather-channels-fix", LowerGather},
+          {"concat-fix", LowerConcat},      {"reshape-fix", LowerReshape},
+          {"argmax-fix", LowerSelection},   {"reduction_max-fix", LowerSelection}};
 }
 
 }  // namespace dpuforge::compiler

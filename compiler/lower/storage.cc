@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/arena.h"
+#include "op_registry/attributes.h"
 #include "op_registry/int8/fixed_point.h"
 #include "op_registry/model/compiled_model.h"
 #include "op_registry/numeric/array.h"
@@ -153,7 +154,7 @@ void Storage::Offer(const xir::Op& op, const Place& place) {
 }
 
 void Storage::PlacePieces(const xir::Op& concat) {
-  const int axis = NormalizeAxis(concat.attr<int>("axis"), concat.rank());
+  const int axis = AxisOf(concat);
   const Place whole = PlaceOf(concat);
   int first = 0;
   for (size_t index = 0; const xir::Op* piece : concat.inputs()) {

@@ -1,8 +1,9 @@
-// Lowers convolutions, pools and interpolation.
+// Lowers convolutions, pools and resizing.
 #include <algorithm>
 
 #include "compiler/lower/lowering.h"
 #include "dpu/timing.h"
+#include "op_registry/attributes.h"
 #include "op_registry/int8/fixed_point.h"
 #include "op_registry/model/compiled_model.h"
 
@@ -231,8 +232,6 @@ View WithEdges(Lowering& lowering, const View& from) {
   return padded;
 }
 
-}  // namespace
-
 void LowerConvolution(Lowering& lowering) {
   const ConvShape conv = ReadConvShape(lowering.op);
   const ConvArithmetic arithmetic = ConvArithmeticOf(lowering.op);
@@ -320,6 +319,35 @@ void LowerBilinear(Lowering& lowering) {
     layer.output = lowering.output().Rows(image * op.shape()[1], op.shape()[1]);
     lowering.layers.push_back(layer);
   }
+}
+
+void LowerNearest(Lowering& lowering) {
+  const View from = lowering.input();
+  const View to = lowering.output();
+  const auto axis = [](int in, int out) {
+    return out > in ? Axis{.spread = out / in} : Axis{.stride = in / out};
+  };
+  lowering.layers.push_back({.inputs = {from},
+                             .output = to,
+                             .rows = axis(from.height, to.height),
+                             .columns = axis(from.width, to.width),
+                             .write_shift = RescaleShift(lowering.op.input(), lowering.op)});
+}
+
+void LowerUpsample(Lowering& lowering) {
+  (ResizeModeOf(lowering.op).nearest ? LowerNearest : LowerBilinear)(lowering);
+}
+
+}  // namespace
+
+Rows WindowRows() {
+  return {{"conv2d-fix", LowerConvolution},
+          {"depthwise-conv2d-fix", LowerConvolution},
+          {"transposed-conv2d-fix", LowerConvolution},
+          {"transposed-depthwise-conv2d-fix", LowerConvolution},
+          {"pool-fix", LowerPool},
+          {"upsample-fix", LowerUpsample},
+          {"downsample-fix", LowerNearest}};
 }
 
 }  // namespace dpuforge::compiler

@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "op_registry/builder.h"
-#include "op_registry/int8/dpu_support.h"
+#include "op_registry/int8/int8_registry.h"
 #include "op_registry/model/signature.h"
 
 namespace dpuforge::compiler {
@@ -25,10 +25,10 @@ Stages AssignStages(const xir::Graph& graph, const dpu::Target& target) {
     for (const xir::Op* producer : op.producers()) {
       if (!IsConstant(*producer)) stage = std::max(stage, stages.at(producer));
     }
-    bool on_dpu = !IsInput(op) && !WhyNotOnDpu(op, target);
+    bool on_dpu = !IsInput(op) && !WhyOnCpu(op, target);
     if (op.type() == "reshape-fix" && !IsDpuStage(stage)) {  // It is no reason to start the DPU.
       on_dpu = on_dpu && std::ranges::none_of(op.users(), [&](const xir::Op* user) {
-                 return WhyNotOnDpu(*user, target).has_value();
+                 return WhyOnCpu(*user, target).has_value();
                });
     }
     stages[&op] = stage + (on_dpu == IsDpuStage(stage) ? 0 : 1);
@@ -78,6 +78,13 @@ void AddCrossings(xir::Graph& graph, xir::Op& op, const xir::Op* next, Stages& s
 }
 
 }  // namespace
+
+Reason WhyOnCpu(const xir::Op& op, const dpu::Target& target, bool keeps_partition) {
+  if (Reason reason = WhyNotOnDpu(op, target)) return reason;
+  if (keeps_partition && op.attr<std::string>("device", "") == "CPU")
+    return "it was on the CPU in the model that is compiled again";
+  return std::nullopt;
+}
 
 std::vector<Part> Partition(xir::Graph& graph, const dpu::Target& target) {
   Stages stages = AssignStages(graph, target);

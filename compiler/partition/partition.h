@@ -1,6 +1,7 @@
 // Splits a graph between the DPU and the CPU.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,12 @@ struct Part {
 [[nodiscard]] inline bool IsCrossing(const xir::Op& op) {
   return op.type() == "upload" || op.type() == "download";
 }
+
+// Nothing if an op that computes goes to the DPU. Three questions decide, and each has one owner:
+// is it int8 (the quantizer), can this DPU run it (its `Int8Def`), and does moving it pay (this
+// stage).
+[[nodiscard]] std::optional<std::string> WhyOnCpu(const xir::Op& op, const dpu::Target& target,
+                                                  bool keeps_partition = false);
 
 // Returns the parts in an order in which they can run: one for each input, then CPU and DPU in
 // turn, with as few turns as the graph's longest path allows.

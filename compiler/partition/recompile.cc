@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "op_registry/int8/dpu_support.h"
+#include "op_registry/int8/int8_registry.h"
 #include "op_registry/model/compiled_model.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/numeric/array.h"

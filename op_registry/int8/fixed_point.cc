@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 #include "dpu/limits.h"
+#include "op_registry/attributes.h"
 #include "op_registry/numeric/array.h"
-#include "op_registry/numeric/strides.h"
 #include "op_registry/window.h"
 
 namespace dpuforge {
@@ -157,7 +157,7 @@ PreluArithmetic PreluArithmeticOf(const xir::Op& op) {
 }
 
 int SelectedAxis(const xir::Op& op) {
-  if (op.type() == "argmax-fix") return NormalizeAxis(op.attr<int>("axis"), op.input().rank());
+  if (op.type() == "argmax-fix") return AxisOf(op);
   const auto& axes = op.attr<xir::Ints>("axis");
   if (axes.size() != 1) throw Error("it must reduce exactly one axis");
   return NormalizeAxis(axes[0], op.input().rank());

@@ -2,10 +2,9 @@
 
 #include <map>
 
-#include "op_registry/int8/fixed_point.h"
-#include "op_registry/int8/integer_forms.h"
+#include "op_registry/attributes.h"
+#include "op_registry/int8/int8_registry.h"
 #include "op_registry/model/signature.h"
-#include "op_registry/numeric/strides.h"
 #include "op_registry/registry.h"
 
 namespace dpuforge {
@@ -54,7 +53,7 @@ class IntegerLowering {
   // Rounding keeps the order of values on a grid, so this needs no `fix` after it.
   void LowerArgmax(xir::Op& op) {
     const xir::Op& input = op.input();
-    const int axis = NormalizeAxis(op.attr<int>("axis"), op.rank());
+    const int axis = AxisOf(op);
     if (input.type() != "fix2float" || input.rank() != 4 || axis != 3 ||
         input.shape()[axis] > INT8_MAX + 1 || op.users().empty() ||
         op.attrs().Has(kKeepFloatAttr)) {
@@ -90,11 +89,14 @@ class IntegerLowering {
     for (xir::Op* operand : Operands(head)) {
       xir::Op* fixed = AsFixed(*operand, builder);
       // AMD's quantizer gives a concat's inputs no position of their own.
-      if (fixed == nullptr && head.type() == "concat") fixed = Produce(*operand, position, place);
+      if (fixed == nullptr && layer.form().range == RangeRule::kJoins)
+        fixed = Produce(*operand, position, place);
       if (fixed == nullptr) return nullptr;
       operands.push_back(fixed);
     }
-    xir::Op* result = LowerLayer(layer, std::move(operands), position, builder);
+    xir::Op* result = layer.Lower(std::move(operands), position, builder);
+    if (result == nullptr)
+      layer.head->attrs().Set(kFloatReasonAttr, "no DPU can apply its fix positions");
     if (result != nullptr) names_[result->name()] = {head.name()};
     return result;
   }

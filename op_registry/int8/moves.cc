@@ -132,12 +132,6 @@ Moves DepthAndSpace(const xir::Op& op) {
 
 }  // namespace
 
-bool IsMove(const xir::Op& op) {
-  const std::string& type = op.type();
-  return type == "strided_slice-fix" || type == "pad-fix" || type == "tile-fix" ||
-         type == "reorg-fix" || type == "pixel-shuffle-fix";
-}
-
 bool IsSlice(const xir::Op& op) {
   return op.type() == "strided_slice" || op.type() == "strided_slice-fix";
 }

@@ -27,9 +27,6 @@ struct Moves {
   std::optional<int8_t> fill = std::nullopt;  // Of the elements that no block writes.
 };
 
-// Whether it is a `strided_slice-fix`, `pad-fix`, `tile-fix`, `reorg-fix` or `pixel-shuffle-fix`.
-[[nodiscard]] bool IsMove(const xir::Op& op);
-
 // Float or fixed-point.
 [[nodiscard]] bool IsSlice(const xir::Op& op);
 

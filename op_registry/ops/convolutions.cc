@@ -193,15 +193,15 @@ Kernel FixedConvolution(const xir::Op& op) {
   };
 }
 
-OpDef Convolution(const std::string& type, const std::string& doc, bool fixed, WindowKind window) {
+}  // namespace
+
+OpDef Convolution(std::string type, std::string doc, xir::DataType data_type, WindowKind window) {
   window.family = WindowKind::kConvolution;
-  const xir::DataType data_type = fixed ? xir::kFixed8 : xir::kFloat32;
-  return {.type = fixed ? type + "-fix" : type,
-          .doc = fixed ? "`" + type + "` in int8, with its activation." : doc,
+  return {.type = std::move(type),
+          .doc = std::move(doc),
           .args = {{}, {.name = "weights"}, {.name = "bias", .min = 0}},
           .layout = Layout::kFixed,
           .window = window,
-          .fixed_point = fixed,
           .in_xir = true,
           .infer =
               [data_type](const xir::Op& op) {
@@ -211,24 +211,19 @@ OpDef Convolution(const std::string& type, const std::string& doc, bool fixed, W
                     {conv.batch, conv.window.h.output, conv.window.w.output, conv.out_channels},
                     data_type};
               },
-          .prepare = fixed ? FixedConvolution : FloatConvolution};
+          .prepare = data_type == xir::kFixed8 ? FixedConvolution : FloatConvolution};
 }
 
-}  // namespace
-
 std::vector<OpDef> Convolutions() {
-  std::vector<OpDef> defs;
-  for (const bool fixed : {false, true}) {
-    defs.push_back(Convolution("conv2d", "A convolution, with `group` groups.", fixed, {}));
-    defs.push_back(Convolution("depthwise-conv2d", "A convolution of each channel on its own.",
-                               fixed, {.depthwise = true}));
-    defs.push_back(Convolution("transposed-conv2d", "A transposed convolution; `pad` crops.", fixed,
-                               {.transposed = true}));
-    defs.push_back(Convolution("transposed-depthwise-conv2d",
-                               "A transposed convolution of each channel on its own.", fixed,
-                               {.depthwise = true, .transposed = true}));
-  }
-  return defs;
+  constexpr xir::DataType kType = xir::kFloat32;
+  return {Convolution("conv2d", "A convolution, with `group` groups.", kType, {}),
+          Convolution("depthwise-conv2d", "A convolution of each channel on its own.", kType,
+                      {.depthwise = true}),
+          Convolution("transposed-conv2d", "A transposed convolution; `pad` crops.", kType,
+                      {.transposed = true}),
+          Convolution("transposed-depthwise-conv2d",
+                      "A transposed convolution of each channel on its own.", kType,
+                      {.depthwise = true, .transposed = true})};
 }
 
 }  // namespace dpuforge::ops

@@ -1,7 +1,6 @@
 #include "op_registry/ops/families.h"
 
 #include "base/error.h"
-#include "base/text.h"
 #include "op_registry/numeric/strides.h"
 
 namespace dpuforge::ops {
@@ -42,28 +41,9 @@ Kernel Copying(StridedCopy copy) {
   return [copy = std::move(copy)](const Call& call) { copy(call.inputs[0], call.output); };
 }
 
-int AxisOf(const xir::Op& op) { return NormalizeAxis(op.attr<int>("axis"), op.input().rank()); }
-
 xir::Shape BroadcastInputs(const xir::Op& op) {
   xir::Shape shape;
   for (const xir::Op* input : op.inputs()) shape = BroadcastShape(shape, input->shape());
-  return shape;
-}
-
-xir::Shape ConcatShape(const xir::Op& op) {
-  const int axis = AxisOf(op);
-  xir::Shape shape = op.input().shape();
-  int64_t total = 0;
-  for (const xir::Op* input : op.inputs()) {
-    if (input->rank() == op.input().rank()) shape[axis] = input->shape()[axis];
-    if (input->shape() != shape) {
-      throw Error("shapes {} and {} cannot be joined along axis {}", ListText(op.input().shape()),
-                  ListText(input->shape()), axis);
-    }
-    total += shape[axis];
-  }
-  shape[axis] = static_cast<int>(std::min<int64_t>(total, INT32_MAX));
-  if (total > shape[axis]) throw Error("its result is past the limit of 2 GiB");
   return shape;
 }
 

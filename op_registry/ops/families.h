@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "op_registry/attributes.h"
 #include "op_registry/numeric/strides.h"
 #include "op_registry/op_def.h"
 
@@ -25,13 +26,18 @@ std::vector<OpDef> Matrices();
 std::vector<OpDef> Reductions();
 std::vector<OpDef> Resizes();
 std::vector<OpDef> Conversions();
-std::vector<OpDef> FixedElementwise();
-std::vector<OpDef> FixedMovement();
+std::vector<OpDef> Blocks();
 
-inline OpDef FixedPoint(OpDef def) {
-  def.fixed_point = true;
-  return def;
-}
+// These also make the int8 twins, which share a kernel with their float operators.
+OpDef Convolution(std::string type, std::string doc, xir::DataType data_type, WindowKind window);
+OpDef Pool(const char* type, const char* doc, xir::DataType data_type,
+           Kernel (*prepare)(const xir::Op&));
+Kernel FixedPool(const xir::Op& op);
+OpDef Resize(const char* type, const char* doc, xir::DataType data_type);
+OpDef GatherChannels(const char* type, const char* doc, xir::DataType data_type);
+OpDef MoveOp(const char* type, const char* doc, bool in_xir = true);
+OpDef Concat(const char* type, const char* doc, Layout layout);
+OpDef Reshape(const char* type);
 
 // From the `shape` and `data_type` attributes.
 TensorType DeclaredType(const xir::Op& op);
@@ -47,13 +53,7 @@ void RequireNumbers(const xir::Op& op);
 
 Kernel Copying(StridedCopy copy);
 
-// The `axis` attribute, in 0..rank-1 of the first input.
-int AxisOf(const xir::Op& op);
-
 // The shape to which all inputs broadcast.
 xir::Shape BroadcastInputs(const xir::Op& op);
-
-// The shape of the inputs joined along `axis`.
-xir::Shape ConcatShape(const xir::Op& op);
 
 }  // namespace dpuforge::ops

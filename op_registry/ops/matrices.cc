@@ -29,8 +29,7 @@ struct Factor {
 };
 
 std::pair<Factor, Factor> FactorsOf(const xir::Op& op) {
-  return {Factor(op.input(0), op.attr("transpose_a", false)),
-          Factor(op.input(1), op.attr("transpose_b", false))};
+  return {Factor(op.input(0), IsTransposed(op, 0)), Factor(op.input(1), IsTransposed(op, 1))};
 }
 
 TensorType InferMatmul(const xir::Op& op) {

@@ -60,13 +60,15 @@ Kernel FloatMax(const xir::Op& op) {
 }
 
 Kernel FloatAverage(const xir::Op& op) {
-  const int area = op.attr("count_include_pad", true) ? ReadWindow(op).taps() : 0;
+  const int area = CountsPadding(op) ? ReadWindow(op).taps() : 0;
   return Pooling<float>(op, 0.0, std::plus<>(), [area](double sum, int real) {
     return static_cast<float>(sum / std::max(area, real));
   });
 }
 
-Kernel Fixed(const xir::Op& op) {
+}  // namespace
+
+Kernel FixedPool(const xir::Op& op) {
   const PoolArithmetic pool = PoolArithmeticOf(op);
   if (pool.average) {
     return Pooling<int8_t>(op, int64_t{0}, std::plus<>(), [pool](int64_t sum, int) {
@@ -84,7 +86,6 @@ OpDef Pool(const char* type, const char* doc, xir::DataType data_type,
           .doc = doc,
           .layout = Layout::kFixed,
           .window = {WindowKind::kPool},
-          .fixed_point = data_type == xir::kFixed8,
           .in_xir = true,
           .infer =
               [data_type](const xir::Op& op) {
@@ -99,14 +100,9 @@ OpDef Pool(const char* type, const char* doc, xir::DataType data_type,
           .prepare = prepare};
 }
 
-}  // namespace
-
 std::vector<OpDef> Pools() {
-  return {
-      Pool("maxpool2d", "The largest value of each window.", xir::kFloat32, FloatMax),
-      Pool("avgpool2d", "The mean of each window.", xir::kFloat32, FloatAverage),
-      Pool("pool-fix", "Either pool in int8. The average uses the DPU's approximate reciprocal.",
-           xir::kFixed8, Fixed)};
+  return {Pool("maxpool2d", "The largest value of each window.", xir::kFloat32, FloatMax),
+          Pool("avgpool2d", "The mean of each window.", xir::kFloat32, FloatAverage)};
 }
 
 }  // namespace dpuforge::ops

@@ -30,10 +30,10 @@ AxisSamples SamplesOf(const xir::Op& op, int axis) {
   const int64_t in = op.input().shape()[axis];
   const int64_t out = op.shape()[axis];
   // AMD's DPU keeps the first pixel of each cell when it shrinks a map, whatever the attributes.
-  const bool decimates = op.type() == "downsample-fix";
-  const bool corners = !decimates && op.attr("align_corners", false);
-  const bool centres = !decimates && !corners && op.attr("half_pixel_centers", false);
-  const bool nearest = decimates || op.attr<std::string>("mode") == "NEAREST";
+  const ResizeMode mode =
+      op.type() == "downsample-fix" ? ResizeMode{true, false, false} : ResizeModeOf(op);
+  const bool corners = mode.aligns_corners;
+  const bool centres = !corners && mode.half_pixel_centres;
   const int64_t step = corners ? in - 1 : in;
   AxisSamples result = {{}, 2 * (corners ? std::max<int64_t>(out - 1, 1) : out)};
   const auto inside = [&](int64_t index) {
@@ -41,7 +41,7 @@ AxisSamples SamplesOf(const xir::Op& op, int axis) {
   };
   for (int64_t j = 0; j < out; ++j) {
     const int64_t scaled = (2 * j + (centres ? 1 : 0)) * step;
-    if (nearest) {
+    if (mode.nearest) {
       const int index = inside((scaled + (corners ? result.parts / 2 : 0)) / result.parts);
       result.samples.push_back({index, index, 0});
     } else {
@@ -117,8 +117,7 @@ Kernel Interpolating(const xir::Op& op) {
 
 // With a `size` argument, which AMD's quantizer may give, the stored height and width are trusted.
 TensorType InferResize(const xir::Op& op, xir::DataType type) {
-  const auto& mode = op.attr<std::string>("mode");
-  if (mode != "NEAREST" && mode != "BILINEAR") throw Error("mode cannot be '{}'", mode);
+  (void)ResizeModeOf(op);
   xir::Shape shape = op.input().shape();
   if (shape.size() != 4 || op.input().data_type() != type)
     throw Error("its input must be an NHWC map of {}", type.name());
@@ -137,6 +136,8 @@ TensorType InferResize(const xir::Op& op, xir::DataType type) {
   return {shape, type};
 }
 
+}  // namespace
+
 OpDef Resize(const char* type, const char* doc, xir::DataType data_type) {
   return {.type = type,
           .doc = doc,
@@ -147,14 +148,8 @@ OpDef Resize(const char* type, const char* doc, xir::DataType data_type) {
           .prepare = data_type == xir::kFloat32 ? Interpolating<float> : Interpolating<int8_t>};
 }
 
-}  // namespace
-
 std::vector<OpDef> Resizes() {
-  return {
-      Resize("resize", "Nearest or bilinear resizing by `scale`.", xir::kFloat32),
-      FixedPoint(Resize("upsample-fix", "`resize` in int8.", xir::kFixed8)),
-      FixedPoint(Resize("downsample-fix", "Keeps the first pixel of each cell of `scale` pixels.",
-                        xir::kFixed8))};
+  return {Resize("resize", "Nearest or bilinear resizing by `scale`.", xir::kFloat32)};
 }
 
 }  // namespace dpuforge::ops

@@ -101,8 +101,7 @@ std::vector<OpDef> Activations() {
                  }),
       Configured("leaky-relu", "x, or `alpha` * x below 0.", kInXir,
                  [](const xir::Op& op) {
-                   return
-                       [slope = op.attr<float>("alpha")](float x) { return x < 0 ? slope * x : x; };
+                   return [slope = LeakySlopeOf(op)](float x) { return x < 0 ? slope * x : x; };
                  }),
       Configured("clamp", "x limited to [`min`, `max`].", !kInXir,
                  [](const xir::Op& op) {

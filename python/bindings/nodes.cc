@@ -3,6 +3,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "op_registry/int8/int8_registry.h"
 #include "op_registry/int8/moves.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
@@ -65,6 +66,10 @@ void BindNodes(nb::module_& module) {
                    [](const xir::Op& op) {
                      return FindOpDef(op.type()) != nullptr &&
                             FindOpDef(op.type())->layout == Layout::kAny;
+                   })
+      .def_prop_ro("inexact",
+                   [](const xir::Op& op) {
+                     return FindForm(op) != nullptr && FindForm(op)->gain != nullptr;
                    })
       .def_prop_ro("operands",
                    [](const xir::Op& op) {

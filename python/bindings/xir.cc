@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "op_registry/int8/fixed_point.h"
-#include "op_registry/int8/integer_forms.h"
+#include "op_registry/int8/int8_registry.h"
 #include "op_registry/numeric/quantize_values.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/support.h"

@@ -65,6 +65,8 @@ class Inserter {
   xir::Op& Copy(const xir::Op& op, const std::vector<xir::Op*>& operands) {
     xir::Op& copy = Builder(graph_, OriginOf(op)).Add(op.type(), operands, op.attrs());
     copy.attrs().Erase(passes::kGridAttr);
+    if (const auto reason = plan_.float_reasons.find(&op); reason != plan_.float_reasons.end())
+      copy.attrs().Set(kFloatReasonAttr, reason->second);
     NameOp(graph_, copy, op.name());
     return copy;
   }
@@ -126,8 +128,8 @@ class Inserter {
     for (size_t i = 0; i < values.size(); ++i)
       *next++ = &RoundedParameter(layer.parameters[i], values[i]);
     xir::Op& copy = Copy(head, operands);
-    if (GainOf(head) == 1 || layer.ops.tail != &head) return copy;
-    return builder.Add("mul", {&copy, &builder.Floats({1}, {GainOf(head)})});
+    if (layer.ops.gain() == 1 || layer.ops.tail != &head) return copy;
+    return builder.Add("mul", {&copy, &builder.Floats({1}, {layer.ops.gain()})});
   }
 
   const Model& model_;

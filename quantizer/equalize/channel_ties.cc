@@ -1,11 +1,7 @@
 #include "quantizer/equalize/channel_ties.h"
 
-#include <algorithm>
 #include <cmath>
-#include <numeric>
 
-#include "op_registry/int8/moves.h"
-#include "op_registry/numeric/strides.h"
 #include "quantizer/prepare/weights.h"
 
 namespace dpuforge::quantizer {
@@ -17,42 +13,13 @@ std::vector<size_t> FirstChannels(const Int8Plan& plan) {
   return firsts;
 }
 
-// The operand that decides how much of the other passes.
-bool IsFactor(const Int8Layer& layer, size_t operand) {
-  const xir::Op& head = layer.head();
-  if (head.type() == "parametric-relu") return operand == 1;
-  return head.type() == "mul" &&
-         operand == (BeforeReshape(head.input(0)).type() == "hard-sigmoid" ? 0 : 1);
-}
-
 }  // namespace
 
-std::vector<int> ChannelSources(const Int8Plan& plan, const Int8Layer& layer, size_t operand) {
-  const xir::Op& head = layer.head();
-  const int inputs = plan.points[layer.inputs[operand]].channels();
-  if (IsFactor(layer, operand) || head.type() == "hard-sigmoid" ||
-      head.input(operand).shape().back() != inputs)
-    return {};
-  std::vector<int> sources(head.shape().back(), -1);
-  if (head.type() == "gather-channels") return head.attr<xir::Ints>("channels");
-  if (head.type() == "concat" &&
-      NormalizeAxis(head.attr<int>("axis"), head.rank()) == head.rank() - 1) {
-    auto first = sources.begin();
-    for (size_t before = 0; before < operand; ++before) first += head.input(before).shape().back();
-    std::iota(first, first + inputs, 0);
-    return sources;
-  }
-  if (head.type() == "strided_slice") {
-    const AxisMove move = MovesOf(head).blocks.at(0).back();
-    for (int c = 0; c < move.count; ++c) sources[c] = move.from + c * move.from_step;
-    return sources;
-  }
-  if (std::ssize(sources) != inputs ||
-      std::ranges::any_of(head.attr("constant_values", std::vector<float>()),
-                          [](float x) { return x != 0; }))
-    return {};
-  std::iota(sources.begin(), sources.end(), 0);
-  return sources;
+ChannelFlow FlowOf(const Int8Plan& plan, const Int8Layer& layer, size_t operand) {
+  ChannelFlow flow = layer.ops.form().channels(layer.head(), operand);
+  if (layer.head().input(operand).shape().back() != plan.points[layer.inputs[operand]].channels())
+    flow.sources.clear();  // A reshape has mixed the channels.
+  return flow;
 }
 
 ChannelTies::ChannelTies(const Int8Plan& plan, const std::set<size_t>& crossings)
@@ -70,9 +37,9 @@ void ChannelTies::Tie(const Int8Layer& layer) {
     return;
   }
   for (size_t operand = 0; operand < layer.inputs.size(); ++operand) {
-    const std::vector<int> sources = ChannelSources(plan_, layer, operand);
+    const auto [sources, is_factor] = FlowOf(plan_, layer, operand);
     if (sources.empty()) Lock(layer.inputs[operand]);
-    if (sources.empty() && !IsFactor(layer, operand)) Lock(layer.output);
+    if (sources.empty() && !is_factor) Lock(layer.output);
     for (size_t c = 0; c < sources.size(); ++c) {
       if (sources[c] >= 0)
         sets_.Join(firsts_[layer.output] + c, firsts_[layer.inputs[operand]] + sources[c]);

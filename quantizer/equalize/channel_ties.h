@@ -37,10 +37,8 @@ class ChannelTies {
   DisjointSets sets_;
 };
 
-// For each channel of the result of a layer without weights, the channel of its input number
-// `operand` whose gain it has, or -1. Empty if that input cannot have gains.
-[[nodiscard]] std::vector<int> ChannelSources(const Int8Plan& plan, const Int8Layer& layer,
-                                              size_t operand);
+// Of input number `operand` of a layer without weights.
+[[nodiscard]] ChannelFlow FlowOf(const Int8Plan& plan, const Int8Layer& layer, size_t operand);
 
 // Throws Error if the gains would change what the model computes.
 void CheckGains(const Int8Plan& plan, const QuantInfo& info);

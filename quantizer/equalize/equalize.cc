@@ -155,8 +155,7 @@ class Equalizer {
     for (const Int8Layer& layer : plan_.layers) {
       if (layer.copies()) alike_.Join(layer.inputs[0], layer.output);
       for (const size_t input : layer.inputs) {
-        if (layer.head().type() == "concat" && ties_.CountLocked(input) == 0)
-          alike_.Join(input, layer.output);
+        if (layer.joins() && ties_.CountLocked(input) == 0) alike_.Join(input, layer.output);
       }
     }
     std::map<size_t, TensorDraft> drafts;
@@ -168,7 +167,7 @@ class Equalizer {
         draft.tensor().highest = std::min(draft.tensor().highest, info_.activations.at(point.key));
       if (!locked && EndsInRelu6(i)) draft.tensor().lowest = dpu::kRelu6Position + 1;
       const bool rounds = !point.layer || !(plan_.layers[*point.layer].copies() ||
-                                            point.tensor->type() == "concat");
+                                            plan_.layers[*point.layer].joins());
       const bool by_peers = crossings.contains(i) &&
                             (point.is_last || statistics_[i].values_per_channel() < kFewValues);
       const std::vector<double> of_peers =

@@ -56,14 +56,13 @@ Sensitivities EstimateSensitivities(const Int8Plan& plan,
     }
     const xir::Op& head = layer.head();
     // Only the root, since the layers on the way have made some of it smooth.
-    const bool averages = head.type() == "avgpool2d" || head.type() == "reduction_mean";
-    const double kept = averages && noise == Noise::kWhite
+    const double kept = layer.ops.form().traits.averages && noise == Noise::kWhite
                             ? std::sqrt(static_cast<double>(head.output().elements()) /
                                         static_cast<double>(head.input().output().elements()))
                             : 1;
     for (size_t operand = 0; operand < layer.inputs.size(); ++operand) {
       std::vector<double>& inputs = costs[layer.inputs[operand]];
-      const std::vector<int> sources = ChannelSources(plan, layer, operand);
+      const std::vector<int> sources = FlowOf(plan, layer, operand).sources;
       for (size_t c = 0; c < outputs.size(); ++c) {
         if (sources.empty() || sources[c] >= 0)
           inputs[sources.empty() ? c % inputs.size() : sources[c]] += outputs[c] * kept;

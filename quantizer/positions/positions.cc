@@ -99,8 +99,7 @@ QuantInfo Complete(const Model& model, QuantInfo info) {
   for (const Int8Layer& layer : std::views::reverse(plan.layers)) {
     for (const size_t input : layer.inputs) {
       const Point& point = plan.points[input];
-      if (layer.head().type() == "concat" && point.tensor->only_user() != nullptr &&
-          IsFreeToMove(model, point))
+      if (layer.joins() && point.tensor->only_user() != nullptr && IsFreeToMove(model, point))
         info.activations[point.key] = info.activations[plan.points[layer.output].key];
     }
     for (size_t i = 0; i < layer.parameters.size(); ++i)
@@ -121,8 +120,8 @@ QuantInfo Begin(const Model& model) {
 // A reshape or transpose on either side of the rounding changes no value.
 std::optional<GivenScale> NearestGivenScale(const xir::Op& tensor) {
   const auto moves = [](const xir::Op* op) {
-    return op != nullptr && (op->type() == "reshape" || op->type() == "transpose" ||
-                             op->type() == "relu" || op->type() == "maxpool2d");
+    return op != nullptr &&
+           (op->type() == "reshape" || op->type() == "transpose" || FormTraitsOf(*op).keeps_scale);
   };
   for (const xir::Op* op = &tensor; op == &tensor || moves(op); op = op->only_user()) {
     if (const auto given = GivenScaleOf(*op)) return given;
@@ -170,8 +169,7 @@ QuantInfo PositionsWithoutData(const Model& model, Unknown unknown) {
       position = given->position.value_or(WidestPosition(given->low, given->high));
     } else if (IsConstant(*point.tensor)) {
       position = HistogramOf(point).BestPosition();
-    } else if (layer != nullptr && layer->parameters.empty() && layer->head().type() != "add") {
-      // What is left stays within the range of its inputs, as long as a factor is a gate.
+    } else if (layer != nullptr && layer->ops.form().range != RangeRule::kNeedsData) {
       position = kMaxPosition;
       for (const size_t input : layer->inputs)
         position = std::min(position, info.activations.at(plan.points[input].key));

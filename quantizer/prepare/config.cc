@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "op_registry/int8/integer_forms.h"
+#include "op_registry/int8/int8_registry.h"
 #include "quantizer/prepare/layer_names.h"
 
 namespace dpuforge::quantizer {

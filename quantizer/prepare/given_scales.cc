@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "op_registry/int8/integer_forms.h"
+#include "op_registry/int8/int8_registry.h"
 #include "passes/rewrite.h"
 #include "quantizer/statistics/histogram.h"
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
-#include "op_registry/int8/integer_forms.h"
+#include "op_registry/int8/int8_registry.h"
 #include "op_registry/registry.h"
 
 namespace dpuforge::quantizer {

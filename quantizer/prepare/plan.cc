@@ -8,15 +8,12 @@
 
 #include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
+#include "quantizer/prepare/affine.h"
 
 namespace dpuforge::quantizer {
 namespace {
 
 using OpSet = std::unordered_set<const xir::Op*>;
-
-bool IsOneOf(const xir::Op& op, std::initializer_list<std::string_view> types) {
-  return std::ranges::find(types, op.type()) != types.end();
-}
 
 bool HasFiniteConstants(const xir::Op& op) {
   return std::ranges::all_of(op.inputs(), [](const xir::Op* input) {
@@ -51,7 +48,14 @@ class Planner {
         leading_.insert(op);
     }
     for (xir::Op* op : ops) {
-      if (!results_.contains(op) && HasForm(*op) && IsWorthQuantizing(*op)) AddLayer(*op);
+      if (results_.contains(op)) continue;
+      if (!HasForm(*op)) {
+        if (!WhyFloatOnly(*op)) plan.float_reasons[op] = "int8 cannot hold one of its constants";
+      } else if (const Reason reason = WhyNotWorthQuantizing(*op)) {
+        plan.float_reasons[op] = *reason;
+      } else {
+        AddLayer(*op);
+      }
     }
     OpSet followed;
     for (const xir::Op* op : std::views::reverse(ops)) {
@@ -71,7 +75,8 @@ class Planner {
     if (!HasWeights(op) && !HasFiniteConstants(op)) return false;  // A mask holds infinities.
     if (!WhyFloatOnly(op)) return true;
     return forms_ == Forms::kRewritable && op.data_type() == xir::kFloat32 &&
-           !op.attrs().Has(kKeepFloatAttr) && (IsOneOf(op, {"sub", "relu6"}) || AsAffine(op));
+           !op.attrs().Has(kKeepFloatAttr) &&
+           (op.type() == "sub" || op.type() == "relu6" || AsAffine(op));
   }
 
   static FusedLayer Fused(xir::Op& op) {
@@ -84,8 +89,13 @@ class Planner {
     });
   }
 
-  [[nodiscard]] bool IsWorthQuantizing(const xir::Op& op) const {
-    if (HasWeights(op)) return true;
+  // Of an op that has a form.
+  [[nodiscard]] Reason WhyNotWorthQuantizing(const xir::Op& op) const {
+    constexpr const char* kFromCpu =
+        "it reads float values from the CPU, so it stays float with them";
+    constexpr const char* kFinal =
+        "no layer with weights follows it on the DPU, and float keeps its accuracy";
+    if (HasWeights(op)) return std::nullopt;
     const auto count = [&](const auto& test) {
       return std::ranges::count_if(op.inputs(),
                                    [&](xir::Op* input) { return test(BeforeReshape(*input)); });
@@ -93,27 +103,31 @@ class Planner {
     const auto from_dpu = count([&](const xir::Op& source) { return results_.contains(&source); });
     const auto from_outside = count([](const xir::Op& source) { return IsInput(source); });
     const auto constants = count([](const xir::Op& source) { return IsConstant(source); });
-    if (from_dpu == 0 && RemovesLargeOffset(op)) return false;
-    if (leading_.contains(&op)) return from_dpu + from_outside > 0 || CostsNoAccuracy(op);
+    if (from_dpu == 0 && RemovesLargeOffset(op))
+      return "it removes a large offset, which has to go before the values are rounded";
+    if (leading_.contains(&op))
+      return from_dpu + from_outside > 0 || CostsNoAccuracy(op) ? Reason() : kFromCpu;
+    if (from_dpu + from_outside + constants < std::ssize(op.inputs())) return kFromCpu;
 
     // Final results of different kinds, such as boxes and scores, must not share one scale.
-    if (from_dpu + from_outside + constants < std::ssize(op.inputs()) ||
-        IsOneOf(op, {"concat", "strided_slice", "gather-channels", "pad", "neg"})) {
-      return false;
-    }
-    if (constants > 0 && op.type() != "parametric-relu") {  // A BatchNorm, but no decoding.
+    const FormTraits traits = FormTraitsOf(op);
+    if (traits.regroups || op.type() == "neg") return kFinal;
+    if (constants > 0 && !traits.slopes) {  // A BatchNorm, but no decoding.
       const std::optional<Affine> affine = AsAffine(op);
-      return affine && from_dpu > 0 && op.rank() == 4 &&
-             affine->gains.size() + affine->offsets.size() > 2;
+      const bool normalizes = affine && from_dpu > 0 && op.rank() == 4 &&
+                              affine->gains.size() + affine->offsets.size() > 2;
+      return normalizes ? Reason() : kFinal;
     }
-    return op.type() != "mul" ||
-           count([](const xir::Op& source) { return source.type() == "hard-sigmoid"; }) > 0;
+    const auto gates = count([](const xir::Op& source) { return FormTraitsOf(source).gate; });
+    return op.type() != "mul" || gates > 0 ? Reason() : kFinal;
   }
 
   // For an op between the CPU and a layer with weights, where the values are rounded in any case.
   [[nodiscard]] bool CostsNoAccuracy(const xir::Op& op) const {
-    if (!IsOneOf(op, {"strided_slice", "gather-channels"}))
-      return FindOpDef(op.type())->layout != Layout::kAny;
+    const Int8Form* form = FindForm(op);
+    const bool picks =
+        form != nullptr && form->traits.regroups && form->range == RangeRule::kCopies;
+    if (!picks) return FindOpDef(op.type())->layout != Layout::kAny;
     return op.rank() == 4 && std::ranges::all_of(op.input().users(), [&](const xir::Op* user) {
              return leading_.contains(user);
            });
@@ -151,53 +165,6 @@ class Planner {
 
 }  // namespace
 
-bool Int8Layer::copies() const {
-  return IsOneOf(head(), {"maxpool2d", "reduction_max", "relu", "resize", "strided_slice",
-                          "pixel-shuffle", "gather-channels"});
-}
-
 Int8Plan MakePlan(xir::Graph& graph, Forms forms) { return std::move(Planner(graph, forms).plan); }
-
-xir::Op& BeforeReshape(xir::Op& op) {
-  xir::Op* source = &op;
-  while (source->type() == "reshape") source = &source->input();
-  return *source;
-}
-
-Affine Affine::Then(const Affine& next) const {
-  const size_t count =
-      std::max({gains.size(), offsets.size(), next.gains.size(), next.offsets.size()});
-  const auto at = [](const std::vector<float>& values, size_t i) {
-    return values[i % values.size()];
-  };
-  Affine both = {x, {}, {}};
-  for (size_t i = 0; i < count; ++i) {
-    both.gains.push_back(at(gains, i) * at(next.gains, i));
-    both.offsets.push_back(at(offsets, i) * at(next.gains, i) + at(next.offsets, i));
-  }
-  return both;
-}
-
-std::optional<Affine> AsAffine(const xir::Op& op) {
-  if (op.data_type() != xir::kFloat32) return std::nullopt;
-  if (op.type() == "neg") return Affine{&op.input(), {-1}};
-  if (!IsOneOf(op, {"add", "sub", "mul", "div"})) return std::nullopt;
-  const int side = IsConstant(op.input(0)) ? 1 : 0;
-  xir::Op* x = &op.input(side);
-  const xir::Op& constant = op.input(1 - side);
-  if (!IsConstant(constant) || constant.output().elements() != constant.shape().back() ||
-      x->shape() != op.shape())
-    return std::nullopt;
-  const std::span<const float> given = ConstantValues<float>(constant);
-  std::vector<float> values(given.begin(), given.end());
-  if (op.type() == "add") return Affine{x, {1}, values};
-  if (op.type() == "mul") return Affine{x, values};
-  if (side == 1) return op.type() == "sub" ? std::optional(Affine{x, {-1}, values}) : std::nullopt;
-  for (float& value : values) value = op.type() == "sub" ? -value : 1 / value;
-  if (op.type() == "sub") return Affine{x, {1}, values};
-  if (!std::ranges::all_of(values, [](float gain) { return std::isfinite(gain); }))
-    return std::nullopt;
-  return Affine{x, values};
-}
 
 }  // namespace dpuforge::quantizer

@@ -3,9 +3,10 @@
 
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
-#include "op_registry/int8/integer_forms.h"
+#include "op_registry/int8/int8_registry.h"
 
 namespace dpuforge::quantizer {
 
@@ -28,8 +29,8 @@ struct Int8Layer {
   size_t output;
 
   [[nodiscard]] const xir::Op& head() const { return *ops.head; }
-  // Whether it only picks values of its first input, so that both have one position.
-  [[nodiscard]] bool copies() const;
+  [[nodiscard]] bool copies() const { return ops.form().range == RangeRule::kCopies; }
+  [[nodiscard]] bool joins() const { return ops.form().range == RangeRule::kJoins; }
 };
 
 // Only what touches the DPU is quantized: convolutions and dense layers, what leads up to them in a
@@ -37,24 +38,11 @@ struct Int8Layer {
 struct Int8Plan {
   std::vector<Point> points;      // The layers' results, and the float tensors that they read.
   std::vector<Int8Layer> layers;  // Producers first.
+  std::unordered_map<const xir::Op*, std::string> float_reasons;  // Where a form is not used.
 };
 
 // With `kRewritable`, arithmetic that `Prepare` can rewrite counts as having an int8 form.
 enum class Forms : uint8_t { kPresent, kRewritable };
 [[nodiscard]] Int8Plan MakePlan(xir::Graph& graph, Forms forms = Forms::kPresent);
-
-// The tensor that `op` is a reshape of, or else `op`. Both have the same values.
-[[nodiscard]] xir::Op& BeforeReshape(xir::Op& op);
-
-// gain * x + offset. Each list has one number, or one for each channel.
-struct Affine {
-  xir::Op* x;
-  std::vector<float> gains = {1};
-  std::vector<float> offsets = {0};
-
-  // This, followed by `next`.
-  [[nodiscard]] Affine Then(const Affine& next) const;
-};
-[[nodiscard]] std::optional<Affine> AsAffine(const xir::Op& op);
 
 }  // namespace dpuforge::quantizer

@@ -5,11 +5,13 @@
 #include <map>
 #include <unordered_set>
 
+#include "op_registry/attributes.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
 #include "op_registry/window.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
+#include "quantizer/prepare/affine.h"
 #include "quantizer/prepare/given_scales.h"
 #include "quantizer/prepare/plan.h"
 #include "quantizer/prepare/wide_layers.h"
@@ -163,7 +165,7 @@ void RoundSlopes(Prepared& prepared) {
   std::map<float, int> counts;
   for (const Int8Layer& layer : MakePlan(prepared.graph).layers) {
     if (layer.head().type() != "leaky-relu") continue;
-    const float alpha = layer.head().attr<float>("alpha");
+    const float alpha = LeakySlopeOf(layer.head());
     const Slope slope = RoundSlope(alpha);
     const float rounded = std::ldexp(static_cast<float>(slope.numerator), -slope.shift);
     if (rounded != alpha) ++counts[alpha];

@@ -1,7 +1,7 @@
 #include "quantizer/prepare/wide_layers.h"
 
 #include "base/math.h"
-#include "op_registry/int8/dpu_support.h"
+#include "op_registry/int8/pieces.h"
 #include "op_registry/registry.h"
 #include "passes/rewrite.h"
 #include "quantizer/prepare/weights.h"
@@ -18,7 +18,7 @@ int PartWidth(ConvShape conv) {
   const int channels = conv.in_channels;
   const auto fits = [&](int width) {
     conv.in_channels = width;
-    return FitsBanks(conv, smallest);
+    return !WhyNotOnConv(conv, smallest);
   };
   for (int parts = 2; parts <= kMaxParts && !fits(channels); ++parts) {
     const int width = RoundUp(CeilDiv(channels, parts), kAlignment);

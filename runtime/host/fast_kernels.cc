@@ -60,18 +60,28 @@ Kernel Pool(const xir::Op& op, const kernels::KernelSet& set) {
   };
 }
 
+using Maker = Kernel (*)(const xir::Op&, const kernels::KernelSet&);
+
+// Null for an op that has only its plain kernel.
+Maker MakerOf(const xir::Op& op) {
+  static const xir::Map<Maker> kTunedKernels = {
+      {"eltwise-fix", Eltwise}, {"depthwise-fix", Eltwise}, {"pool-fix", Pool}};
+  const auto found = kTunedKernels.find(op.type());
+  return found != kTunedKernels.end() ? found->second : nullptr;
+}
+
 }  // namespace
 
 std::optional<kernels::Combination> CombinationOf(const xir::Op& op) {
-  if ((op.type() != "eltwise-fix" && op.type() != "depthwise-fix") || op.inputs().size() != 2)
-    return std::nullopt;
+  if (MakerOf(op) != Eltwise || op.inputs().size() != 2) return std::nullopt;
   const EltwiseArithmetic arithmetic = EltwiseArithmeticOf(op);
   return kernels::CombinationOf(arithmetic.multiply, arithmetic.read_shifts[0],
                                 arithmetic.read_shifts[1], arithmetic.shift, arithmetic.activation);
 }
 
 Kernel FastKernel(const xir::Op& op, const kernels::KernelSet& set) {
-  return op.type() == "pool-fix" ? Pool(op, set) : Eltwise(op, set);
+  const Maker make = MakerOf(op);
+  return make != nullptr ? make(op, set) : Kernel();
 }
 
 }  // namespace dpuforge::runtime

@@ -7,8 +7,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "op_registry/attributes.h"
 #include "op_registry/builder.h"
-#include "op_registry/int8/fixed_point.h"
+#include "op_registry/int8/int8_registry.h"
 #include "op_registry/numeric/bulk.h"
 #include "op_registry/numeric/strides.h"
 #include "op_registry/registry.h"
@@ -39,12 +40,10 @@ bool IsView(const xir::Op& op) {
 }
 
 bool IsElementwise(const xir::Op& op) {
-  constexpr std::array<std::string_view, 7> kOthers = {
-      "fix",           "float2fix",        "fix2float", "eltwise-fix",
-      "depthwise-fix", "hard-sigmoid-fix", "prelu-fix"};
   const OpDef* def = FindOpDef(op.type());
-  return def != nullptr && def->prepare &&
-         (def->layout == Layout::kAny || std::ranges::count(kOthers, op.type()) > 0);
+  const bool converts = op.type() == "fix" || op.type() == "float2fix" || op.type() == "fix2float";
+  return converts || Int8TraitsOf(op).pointwise ||
+         (def != nullptr && def->prepare && def->layout == Layout::kAny);
 }
 
 bool IsScalar(const xir::Op& op) { return IsConstant(op) && op.output().elements() == 1; }
@@ -85,8 +84,8 @@ Table TableOf(const Pointwise& value) {
 Kernel LookUp(const xir::Op& op, const Pointwise& value, const kernels::KernelSet& set) {
   std::optional<StridedCopy> transpose;
   if (value.transpose != nullptr) {
-    transpose = StridedCopy::Transpose(value.transpose->input().shape(),
-                                       value.transpose->attr<xir::Ints>("order"), xir::kFixed8);
+    transpose = StridedCopy::Transpose(value.transpose->input().shape(), OrderOf(*value.transpose),
+                                       xir::kFixed8);
   }
   return [&set, transpose, table = value.table, fixed = op.data_type() == xir::kFixed8,
           count = op.output().elements()](const Call& call) {
@@ -171,8 +170,7 @@ class Fusion {
       if (!value || IsView(op)) return value;
       return std::exchange(value->transpose, &op) == nullptr ? value : std::nullopt;
     }
-    if (!IsElementwise(op) || (op.type() == "prelu-fix" && !IsScalar(op.input(1))))
-      return std::nullopt;
+    if (!IsElementwise(op)) return std::nullopt;
     std::optional<Pointwise> result;
     for (const xir::Op* operand : op.producers()) {
       if (IsScalar(*operand)) continue;
@@ -198,24 +196,10 @@ class Fusion {
       const int reachable = non_negative_.contains(found->second.root) ? kEntries / 2 : kEntries;
       return *std::min_element(table.begin(), table.begin() + reachable) >= 0;
     }
-    const std::string& type = op.type();
-    const bool combines = type == "eltwise-fix" || type == "depthwise-fix";
-    if (IsConvolution(op) || combines) {
-      const auto activation = op.attr<std::string>("nonlinear", "");
-      if (activation == "RELU" || activation == "RELU6") return true;
-    }
-    if (type == "pool-fix") {  // A window of nothing but padding has -128 for its maximum.
-      const Window window = ReadWindow(op);
-      for (const WindowAxis& axis : {window.h, window.w}) {
-        if (std::max(axis.pad_before, axis.pad_after) >= axis.kernel) return false;
-      }
-    }
-    constexpr std::array<std::string_view, 7> kKeepSigns = {
-        "pool-fix",     "concat-fix",     "strided_slice-fix", "gather-channels-fix",
-        "upsample-fix", "downsample-fix", "pixel-shuffle-fix"};
-    return (combines || IsView(op) || std::ranges::count(kKeepSigns, type) > 0) &&
-           std::ranges::all_of(op.inputs(),
-                               [&](const xir::Op* input) { return non_negative_.contains(input); });
+    const bool inputs_are = std::ranges::all_of(
+        op.inputs(), [&](const xir::Op* input) { return non_negative_.contains(input); });
+    const auto rule = Int8TraitsOf(op).non_negative;
+    return rule != nullptr ? rule(op, inputs_are) : IsView(op) && inputs_are;
   }
 
   // Null where the plain kernel is as quick.
@@ -238,7 +222,7 @@ class Fusion {
       if (node.convolution) {
         node.fused.inputs.resize(1);
         const xir::Op& weights = *operands[1];
-        if (packed_ && weights.type() == "const-fix" && own_.contains(&weights) &&
+        if (packed_ && IsConstant(weights) && IsFixedPoint(weights) && own_.contains(&weights) &&
             weights.only_user() != nullptr && !kept_.contains(&weights))
           packed_(weights);
       }

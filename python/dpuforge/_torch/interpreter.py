@@ -16,7 +16,6 @@ from dpuforge._core import Error
 from dpuforge._torch.kernels import AS_STORED, ELEMENTWISE, FIRST, LAST, ON_AXES, ON_MAPS, Attrs
 
 # The DPU's averages and hard sigmoid are exact fractions, which may lie just on a tie.
-_FRACTIONS = {"avgpool2d", "reduction_mean", "hard-sigmoid"}
 _PAST_A_TIE = 2.0**-16
 
 
@@ -215,11 +214,8 @@ class Interpreter:
 
     def tie_margins(self) -> dict[str, float]:
         """For the `fix` ops after inexact float arithmetic: the steps to add before rounding."""
-        steps = {step.name: step for step in self.steps}
-        inexact = {step.name for step in self.steps if step.type in _FRACTIONS}
+        inexact = {node.name for node in _core.nodes(self._graph) if node.inexact}
         inexact |= {s.name for s in self.steps if s.type == "mul" and s.operands[0] in inexact}
         return {
-            name: _PAST_A_TIE
-            for name, s in steps.items()
-            if s.type == "fix" and s.operands[0] in inexact
+            s.name: _PAST_A_TIE for s in self.steps if s.type == "fix" and s.operands[0] in inexact
         }

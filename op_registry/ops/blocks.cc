@@ -1,4 +1,4 @@
-// Operators that move blocks of elements, and the int8 ones that select an element.
+// Operators that move blocks of elements, float and int8.
 #include <algorithm>
 #include <bit>
 
@@ -9,12 +9,13 @@
 #include "op_registry/numeric/bulk.h"
 #include "op_registry/numeric/strides.h"
 #include "op_registry/ops/families.h"
+#include "op_registry/registry.h"
 
 namespace dpuforge::ops {
 namespace {
 
 TensorType InferMove(const xir::Op& op) {
-  if (IsMove(op)) RequireType(op, xir::kFixed8);
+  if (IsFixedPoint(op)) RequireType(op, xir::kFixed8);
   if (op.type() == "pad") RequireType(op, xir::kFloat32);
   xir::Shape shape;
   for (int axis = 0; const int extent : MovesOf(op).shape) {
@@ -25,7 +26,7 @@ TensorType InferMove(const xir::Op& op) {
 }
 
 float FloatFill(const xir::Op& op) {
-  const auto values = op.attr("constant_values", std::vector<float>());
+  const std::vector<float> values = FillsOf(op);
   const auto differs = [](float a, float b) {
     return std::bit_cast<int32_t>(a) != std::bit_cast<int32_t>(b);
   };
@@ -60,7 +61,7 @@ Kernel Moving(const xir::Op& op) {
   }
   std::optional<T> fill = moves.fill;
   if (fill && op.type() == "pad") fill = static_cast<T>(FloatFill(op));
-  return [blocks, fill, shift = IsMove(op) ? RescaleShift(op.input(), op) : 0,
+  return [blocks, fill, shift = IsFixedPoint(op) ? RescaleShift(op.input(), op) : 0,
           count = op.output().elements()](const Call& call) {
     if (fill) std::fill_n(call.Out<T>(), count, *fill);
     for (const Block& block : blocks) {
@@ -95,15 +96,6 @@ Kernel MoveKernel(const xir::Op& op) {
   return DispatchType(op.data_type(), [&]<class T>(T) { return Moving<T>(op); });
 }
 
-OpDef MoveOp(const char* type, const char* doc, bool in_xir = true) {
-  return {.type = type,
-          .doc = doc,
-          .layout = Layout::kFixed,
-          .in_xir = in_xir,
-          .infer = InferMove,
-          .prepare = MoveKernel};
-}
-
 OpDef AxisMoveOp(const char* type, const char* doc, std::vector<std::string_view> per_axis_attrs) {
   OpDef def = MoveOp(type, doc);
   def.layout = Layout::kAxes;
@@ -113,7 +105,7 @@ OpDef AxisMoveOp(const char* type, const char* doc, std::vector<std::string_view
 
 template <class T>
 Kernel GatheringChannels(const xir::Op& op) {
-  return [channels = op.attr<xir::Ints>("channels"), width = op.input().shape().back(),
+  return [channels = ChannelsOf(op), width = op.input().shape().back(),
           shift = std::is_integral_v<T> ? RescaleShift(op.input(), op) : 0,
           count = op.output().elements()](const Call& call) {
     const int64_t picked = std::ssize(channels);
@@ -132,81 +124,44 @@ Kernel GatheringChannels(const xir::Op& op) {
   };
 }
 
-OpDef GatherChannels(const char* type, const char* doc, xir::DataType data_type,
-                     Kernel (*prepare)(const xir::Op&)) {
+}  // namespace
+
+OpDef MoveOp(const char* type, const char* doc, bool in_xir) {
   return {.type = type,
           .doc = doc,
           .layout = Layout::kFixed,
-          .infer =
-              [data_type](const xir::Op& op) {
-                RequireType(op, data_type);
-                const auto& channels = op.attr<xir::Ints>("channels");
-                xir::Shape shape = op.input().shape();
-                if (channels.empty() || std::ranges::min(channels) < 0 ||
-                    std::ranges::max(channels) >= shape.back())
-                  throw Error("channels must list some of the input's {}", shape.back());
-                shape.back() = static_cast<int>(channels.size());
-                return TensorType{shape, data_type};
-              },
-          .prepare = prepare};
+          .in_xir = in_xir,
+          .infer = InferMove,
+          .prepare = MoveKernel};
 }
 
-TensorType InferSelection(const xir::Op& op) {
-  RequireType(op, xir::kFixed8);
-  const bool index = op.type() == "argmax-fix";
-  xir::Shape shape = op.input().shape();
-  const int axis = SelectedAxis(op);
-  if (index && shape[axis] > INT8_MAX + 1)
-    throw Error("an int8 cannot hold an index among {}", shape[axis]);
-  shape[axis] = 1;
-  if (!op.attr("keep_dims", index) && shape.size() > 1) shape.erase(shape.begin() + axis);
-  return {shape, xir::kFixed8};
-}
-
-Kernel Selection(const xir::Op& op) {
-  const bool index = op.type() == "argmax-fix";
-  return [index, split = AxisSplit(op.input().shape(), SelectedAxis(op)),
-          shift = index ? 0 : RescaleShift(op.input(), op)](const Call& call) {
-    for (int64_t line = 0; line < split.outer * split.inner; ++line) {
-      const int8_t* in =
-          call.In<int8_t>() + line / split.inner * split.extent * split.inner + line % split.inner;
-      int64_t best = 0;
-      for (int64_t i = 1; i < split.extent; ++i) {
-        if (in[i * split.inner] > in[best * split.inner]) best = i;
-      }
-      call.Out<int8_t>()[line] = dpu::Requantize(index ? best : in[best * split.inner], shift);
-    }
-  };
-}
-
-OpDef SelectionOp(const char* type, const char* doc) {
-  return {.type = type, .doc = doc, .infer = InferSelection, .prepare = Selection};
-}
-
-}  // namespace
-
-std::vector<OpDef> FixedMovement() {
+OpDef GatherChannels(const char* type, const char* doc, xir::DataType data_type) {
   return {
-      AxisMoveOp("strided_slice", "A slice by `begin`, `end` and `strides`, as in Python.",
-                 {"begin", "end", "strides"}),
-      AxisMoveOp("pad", "Pads each axis by its pair in `paddings`, in a `mode`.", {"paddings"}),
-      MoveOp("pixel-shuffle",
-             "Depth to space by `scale` in PyTorch's order, or without `upscale` the reverse."),
-      FixedPoint(
-          MoveOp("strided_slice-fix", "An int8 slice by `begin`, `end` and `strides`.", false)),
-      FixedPoint(MoveOp("pad-fix", "Pads by `paddings`: CONSTANT, SYMMETRIC or REFLECT.")),
-      FixedPoint(
-          MoveOp("tile-fix", "Space to depth by `stride`, or with `reverse` depth to space.")),
-      FixedPoint(MoveOp("reorg-fix", "Space to depth by `scale`, in Darknet's order.")),
-      FixedPoint(MoveOp("pixel-shuffle-fix", "`pixel-shuffle` in int8.")),
-      GatherChannels("gather-channels", "The listed `channels` of each pixel: a channel shuffle.",
-                     xir::kFloat32, GatheringChannels<float>),
-      FixedPoint(GatherChannels("gather-channels-fix", "`gather-channels` in int8.", xir::kFixed8,
-                                GatheringChannels<int8_t>)),
-      FixedPoint(SelectionOp("argmax-fix",
-                             "The first index of the maximum along `axis`, of at most 128.")),
-      FixedPoint(
-          SelectionOp("reduction_max-fix", "The int8 maximum along the one axis in `axis`."))};
+      .type = type,
+      .doc = doc,
+      .layout = Layout::kFixed,
+      .infer =
+          [data_type](const xir::Op& op) {
+            RequireType(op, data_type);
+            const xir::Ints& channels = ChannelsOf(op);
+            xir::Shape shape = op.input().shape();
+            if (channels.empty() || std::ranges::min(channels) < 0 ||
+                std::ranges::max(channels) >= shape.back())
+              throw Error("channels must list some of the input's {}", shape.back());
+            shape.back() = static_cast<int>(channels.size());
+            return TensorType{shape, data_type};
+          },
+      .prepare = data_type == xir::kFloat32 ? GatheringChannels<float> : GatheringChannels<int8_t>};
+}
+
+std::vector<OpDef> Blocks() {
+  return {AxisMoveOp("strided_slice", "A slice by `begin`, `end` and `strides`, as in Python.",
+                     {"begin", "end", "strides"}),
+          AxisMoveOp("pad", "Pads each axis by its pair in `paddings`, in a `mode`.", {"paddings"}),
+          MoveOp("pixel-shuffle",
+                 "Depth to space by `scale` in PyTorch's order, or without `upscale` the reverse."),
+          GatherChannels("gather-channels",
+                         "The listed `channels` of each pixel: a channel shuffle.", xir::kFloat32)};
 }
 
 }  // namespace dpuforge::ops

@@ -1,23 +1,14 @@
-// Whether a DPU can run an op, and the ways of taking an op apart on which the answer rests.
+// The ways of taking a window apart, which both say whether a DPU can run it and lower it.
 #pragma once
 
 #include <array>
 #include <optional>
-#include <string>
 #include <vector>
 
-#include "dpu/target.h"
+#include "op_registry/int8/int8_def.h"
 #include "op_registry/window.h"
-#include "xir/graph.h"
 
 namespace dpuforge {
-
-// Nothing if the target can run the op exactly, and otherwise the reason. `op` is from a graph that
-// has been through `LowerToIntegers`.
-[[nodiscard]] std::optional<std::string> WhyNotOnDpu(const xir::Op& op, const dpu::Target& target);
-
-// The part of that answer that holds for a float `resize` too.
-[[nodiscard]] std::optional<std::string> EnlargementObstacle(const xir::Op& op);
 
 // The instructions know neither dilation nor transposition. Along one axis, either is a few plain
 // windows, each over evenly spaced inputs and outputs.
@@ -51,7 +42,9 @@ struct BilinearTaps {
 [[nodiscard]] std::optional<xir::Shape> FoldedInput(const ConvShape& conv,
                                                     const dpu::Target& target);
 
-// Whether a convolution's window, over all its input channels, fits the on-chip banks.
-[[nodiscard]] bool FitsBanks(const ConvShape& conv, const dpu::Target& target);
+// Nothing if the window is within the limits of the CONV engine and the on-chip banks, over all its
+// input channels; and the same for the ALU.
+[[nodiscard]] Reason WhyNotOnConv(const ConvShape& conv, const dpu::Target& target);
+[[nodiscard]] Reason WhyNotOnAlu(const Window& window, bool has_weights, const dpu::Target& target);
 
 }  // namespace dpuforge

@@ -1,0 +1,66 @@
+// The families of int8 definitions, and the rules that several of them share.
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/error.h"
+#include "dpu/limits.h"
+#include "op_registry/int8/int8_registry.h"
+#include "op_registry/ops/families.h"
+#include "op_registry/registry.h"
+
+namespace dpuforge::int8 {
+
+std::vector<Int8Def> Convolutions();
+std::vector<Int8Def> Pools();
+std::vector<Int8Def> Elementwise();
+std::vector<Int8Def> Movement();
+std::vector<Int8Def> Resizes();
+
+inline Reason AlwaysFits(const xir::Op& /*op*/) { return std::nullopt; }
+
+inline bool IsParameter(const xir::Op& op) {
+  return (op.type() == "fix" ? op.input() : op).type() == "const";
+}
+
+inline void Cap(int& position, int limit) {
+  position = std::max(std::min(position, limit), -kMaxPosition);
+}
+
+inline void SolveCopy(LayerPositions& layer) { layer.output = layer.operands[0]; }
+
+// Of a layer whose result may have a wider range than its input, but needs no finer steps.
+inline void SolveWidening(LayerPositions& layer) {
+  constexpr int kMaxWidening = 8;
+  layer.output = std::max(layer.output, layer.operands[0] - kMaxWidening);
+  Cap(layer.output, layer.operands[0]);
+}
+
+inline ChannelFlow NoGains(const xir::Op& /*op*/, size_t /*operand*/) { return {}; }
+
+// Each channel passes its gain to the same one of the result, if that has as many.
+inline ChannelFlow SameChannels(const xir::Op& op, size_t operand) {
+  if (op.input(operand).shape().back() != op.shape().back()) return {};
+  ChannelFlow flow = {std::vector<int>(op.shape().back())};
+  std::iota(flow.sources.begin(), flow.sources.end(), 0);
+  return flow;
+}
+
+inline constexpr const char* kFarApart = "its fix positions are too far apart";
+
+inline bool FitsShiftCut(int shift) { return shift >= 0 && shift <= dpu::kMaxShiftCut; }
+
+// Whether weights of one bit can apply it.
+inline bool FitsUnitWeights(int shift) {
+  constexpr int kMaxGainBits = 6;
+  return shift >= -kMaxGainBits && shift <= dpu::kMaxShiftCut;
+}
+
+inline bool KeepsSign(const xir::Op& /*op*/, bool inputs_are) { return inputs_are; }
+
+inline bool IsRelu(dpu::Activation activation) {
+  return activation == dpu::Activation::kRelu || activation == dpu::Activation::kRelu6;
+}
+
+}  // namespace dpuforge::int8

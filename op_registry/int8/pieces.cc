@@ -1,0 +1,138 @@
+#include "op_registry/int8/pieces.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "base/error.h"
+#include "base/math.h"
+#include "dpu/limits.h"
+#include "op_registry/attributes.h"
+
+namespace dpuforge {
+namespace {
+
+constexpr int kMaxPieces = 64;  // Along one axis; each costs instructions.
+
+struct PieceKernel {
+  int h = 1;
+  int w = 1;
+};
+
+// Also finds the largest kernel among the pieces.
+Reason WindowObstacle(const Window& window, int max_kernel, PieceKernel& largest) {
+  for (const auto& [axis, kernel] :
+       {std::pair(&window.h, &largest.h), std::pair(&window.w, &largest.w)}) {
+    if (window.transposed && axis->dilation > 1) return "it is both transposed and dilated";
+    if (axis->dilation > kMaxPieces || (window.transposed && axis->stride > kMaxPieces)) {
+      return fmt::format("its dilation or stride is above {}", kMaxPieces);
+    }
+    for (const WindowPiece& piece : PiecesOf(window, *axis)) {
+      const WindowAxis& a = piece.axis;
+      if (a.kernel > max_kernel)
+        return fmt::format("its kernel of {} is above the limit of {}", a.kernel, max_kernel);
+      if (a.pad_before > dpu::kMaxLeadingPad)
+        return fmt::format("its padding is above the limit of {}", dpu::kMaxLeadingPad);
+      *kernel = std::max(*kernel, a.kernel);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<WindowPiece> PiecesOf(const Window& window, const WindowAxis& axis) {
+  std::vector<WindowPiece> pieces;
+  for (const Phase& phase : window.Phases(axis)) {
+    const int taps = static_cast<int>(phase.taps.size());
+    const Phase::Tap first = taps > 0 ? phase.taps[0] : Phase::Tap{0, 0};
+    const int spacing = taps > 1 ? phase.taps[1].offset - first.offset : 1;
+    const int common = std::gcd(spacing, phase.input_step);
+    const int parts = spacing / common;
+    const int stride = phase.input_step / common;
+    for (int part = 0; part < std::min(parts, phase.count); ++part) {
+      // Counted in steps of `spacing` from `start`, the real inputs are those in [begin, end).
+      const int start = part * phase.input_step + first.offset;
+      const int begin = CeilDiv(-start, spacing);
+      const int end = CeilDiv(axis.input - start, spacing);
+      const int outputs = CeilDiv(phase.count - part, parts);
+      const int low = taps > 0 && begin < end
+                          ? std::clamp(CeilDiv(begin - taps + 1, stride), 0, outputs)
+                          : outputs;
+      const int high = std::clamp(CeilDiv(end, stride), low, outputs);
+      const auto add = [&](int first_output, int first_input, const WindowAxis& plain) {
+        if (plain.output == 0) return;
+        pieces.push_back({start + first_input * spacing, spacing,
+                          phase.first_output + (part + first_output * parts) * phase.output_step,
+                          parts * phase.output_step, first.index, plain});
+      };
+      const int first_input = std::max(begin, low * stride);
+      add(0, 0, {.kernel = 0, .output = low});
+      add(low, first_input,
+          {.kernel = taps,
+           .stride = stride,
+           .pad_before = first_input - low * stride,
+           .pad_after = std::max(0, (high - 1) * stride + taps - end),
+           .input = end - first_input,
+           .output = high - low});
+      add(high, 0, {.kernel = 0, .output = outputs - high});
+    }
+  }
+  return pieces;
+}
+
+BilinearTaps BilinearTapsOf(const xir::Op& op, int axis) {
+  const int factor = op.shape()[axis] / op.input().shape()[axis];
+  const bool centres = ResizeModeOf(op).half_pixel_centres && factor > 1;
+  const int parts = centres ? 2 * factor : factor;
+  BilinearTaps taps = {{}, std::countr_zero<unsigned>(parts)};
+  for (int phase = 0; phase < factor; ++phase) {
+    const int source = centres ? 2 * phase + 1 - factor : phase;
+    const int share = FloorMod(source, parts);
+    taps.phases.push_back({FloorDiv(source, parts), {parts - share, share}});
+  }
+  return taps;
+}
+
+std::optional<xir::Shape> FoldedInput(const ConvShape& conv, const dpu::Target& target) {
+  const Window& window = conv.window;
+  const bool dense = window.taps() == 1 && conv.groups == 1 && window.h.stride == 1 &&
+                     window.w.stride == 1 && window.h.output == window.h.input &&
+                     window.w.output == window.w.input && window.h.pad_before == 0 &&
+                     window.w.pad_before == 0;
+  if (!dense || target.Words(conv.in_channels) <= dpu::kMaxPixelWords) return std::nullopt;
+  for (int width = 1; width <= dpu::kMaxConvKernel; ++width) {
+    for (int height = 1; height <= dpu::kMaxConvKernel; ++height) {
+      const int pixels = height * width;
+      const int words = target.Words(conv.in_channels / pixels);
+      if (conv.in_channels % pixels == 0 && words <= dpu::kMaxPixelWords &&
+          pixels * words <= dpu::kBankWords) {
+        return xir::Shape{height, width, conv.in_channels / pixels};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+Reason WhyNotOnConv(const ConvShape& conv, const dpu::Target& target) {
+  PieceKernel kernel;
+  if (Reason reason = WindowObstacle(conv.window, dpu::kMaxConvKernel, kernel)) return reason;
+  const int words = target.Words(conv.group_inputs());
+  if ((words <= dpu::kMaxPixelWords && kernel.h * kernel.w * words <= dpu::kBankWords) ||
+      FoldedInput(conv, target)) {
+    return std::nullopt;
+  }
+  return fmt::format("a {}x{} kernel over {} channels does not fit the on-chip banks", kernel.h,
+                     kernel.w, conv.group_inputs());
+}
+
+Reason WhyNotOnAlu(const Window& window, bool has_weights, const dpu::Target& target) {
+  PieceKernel kernel;
+  if (Reason reason = WindowObstacle(window, dpu::kMaxAluKernel, kernel)) return reason;
+  const int packing = dpu::DensestRowPacking(kernel.h, dpu::kMaxLaps, target);
+  const int bank_rows = CeilDiv(kernel.h, packing * target.group_banks) * packing;
+  if ((has_weights ? kernel.h : bank_rows) * kernel.w <= dpu::kBankWords) return std::nullopt;
+  return fmt::format("its {}x{} window does not fit the on-chip banks", kernel.h, kernel.w);
+}
+
+}  // namespace dpuforge

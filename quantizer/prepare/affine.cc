@@ -1,0 +1,47 @@
+#include "quantizer/prepare/affine.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "op_registry/numeric/array.h"
+
+namespace dpuforge::quantizer {
+
+Affine Affine::Then(const Affine& next) const {
+  const size_t count =
+      std::max({gains.size(), offsets.size(), next.gains.size(), next.offsets.size()});
+  const auto at = [](const std::vector<float>& values, size_t i) {
+    return values[i % values.size()];
+  };
+  Affine both = {x, {}, {}};
+  for (size_t i = 0; i < count; ++i) {
+    both.gains.push_back(at(gains, i) * at(next.gains, i));
+    both.offsets.push_back(at(offsets, i) * at(next.gains, i) + at(next.offsets, i));
+  }
+  return both;
+}
+
+std::optional<Affine> AsAffine(const xir::Op& op) {
+  if (op.data_type() != xir::kFloat32) return std::nullopt;
+  if (op.type() == "neg") return Affine{&op.input(), {-1}};
+  if (op.type() != "add" && op.type() != "sub" && op.type() != "mul" && op.type() != "div")
+    return std::nullopt;
+  const int side = IsConstant(op.input(0)) ? 1 : 0;
+  xir::Op* x = &op.input(side);
+  const xir::Op& constant = op.input(1 - side);
+  if (!IsConstant(constant) || constant.output().elements() != constant.shape().back() ||
+      x->shape() != op.shape())
+    return std::nullopt;
+  const std::span<const float> given = ConstantValues<float>(constant);
+  std::vector<float> values(given.begin(), given.end());
+  if (op.type() == "add") return Affine{x, {1}, values};
+  if (op.type() == "mul") return Affine{x, values};
+  if (side == 1) return op.type() == "sub" ? std::optional(Affine{x, {-1}, values}) : std::nullopt;
+  for (float& value : values) value = op.type() == "sub" ? -value : 1 / value;
+  if (op.type() == "sub") return Affine{x, {1}, values};
+  if (!std::ranges::all_of(values, [](float gain) { return std::isfinite(gain); }))
+    return std::nullopt;
+  return Affine{x, values};
+}
+
+}  // namespace dpuforge::quantizer

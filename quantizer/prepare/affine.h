@@ -1,0 +1,22 @@
+// Arithmetic with constants that amounts to one gain and one offset for each channel.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "xir/graph.h"
+
+namespace dpuforge::quantizer {
+
+// gain * x + offset. Each list has one number, or one for each channel.
+struct Affine {
+  xir::Op* x;
+  std::vector<float> gains = {1};
+  std::vector<float> offsets = {0};
+
+  // This, followed by `next`.
+  [[nodiscard]] Affine Then(const Affine& next) const;
+};
+[[nodiscard]] std::optional<Affine> AsAffine(const xir::Op& op);
+
+}  // namespace dpuforge::quantizer
