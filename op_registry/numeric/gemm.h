@@ -25,7 +25,4 @@ struct MatrixView {
 void Gemm(int64_t rows, int64_t columns, int64_t depth, MatrixView a, MatrixView b, float* out,
           int64_t out_stride);
 
-// The sum of products, in an order that does not depend on the processor.
-[[nodiscard]] double Dot(const float* a, const float* b, int64_t count);
-
 }  // namespace dpuforge

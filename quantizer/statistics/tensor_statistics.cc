@@ -104,8 +104,6 @@ bool TensorStatistics::Add(const float* tensor) {
     channel.sum += ToTotal(mean);
     channel.squares +=
         ToTotal(totals[c][1] / static_cast<double>(pixels_) - shift * shift + mean * mean);
-    channel.low = std::min(channel.low, run.low[c]);
-    channel.high = std::max(channel.high, run.high[c]);
     channel.AddPeak(std::max(-run.low[c], run.high[c]));
     means[c] = static_cast<float>(mean);
   }
@@ -155,8 +153,6 @@ void TensorStatistics::Merge(const TensorStatistics& batch) {
     ours.sum += theirs.sum;
     ours.squares += theirs.squares;
     ours.not_zero += theirs.not_zero;
-    ours.low = std::min(ours.low, theirs.low);
-    ours.high = std::max(ours.high, theirs.high);
     for (const float peak : theirs.peaks) ours.AddPeak(peak);
   }
   for (size_t axis = 0; axis < products_.size(); ++axis) products_[axis] += batch.products_[axis];

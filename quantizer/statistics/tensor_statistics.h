@@ -40,8 +40,6 @@ class TensorStatistics {
   [[nodiscard]] float Peak(int channel, int skipped = 0) const {
     return channels_[channel].peaks[skipped];
   }
-  [[nodiscard]] float Lowest(int channel) const { return channels_[channel].low; }
-  [[nodiscard]] float Highest(int channel) const { return channels_[channel].high; }
   // Between neighbours along the height, the width and the channels.
   [[nodiscard]] std::array<double, 3> Correlations() const;
 
@@ -58,8 +56,6 @@ class TensorStatistics {
     Total sum = 0;
     Total squares = 0;
     int64_t not_zero = 0;
-    float low = 0;
-    float high = 0;
     std::array<float, kPeaks> peaks = {};  // Falling.
 
     void AddPeak(float peak);
