@@ -1,5 +1,6 @@
 """Rules about the source tree."""
 
+import json
 import os
 import re
 
@@ -74,6 +75,21 @@ def test_no_operator_is_known_by_a_part_of_its_type():
     for folder in [*USES, "cli", "python/bindings"]:
         for path in (ROOT / folder).rglob("*.cc"):
             assert not part.search(path.read_text()), path
+
+
+@pytest.mark.parametrize("name", ["positions/solver.cc", "equalize/channel_ties.cc"])
+def test_the_solver_and_the_channel_ties_name_no_operator(name):
+    types = {op["type"] for op in json.loads(run("dpuforge", "ops", "--json").stdout)["operators"]}
+    text = (ROOT / "quantizer" / name).read_text()
+    assert "conv2d" in types
+    assert not types & set(re.findall(r'"([^"\n]*)"', text))
+
+
+def test_the_host_backend_names_int8_operators_in_one_table():
+    text = "".join(path.read_text() for path in (ROOT / "runtime/host").iterdir())
+    rest, tables = re.subn(r"kTunedKernels =[^;]*;", "", text)
+    assert tables == 1
+    assert '-fix"' not in rest
 
 
 @pytest.mark.parametrize("target", ["demo", "test"])
