@@ -14,6 +14,7 @@ DEFINE_string(
     "A board (kv260, zcu102, zcu104), a size (B1600), a DPU name, a fingerprint or an arch.json.");
 DEFINE_string(schedule, "fast",
               "'serial' emits the naive plan with no overlap, for debugging on a board.");
+DEFINE_string(dump, "", "Print a stage in place of the report: layers, segments, banks or tasks.");
 
 namespace dpuforge::cli {
 namespace {
@@ -21,7 +22,10 @@ namespace {
 steps::Compilation CompilationFromFlags() {
   if (FLAGS_target.empty())
     throw UsageError("--target is missing; give a board such as kv260, or an arch.json");
-  return {FLAGS_target, FLAGS_schedule};
+  steps::Compilation compilation(FLAGS_target, FLAGS_schedule);
+  compilation.options.dump = FLAGS_dump;
+  compiler::CheckOptions(compilation.options);
+  return compilation;
 }
 
 std::string CompiledPath(const std::string& model_path) {
@@ -33,9 +37,11 @@ void Print(const compiler::Report& report, const std::string& path,
            const quantizer::Check* check = nullptr) {
   for (const std::string& warning : report.warnings)
     LOG(WARNING) << "warning: " << Printable(warning);
+  if (!FLAGS_json && !FLAGS_dump.empty()) return fmt::print("{}", report.dump);
   if (!FLAGS_json) return fmt::print("{}Wrote {}\n", report.ToText(), Printable(path));
   auto json = nlohmann::json::parse(report.ToJson());
   if (check != nullptr) json["check"] = nlohmann::json::parse(check->ToJson());
+  if (!FLAGS_dump.empty()) json["dump"] = report.dump;
   json["output"] = ValidUtf8(path);
   fmt::print("{}\n", json.dump(2));
 }
@@ -64,7 +70,7 @@ Command CompileCommand() {
   return {"dpuforge compile",
           "MODEL",
           "Compiles a quantized model, or a compiled one again, for one DPU.",
-          {"target", "output", "schedule", "plugin", "json"},
+          {"target", "output", "schedule", "dump", "plugin", "json"},
           1,
           1,
           Compile};
