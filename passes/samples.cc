@@ -29,7 +29,7 @@ xir::Ints WorkedAxes(const xir::Op& op) {
 
 bool IsUntouched(const xir::Op& op, int axis) {
   if (op.type() == "pad") {
-    const auto pads = op.attr<xir::Ints>("paddings");
+    const auto& pads = op.attr<xir::Ints>("paddings");
     return pads.at(size_t{2} * axis) == 0 && pads.at(size_t{2} * axis + 1) == 0;
   }
   if (op.type() == "strided_slice")
@@ -142,7 +142,7 @@ class Follower {
     const SampleAxis at = flow_.axes.at(&op.input());
     const int64_t stride = DenseStrides(op.input().shape())[at.axis];
     const int extent = op.input().shape()[at.axis];
-    const auto steps = op.attr<Strides>("steps");
+    const auto& steps = op.attr<Strides>("steps");
     int64_t low = op.attr<int64_t>("offset") % (stride * extent);
     int64_t high = low;
     Found found;

@@ -18,7 +18,7 @@ std::optional<T> Setting(const Json& settings, const char* key, const char* expe
   if (!settings.contains(key)) return std::nullopt;
   const Json& value = settings[key];
   try {
-    const T read = value.get<T>();
+    T read = value.get<T>();
     if (Json(read) == value) return read;
   } catch (const Json::exception&) {  // NOLINT(bugprone-empty-catch): reported below.
   }

@@ -181,6 +181,7 @@ Array Dataset::LoadItem(const Item& item, const Port& input) const {
 
 std::vector<Array> Dataset::Load(size_t sample) const {
   std::vector<Array> arrays;
+  arrays.reserve(inputs_.size());
   for (size_t i = 0; i < inputs_.size(); ++i)
     arrays.push_back(LoadItem(columns_[i][sample], inputs_[i]));
   return arrays;

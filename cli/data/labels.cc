@@ -177,6 +177,7 @@ std::vector<LabelledSample> Match(std::vector<Row> rows, const std::string& spli
                 data.size());
   }
   std::vector<LabelledSample> matched;
+  matched.reserve(table.rows.size());
   for (size_t i = 0; i < table.rows.size(); ++i)
     matched.push_back({table.places[i], table.rows[i].label});
   return matched;
@@ -232,6 +233,7 @@ std::vector<LabelledSample> LabelsFromFolders(const Dataset& data, const Classes
   for (size_t sample = 0; sample < data.size(); ++sample) folders[folder_of(sample)] = -1;
   if (classes.count == 0 || folders.contains("") || !NumberFolders(folders, classes)) return {};
   std::vector<LabelledSample> labelled;
+  labelled.reserve(data.size());
   for (size_t sample = 0; sample < data.size(); ++sample)
     labelled.push_back({sample, folders[folder_of(sample)]});
   return labelled;

@@ -46,7 +46,7 @@ std::string_view Entry(std::string_view header, std::string_view key, char open,
 xir::DataType TypeOf(std::string_view descriptor) {
   const std::string_view code = descriptor.substr(descriptor.empty() ? 0 : 1);
   if (std::ranges::count(Split("b1 f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8", " "), code) == 0 ||
-      !std::ranges::count(std::string_view("<>|="), descriptor[0])) {
+      std::ranges::count(std::string_view("<>|="), descriptor[0]) == 0) {
     throw Error("its elements are '{}'; save it with astype('float32') or an integer type",
                 descriptor);
   }
@@ -78,7 +78,7 @@ double NumberAt(const char* bytes, xir::DataType type) {
   uint64_t bits = 0;
   std::memcpy(&bits, bytes, type.bytes());
   if (type.kind != xir::kInt8.kind) return static_cast<double>(bits);
-  const int unused = 64 - 8 * static_cast<int>(type.bytes());
+  const int unused = 64 - 8 * type.bytes();
   return static_cast<double>(static_cast<int64_t>(bits << unused) >> unused);
 }
 
@@ -86,8 +86,9 @@ template <class T>
 void Convert(const std::string& bytes, xir::DataType from, Array& array) {
   constexpr double kExact = 0x1p53;
   const double low = std::max<double>(std::numeric_limits<T>::lowest(), -kExact);
-  const double high =
-      array.type == xir::kBool ? 1 : std::min(1.0 * std::numeric_limits<T>::max(), kExact);
+  const double high = array.type == xir::kBool
+                          ? 1
+                          : std::min(static_cast<double>(std::numeric_limits<T>::max()), kExact);
   for (const char* next = bytes.data(); T& element : array.values<T>()) {
     const double value = NumberAt(std::exchange(next, next + from.bytes()), from);
     if (std::is_integral_v<T> && (value < low || value > high || value != std::floor(value)))

@@ -77,6 +77,7 @@ class TensorFiles {
   std::vector<std::string> Finish() {
     for (NpyWriter& writer : writers_) writer.Finish();
     std::vector<std::string> paths;
+    paths.reserve(writers_.size());
     for (const NpyWriter& writer : writers_) paths.push_back(writer.path());
     return paths;
   }
