@@ -16,7 +16,7 @@ std::string_view RemedyFor(const xir::Op& op) {
   static const xir::Map<std::string_view> kRemedies = {
       {"group_norm", "train with BatchNorm, which folds into the convolution"},
       {"layer_norm", "train with BatchNorm, which folds into the layer before it"},
-      {"swish", "train with Hardswish, or try convert_silu_to_hswish in the configuration"},
+      {"swish", "train with Hardswish"},
       {"mish", "train with Hardswish"},
       {"gelu", "train with Hardswish or ReLU"},
       {"gelu-tanh", "train with Hardswish or ReLU"},
