@@ -118,6 +118,7 @@ def test_records_as_arguments_and_in_an_exported_program(tmp_path):
     assert_matches(dpuforge.Session(tmp_path / "net.xmodel")(found), (found[1], -found[0]), 0)
 
 
+@pytest.mark.slow
 def test_saved_models_compute_the_same_in_another_process(tmp_path):
     model, x = nn.Sequential(nn.Conv2d(3, 4, 3), nn.ReLU()), torch.randn(2, 3, 8, 8)
     model.names = ["cat"]

@@ -145,6 +145,7 @@ def in_python(script, *arguments, **options):
 
 
 @pytest.mark.parametrize("stage", ["float", "quantized", "host", "sim"])
+@pytest.mark.slow
 def test_a_pickle_needs_neither_the_file_nor_the_process(stage, tmp_path):
     model, x, path = small_classifier(), torch.randn(2, 3, 16, 16), tmp_path / "net.xmodel"
     dpuforge.convert(model, (x[:1],), path)

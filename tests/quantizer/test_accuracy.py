@@ -99,6 +99,7 @@ def deep():
     return settled(nn.Sequential(*layers), x), x[:48], x[48:]
 
 
+@pytest.mark.slow
 def test_each_step_helps_and_tuned_parameters_are_stored(tmp_path):
     model, x, unseen = deep()
     options = [{"config": PLAIN}, {}, {"finetune": True, "threads": 1}]
