@@ -1,35 +1,3 @@
 dpuforge_library(compiler
-  SOURCES
-    codegen/dump.cc
-    codegen/emit.cc
-    codegen/generate.cc
-    codegen/interleave.cc
-    codegen/parameter_banks.cc
-    codegen/task_graph.cc
-    codegen/tasks.cc
-    codegen/tokens.cc
-    compiler.cc
-    estimate/attribution.cc
-    estimate/profile.cc
-    lower/elementwise.cc
-    lower/layer.cc
-    lower/lower.cc
-    lower/lowering.cc
-    lower/moves.cc
-    lower/storage.cc
-    lower/windows.cc
-    package.cc
-    partition/partition.cc
-    partition/recompile.cc
-    placement.cc
-    report.cc
-    schedule/bands.cc
-    schedule/banks.cc
-    schedule/cost.cc
-    schedule/dataflow.cc
-    schedule/order.cc
-    schedule/plan.cc
-    schedule/segment.cc
-    schedule/tiling.cc
   USES passes dpu
   PRIVATE nlohmann_json::nlohmann_json)

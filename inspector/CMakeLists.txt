@@ -7,7 +7,6 @@ string(CONFIGURE "${html}" html @ONLY)
 file(CONFIGURE OUTPUT report.inc CONTENT "R\"page(@html@)page\"\n" @ONLY)
 
 dpuforge_library(inspector
-  SOURCES inspection.cc page.cc picture.cc summary.cc
   USES compiler quantizer
   PRIVATE nlohmann_json::nlohmann_json)
 target_include_directories(dpuforge_inspector PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

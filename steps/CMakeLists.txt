@@ -1,1 +1,1 @@
-dpuforge_library(steps SOURCES steps.cc USES compiler frontend quantizer)
+dpuforge_library(steps USES compiler frontend quantizer)

@@ -1,9 +1,4 @@
 dpuforge_library(xir
-  SOURCES
-    attrs.cc
-    graph.cc
-    tensor.cc
-    xmodel.cc
   USES base
   PRIVATE protobuf::libprotobuf-lite)
 

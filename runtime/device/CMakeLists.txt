@@ -1,9 +1,1 @@
-dpuforge_library(runtime_device
-  SOURCES
-    board.cc
-    core_queue.cc
-    device_model.cc
-    fingerprint.cc
-    open.cc
-    vivado_device.cc
-  USES runtime_core)
+dpuforge_library(runtime_device USES runtime_core)

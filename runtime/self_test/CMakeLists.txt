@@ -1,8 +1,3 @@
-dpuforge_library(runtime_self_test
-  SOURCES
-    cases.cc
-    program.cc
-    self_test.cc
-  USES runtime_device simulator)
+dpuforge_library(runtime_self_test USES runtime_device simulator)
 # Tables of cases: slow to optimise, and run once.
 set_source_files_properties(cases.cc PROPERTIES COMPILE_OPTIONS -O0)

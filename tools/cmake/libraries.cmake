@@ -4,10 +4,13 @@ if(SKBUILD)
   list(APPEND DPUFORGE_RUNTIME_PART EXCLUDE_FROM_ALL)
 endif()
 
-# Declares the static library dpuforge_<name>. USES names our libraries below it; HOT marks one
-# whose loops should be vectorised.
+# Declares the static library dpuforge_<name>. Without SOURCES, it has every .cc file in and under
+# its folder. USES names our libraries below it; HOT marks one whose loops should be vectorised.
 function(dpuforge_library name)
   cmake_parse_arguments(ARG "HOT" "" "SOURCES;USES;PUBLIC;PRIVATE" ${ARGN})
+  if(NOT ARG_SOURCES)
+    file(GLOB_RECURSE ARG_SOURCES CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
+  endif()
   add_library(dpuforge_${name} STATIC ${ARG_SOURCES})
   list(TRANSFORM ARG_USES PREPEND dpuforge_)
   target_include_directories(dpuforge_${name} PUBLIC ${PROJECT_SOURCE_DIR})

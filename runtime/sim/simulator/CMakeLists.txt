@@ -1,6 +1,1 @@
-dpuforge_library(simulator HOT
-  SOURCES
-    engines.cc
-    simulator.cc
-    vector_engines.cc
-  USES kernels)
+dpuforge_library(simulator HOT USES kernels)
