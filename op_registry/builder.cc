@@ -1,7 +1,6 @@
 #include "op_registry/builder.h"
 
 #include <algorithm>
-#include <array>
 
 #include "op_registry/attributes.h"
 #include "op_registry/int8/fixed_point.h"

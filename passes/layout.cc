@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "op_registry/attributes.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/numeric/strides.h"
 #include "op_registry/registry.h"
@@ -11,7 +12,6 @@ namespace dpuforge::passes {
 namespace {
 
 bool IsTranspose(const xir::Op& op) { return op.type() == "transpose"; }
-const xir::Ints& OrderOf(const xir::Op& transpose) { return transpose.attr<xir::Ints>("order"); }
 
 xir::Op* MergeTransposes(xir::Op& op, Builder& builder) {
   if (!IsTranspose(op) || (!IsTranspose(op.input()) && !std::ranges::is_sorted(OrderOf(op))))

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/text.h"
+#include "op_registry/attributes.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/numeric/array.h"
 #include "op_registry/numeric/strides.h"
@@ -45,7 +46,7 @@ int ResultAxis(const xir::Op& op, size_t index, const xir::Op& operand, int axis
   const auto where = [](bool condition, int result) { return condition ? result : -1; };
   if (def == nullptr || type == "grid-sample") return where(axis == 0, 0);
   if (def->layout == Layout::kAny || type == "broadcast") return aligned;
-  if (type == "transpose") return InverseOrder(op.attr<xir::Ints>("order"))[axis];
+  if (type == "transpose") return InverseOrder(OrderOf(op))[axis];
   if (type == "layer_norm") return where(index == 0 && axis < op.rank() - 1, axis);
   if (type == "recurrence") return where((index == 0 || index == 3) && aligned == 1, 1);
   if (type == "matmul") {

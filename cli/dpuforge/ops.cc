@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "base/text.h"
 #include "cli/dpuforge/commands.h"
 #include "frontend/aten/rules.h"
 #include "frontend/onnx/rules.h"

@@ -2,8 +2,6 @@
 
 #include <glog/logging.h>
 
-#include <algorithm>
-
 #include "base/text.h"
 #include "cli/common/program.h"
 #include "cli/common/progress.h"

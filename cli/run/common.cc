@@ -3,8 +3,6 @@
 #include <atomic>
 #include <unordered_set>
 
-#include "cli/data/dataset.h"
-
 DEFINE_string(backend, "auto",
               "What runs the DPU subgraphs: 'xrt' or 'vivado' is the hardware, 'host' computes "
               "their operators, 'sim' executes their machine code. 'auto' is the hardware if there "

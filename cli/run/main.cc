@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "base/text.h"
 #include "cli/data/pictures.h"
 #include "cli/run/common.h"
 

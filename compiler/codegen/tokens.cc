@@ -1,7 +1,6 @@
 #include "compiler/codegen/tokens.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/interrupt.h"
 #include "dpu/conflicts.h"

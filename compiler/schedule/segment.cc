@@ -1,7 +1,6 @@
 #include "compiler/schedule/segment.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "compiler/schedule/bands.h"
 

@@ -1,9 +1,6 @@
 #include "frontend/algebra/indexing.h"
 
 #include <algorithm>
-#include <numeric>
-
-#include "base/text.h"
 
 namespace dpuforge::frontend {
 namespace {

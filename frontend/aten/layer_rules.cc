@@ -1,5 +1,4 @@
 #include <array>
-#include <cmath>
 
 #include "frontend/algebra/resizing.h"
 #include "frontend/algebra/windows.h"

@@ -2,7 +2,6 @@
 #include <numeric>
 
 #include "frontend/algebra/products.h"
-#include "frontend/algebra/statistics.h"
 #include "frontend/aten/rules.h"
 
 namespace dpuforge::frontend::aten {

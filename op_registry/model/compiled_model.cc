@@ -4,7 +4,6 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "base/text.h"
 #include "base/topological_order.h"
 #include "dpu/limits.h"
 #include "op_registry/int8/fixed_point.h"

@@ -1,7 +1,6 @@
 // Operators that read or write at indices held in a tensor. An index counts from the end if it is
 // negative, and one that is out of range is an error.
 #include <algorithm>
-#include <cstring>
 
 #include "base/text.h"
 #include "op_registry/numeric/array.h"

@@ -3,7 +3,6 @@
 #include <array>
 #include <utility>
 
-#include "base/math.h"
 #include "base/text.h"
 #include "op_registry/int8/fixed_point.h"
 #include "op_registry/numeric/array.h"

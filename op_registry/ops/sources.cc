@@ -1,5 +1,4 @@
 // Inputs and constants.
-#include "op_registry/numeric/array.h"
 #include "op_registry/ops/families.h"
 
 namespace dpuforge::ops {

@@ -1,6 +1,5 @@
 // Functions of three elements, with broadcasting.
 #include <algorithm>
-#include <cmath>
 
 #include "op_registry/numeric/array.h"
 #include "op_registry/numeric/quantize_values.h"

@@ -1,7 +1,5 @@
 #include "python/bindings/arrays.h"
 
-#include <memory>
-
 namespace dpuforge::python {
 
 namespace nb = nanobind;

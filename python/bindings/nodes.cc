@@ -62,11 +62,6 @@ void BindNodes(nb::module_& module) {
       .def_prop_ro("where", Where)
       .def_prop_ro("attrs", AttrsOf)
       .def_prop_ro("dtype", [](const xir::Op& op) { return NumpyName(op.data_type()); })
-      .def_prop_ro("elementwise",
-                   [](const xir::Op& op) {
-                     return FindOpDef(op.type()) != nullptr &&
-                            FindOpDef(op.type())->layout == Layout::kAny;
-                   })
       .def_prop_ro("inexact",
                    [](const xir::Op& op) {
                      return FindForm(op) != nullptr && FindForm(op)->gain != nullptr;

@@ -5,7 +5,6 @@
 
 #include "base/interrupt.h"
 #include "base/vectorised.h"
-#include "op_registry/numeric/array.h"
 #include "op_registry/numeric/quantize_values.h"
 #include "quantizer/positions/positions.h"
 

@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "base/text.h"
 #include "quantizer/prepare/layer_names.h"
 
 namespace dpuforge::quantizer {

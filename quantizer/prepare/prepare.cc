@@ -7,7 +7,6 @@
 
 #include "op_registry/attributes.h"
 #include "op_registry/model/signature.h"
-#include "op_registry/registry.h"
 #include "op_registry/window.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
