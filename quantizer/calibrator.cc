@@ -29,7 +29,7 @@ bool SamePorts(const Signature& a, const Signature& b) {
 Calibrator::Calibrator(xir::Graph float_graph, const CalibrationOptions& options)
     : source_(std::move(float_graph)),
       options_(options),
-      model_(source_, options.config),
+      model_(source_, options.config, options.fixed_steps.value_or(FloatSteps())),
       observer_(model_, Observer::Ports::kOfUser, KeptInputs(options.finetune), options.threads) {
   if (options.finetune && !options.config.for_dpu())
     throw Error("fine-tuning needs \"target_device\": \"DPU\"");
@@ -65,8 +65,10 @@ QuantInfo Calibrator::Finish(const ProgressReport& progress) {
     throw Error("calibration has seen no data; run the model on some samples first");
   const int threads = options_.threads;
   const std::optional<WithoutStrays> clean = ObserveWithoutStrays(model_, all, threads);
-  Attempt first(model_, clean ? clean->seen : all, threads);
-  const std::shared_ptr<Repaired> repaired = KeepRuinousStepsFloat(source_, first, threads);
+  const bool mends = !options_.fixed_steps;
+  Attempt first(model_, clean ? clean->seen : all, mends, threads);
+  const std::shared_ptr<Repaired> repaired =
+      mends ? KeepRuinousStepsFloat(source_, first, threads) : nullptr;
   Attempt& last = repaired ? repaired->attempt : first;
   if (options_.finetune) last.Finetune(progress);
   QuantInfo info = last.info();

@@ -1,5 +1,6 @@
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -56,6 +57,7 @@ void BindSettings(nb::module_& module) {
            })
       .def_rw("activations", &QuantInfo::activations)
       .def_rw("parameters", &QuantInfo::parameters)
+      .def_ro("float_steps", &QuantInfo::float_steps)
       .def_ro("notes", &QuantInfo::notes)
       .def_prop_ro("config", [](const QuantInfo& info) { return Config(info.config); })
       .def_rw("preprocessing", &QuantInfo::preprocessing)
@@ -116,9 +118,14 @@ void BindQuantizer(nb::module_& module) {
   BindSettings(module);
   BindTraining(module);
   nb::class_<Calibrator>(module, "Calibrator")
-      .def("__init__",
-           [](Calibrator* self, const xir::Graph& graph, const Config& config, int threads,
-              bool finetune) { new (self) Calibrator(graph, {config, threads, finetune}); })
+      .def(
+          "__init__",
+          [](Calibrator* self, const xir::Graph& graph, const Config& config, int threads,
+             bool finetune, const std::optional<FloatSteps>& fixed_steps) {
+            new (self) Calibrator(graph, {config, threads, finetune, fixed_steps});
+          },
+          nb::arg("graph"), nb::arg("config"), nb::arg("threads"), nb::arg("finetune"),
+          nb::arg("fixed_steps").none())
       .def_prop_ro("session", &Calibrator::session)
       .def("observe",
            [](Calibrator& calibrator, const std::vector<InputArray>& inputs) {

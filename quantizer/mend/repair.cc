@@ -97,7 +97,7 @@ Repaired::Repaired(const xir::Graph& float_graph, const Attempt& earlier, const 
                    int threads)
     : model(float_graph, earlier.model().config, Joined(earlier.model().float_steps, steps)),
       seen(ObserveAgain(model, earlier.model(), earlier.seen(), threads)),
-      attempt(model, seen, threads) {}
+      attempt(model, seen, true, threads) {}
 
 std::shared_ptr<Repaired> KeepRuinousStepsFloat(const xir::Graph& float_graph,
                                                 const Attempt& attempt, int threads) {

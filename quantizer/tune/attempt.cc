@@ -54,7 +54,7 @@ bool IsClearlyBetter(const Errors& after, const Errors& before) {
 
 }  // namespace
 
-Attempt::Attempt(const Model& model, const Observations& seen, int threads)
+Attempt::Attempt(const Model& model, const Observations& seen, bool mends, int threads)
     : model_(model),
       seen_(seen),
       threads_(threads),
@@ -74,7 +74,7 @@ Attempt::Attempt(const Model& model, const Observations& seen, int threads)
   Offer(Corrected(Equalize(model, seen.points, plain, 0)));
   if (outliers > 0)
     Offer(Corrected(Equalize(model, seen.points, plain, outliers)), kOutlierMarginDb);
-  if (errors_.WorstDb() < kPoorDb) EqualizeAcrossTheCpu(plain);
+  if (mends && errors_.WorstDb() < kPoorDb) EqualizeAcrossTheCpu(plain);
 }
 
 QuantInfo Attempt::Corrected(QuantInfo info) const {

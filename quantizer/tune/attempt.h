@@ -13,8 +13,8 @@ namespace dpuforge::quantizer {
 class Attempt {
  public:
   // Measures the model with and without equalization and bias correction, and keeps the best.
-  // Both arguments must outlive it.
-  Attempt(const Model& model, const Observations& seen, int threads);
+  // `model` and `seen` must outlive it. With `mends`, the CPU may have to scale channels.
+  Attempt(const Model& model, const Observations& seen, bool mends, int threads);
 
   [[nodiscard]] const Model& model() const { return model_; }
   [[nodiscard]] const Observations& seen() const { return seen_; }

@@ -31,7 +31,7 @@ def jobs(tmp_path_factory):
     short, long = save_chain(folder / "short.onnx", 2), save_chain(folder / "long.onnx", 20_000)
     quantized, compiled = folder / "int.xmodel", folder / "compiled.xmodel"
     batch = np.ones((400, *SHAPE[1:]), np.float32)
-    dpuforge.quantize(short, [(batch[:1],)], output=quantized)
+    dpuforge.quantize(short, [(batch[:1],)], output=quantized, force=True)
     dpuforge.compile(quantized, "kv260", compiled)
     dpuforge.quantize(save_chain(folder / "middle.onnx", 400), [(batch[:1],)], output=quantized)
     return {

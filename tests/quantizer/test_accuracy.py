@@ -58,7 +58,7 @@ def through(name):
 @pytest.mark.parametrize("name", ["residual", "concat", "pools", "slice", "shuffle"])
 def test_uneven_channels_are_equalized_through(name, tmp_path):
     model, (x, unseen) = through(name), torch.randn(2, 32, 8, 10, 10)
-    plain = snr_db(quantized(model, x, tmp_path, config=PLAIN)(unseen), model(unseen))
+    plain = snr_db(quantized(model, x, tmp_path, config=PLAIN, force=True)(unseen), model(unseen))
     assert snr_db(quantized(model, x, tmp_path)(unseen), model(unseen)) > max(plain + 10, 25)
     assert on_cpu(tmp_path) == []
 
@@ -136,20 +136,22 @@ def test_edited_gains_are_refused(tmp_path):
 
 
 def test_the_analysis_finds_the_weak_layer_and_its_advice_helps(tmp_path):
-    weak, gains = uneven(8, nn.Tanh)  # No gain passes a tanh.
+    weak, gains = uneven(8, nn.Tanh)
     model = nn.Sequential(nn.Conv2d(8, 8, 3), nn.ReLU(), weak, undoing(gains)).eval()
     x = torch.randn(8, 8, 10, 10)
-    analysis = dpuforge.analyze(model, [x])
+    (config := tmp_path / "config.json").write_text(json.dumps(PLAIN))  # Or it would be mended.
+    analysis = dpuforge.analyze(model, [x], config=config)
     worst = max(analysis.layers, key=lambda layer: layer.share)
     assert worst.name.startswith(("2.", "3"))
     assert sum(layer.share for layer in analysis.layers) == pytest.approx(1)
     assert analysis.layers[0].snr_db > 30 > analysis.layers[-1].snr_db
-    kept = dpuforge.analyze(model, [x], keep_float=["2", "3"])
+    kept = dpuforge.analyze(model, [x], config=config, keep_float=["2", "3"])
     assert kept.snr_db > analysis.snr_db + 10
 
     torch.export.save(torch.export.export(model, (x[:1],)), tmp_path / "net.pt2")
     np.save(tmp_path / "x.npy", x.numpy())
     command = ["dpuforge", "analyze", tmp_path / "net.pt2", f"--data={tmp_path / 'x.npy'}"]
+    command.append(f"--config={config}")
     assert run(*command).stdout.rstrip() == str(analysis)
     assert json.loads(run(*command, "--keep_float=2,3", "--json").stdout)["snr_db"] == kept.snr_db
 

@@ -142,6 +142,8 @@ def test_uneven_channels_around_a_cpu_step_are_scaled_there_and_can_be_trained(t
     assert "too far apart" in report.cpu_ops[0].reason
     trainable = dpuforge.QatProcessor(model, x[:1]).trainable_model(tmp_path)
     torch.testing.assert_close(trainable(unseen), quant_model(unseen), rtol=0, atol=0)
+    trainable.enable_warmup()
+    assert trainable.train()(x).shape == (16, 8, 8, 8)
 
 
 def test_a_ruinous_step_stays_float_with_its_reason(tmp_path):

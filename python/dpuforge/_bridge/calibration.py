@@ -24,9 +24,14 @@ def progress_bar(activity: str) -> Iterator[Callable[[int, int], None]]:
 
 class Calibration:
     def __init__(
-        self, graph: _core.Graph, config: _core.Config, threads: int, finetune: bool = False
+        self,
+        graph: _core.Graph,
+        config: _core.Config,
+        threads: int,
+        finetune: bool = False,
+        fixed_steps: dict[str, str] | None = None,
     ) -> None:
-        self._arguments = (graph, config, threads, finetune)
+        self._arguments = (graph, config, threads, finetune, fixed_steps)
         self.calibrator = _core.Calibrator(*self._arguments)
         self.convention = CallingConvention(self.calibrator.session)
 

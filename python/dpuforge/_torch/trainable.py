@@ -77,11 +77,8 @@ class TrainableModel(torch.nn.Module):
             warnings.warn(f"{step.where} passes no gradients to the layers before it", stacklevel=3)
         constants = program.interpreter.constants()
         self.weights = torch.nn.ParameterList(
-            constants.pop(name) for name in program.constant_of.values()
+            constants[name] for name in program.constant_of.values()
         )
-        self._fixed = list(constants)
-        for index, tensor in enumerate(constants.values()):
-            self.register_buffer(f"constant{index}", tensor, persistent=False)
         self.log_ranges = torch.nn.Parameter(torch.zeros(len(program.keys)))
         self.register_buffer("warm", torch.tensor(calibrated))
         self._rounds = True
@@ -92,7 +89,11 @@ class TrainableModel(torch.nn.Module):
         self._program = program
         constants = program.interpreter.constants()
         for weights, name in zip(self.weights, program.constant_of.values(), strict=True):
-            weights.copy_(constants[name])
+            weights.copy_(constants.pop(name))
+        self._fixed = list(constants)
+        for index, tensor in enumerate(constants.values()):
+            here = tensor.to(self.log_ranges.device)
+            self.register_buffer(f"constant{index}", here, persistent=False)
         positions = {**program.info.activations, **program.info.parameters}
         self.log_ranges.copy_(
             torch.tensor([_TOP_BIT - positions[key] - 0.5 for key in program.keys])
@@ -114,7 +115,10 @@ class TrainableModel(torch.nn.Module):
         inputs = program.convention.flatten(args, kwargs, lambda x, _: torch.as_tensor(x))
         if self.training and not self.warm:
             calibration = Calibration(
-                program.exported.graph, program.info.config, torch.get_num_threads()
+                program.exported.graph,
+                program.info.config,
+                torch.get_num_threads(),
+                fixed_steps=program.info.float_steps,
             )
             calibration.calibrator.observe([to_array(x, "input") for x in inputs])
             self._start_from(_Program(program.exported, calibration.finish()))
