@@ -48,6 +48,17 @@ def test_resnet18_keeps_its_accuracy(shared, tmp_path):
     assert float_top1 - int8_top1 <= 2
 
 
+def test_efficientnet_is_mended_and_keeps_its_classes(shared, tmp_path):
+    model = timm.create_model("efficientnet_b0.ra_in1k", pretrained=True).eval()
+    calibration, pictures = (photographs(shared, split)[0][:64] for split in ("calib", "eval"))
+    report = dpuforge.quantize(model, [calibration[:32]], tmp_path / "net_int.xmodel")
+    assert "the CPU scales each channel" in report.repairs[0]
+    with torch.no_grad():
+        exact = model(pictures).numpy()
+    rounded = dpuforge.Session(tmp_path / "net_int.xmodel")(pictures)
+    assert np.mean(rounded.argmax(1) == exact.argmax(1)) > 0.85
+
+
 @pytest.mark.parametrize(
     ("name", "target"),
     [

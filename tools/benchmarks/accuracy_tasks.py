@@ -47,6 +47,8 @@ TASKS = {
     ),
     "resnet18": _classifier("resnet18.a1_in1k"),
     "resnet50": _classifier("resnet50.a1_in1k"),
+    "mobilenetv2": _classifier("mobilenetv2_100.ra_in1k"),
+    "efficientnet_b0": _classifier("efficientnet_b0.ra_in1k"),
 }
 
 
