@@ -1,6 +1,7 @@
 #include "quantizer/mend/repair.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/text.h"
 #include "op_registry/registry.h"
@@ -13,11 +14,15 @@ namespace {
 
 // A step in float costs the board much time, so it is only for a result that is ruined, and only if
 // that step does far more harm than all before it.
-constexpr double kRuinedDb = 12;
 constexpr double kSuddenDb = 10;
 constexpr double kNearDb = 6;  // Above the result's final figure.
 constexpr int kMaxRounds = 12;
 constexpr size_t kProbedSamples = 8;
+
+// The noise of many tensors adds up, so a deep network is sound at a lower figure.
+double RuinedDb(const Int8Plan& plan) {
+  return std::clamp(24 - 10 * std::log10(static_cast<double>(plan.points.size())), 6.0, 12.0);
+}
 
 struct Fall {
   size_t point;
@@ -108,7 +113,7 @@ std::shared_ptr<Repaired> KeepRuinousStepsFloat(const xir::Graph& float_graph,
   for (int round = 0; round < kMaxRounds; ++round) {
     const Attempt& last = latest ? latest->attempt : attempt;
     const Model& model = last.model();
-    if (last.errors().WorstDb() >= kRuinedDb || model.plan.points.empty()) break;
+    if (model.plan.points.empty() || last.errors().WorstDb() >= RuinedDb(model.plan)) break;
     const Fall fall = FirstBadTensor(last, kSuddenDb, threads);
     const std::vector<const Int8Layer*> layers = StepsAround(model.plan, fall.point);
     if (fall.from_db - fall.to_db < kSuddenDb ||

@@ -7,8 +7,8 @@
 
 namespace dpuforge::quantizer {
 
-// Below this, an output is mostly noise. EfficientNet-B0 and YOLOX-nano have 4 dB or more where they
-// keep their accuracy, and less than -1 dB where they have lost it.
+// Below this, an output is mostly noise. EfficientNet-B0 and YOLOX-nano have 4 dB or more where
+// they keep their accuracy, and less than -1 dB where they have lost it.
 inline constexpr double kNoiseDb = 2;
 
 struct OutputCheck {
