@@ -145,10 +145,11 @@ Check CheckOutputs(const Attempt& attempt, int threads) {
     for (const size_t part : output.parts) worst = std::max(worst, misses[part].lenient_share);
     OutputCheck& figures = check.outputs.emplace_back(OutputCheck{output.name, DecibelsOf(worst)});
     figures.is_noise = refuses && figures.snr_db < kNoiseDb;
-    if (!output.chosen) continue;
-    if (!figures.is_noise) figures.snr_db = DecibelsOf(misses[*output.chosen].share);
-    if (attempt.results().ops[*output.chosen]->data_type() != xir::kFloat32)
-      figures.agreement = misses[*output.chosen].equal;
+    const std::optional<size_t> chosen = output.chosen;
+    if (!chosen) continue;
+    if (!figures.is_noise) figures.snr_db = DecibelsOf(misses[*chosen].share);
+    if (attempt.results().ops[*chosen]->data_type() != xir::kFloat32)
+      figures.agreement = misses[*chosen].equal;
   }
   if (std::ranges::any_of(check.outputs, &OutputCheck::is_noise))
     check.cause = CauseOfNoise(attempt, threads);
