@@ -67,9 +67,13 @@ Arguments ParseFlags(const Command& command, std::span<const std::string> argume
   return operands;
 }
 
-// A message quotes names and paths, and stays one line whatever they hold.
-int Fail(const char* message, int code) {
-  (void)std::fprintf(stderr, "error: %s\n", Printable(message).c_str());
+// A message quotes names and paths, and stays one line whatever they hold. Only a command that it
+// ends with, for the user to copy, has a line of its own.
+int Fail(std::string_view message, int code) {
+  const size_t end = std::min(message.rfind("\n  dpuforge "), message.size());
+  std::string text = Printable(message.substr(0, end));
+  if (end < message.size()) text += "\n" + Printable(message.substr(end + 1));
+  (void)std::fprintf(stderr, "error: %s\n", text.c_str());
   return code;
 }
 

@@ -84,6 +84,7 @@ def in_browser(page, script):
         f"--user-data-dir={copy.parent}/profile",
         "--dump-dom",
         copy.as_uri(),
+        env=os.environ | {"LD_PRELOAD": ""},  # It hangs if AddressSanitizer is loaded first.
     )
     assert "CONSOLE" not in result.stderr  # A script's error, or something that it tried to load.
     return json.loads(
