@@ -23,7 +23,10 @@ def without_dpu():
 def with_dpu(cores=2, **settings):
     """An environment like a board's. `settings` are those of tests/mock/silicon.h."""
     return without_dpu() | {
-        "LD_PRELOAD": str(MOCK / "libmock_dpu.so"),
+        # A sanitizer that is loaded already must stay first.
+        "LD_PRELOAD": " ".join(
+            [*os.environ.get("LD_PRELOAD", "").split(), f"{MOCK}/libmock_dpu.so"]
+        ),
         "XILINX_XRT": str(MOCK),
         "XCL_EMULATION_MODE": "noop",
         "XLNX_VART_FIRMWARE": str(MOCK / f"dpu{cores}.xclbin"),
