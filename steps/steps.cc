@@ -22,6 +22,23 @@ xir::Graph LoadAtAnyStage(const std::string& path, const frontend::ImportOptions
   return frontend::ImportFile(path, options);
 }
 
+void RequireSignal(const quantizer::QuantInfo& info, std::string_view flag,
+                   const std::string& output) {
+  std::optional<std::string> fault = info.check.Fault();
+  if (!fault) return;
+  if (const std::string folder = output + ".calibration"; !output.empty()) {
+    quantizer::SaveQuantInfo(info, quantizer::QuantInfoPath(folder));
+    *fault += fmt::format(" The calibration is kept in '{}'.", folder);
+  }
+  throw Error("{} To write the model anyway, give {}", *fault, flag);
+}
+
+xir::Graph Quantize(const xir::Graph& float_graph, const quantizer::QuantInfo& info, bool force,
+                    std::string_view flag, const std::string& output) {
+  if (!force) RequireSignal(info, flag, output);
+  return quantizer::Quantize(float_graph, info);
+}
+
 Compilation::Compilation(const std::string& target_text, std::string_view schedule)
     : target(dpu::FindTarget(target_text)), options{.serial = schedule == "serial"} {
   if (schedule != "fast" && schedule != "serial")

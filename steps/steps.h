@@ -6,6 +6,7 @@
 
 #include "compiler/compiler.h"
 #include "frontend/import.h"
+#include "quantizer/prepare/quant_info.h"
 
 namespace dpuforge::steps {
 
@@ -15,6 +16,16 @@ void RequireOtherFile(const std::string& output, const std::string& model_path);
 // A quantized or compiled xmodel as it is, and any other model as `frontend::ImportFile` gives it.
 [[nodiscard]] xir::Graph LoadAtAnyStage(const std::string& path,
                                         const frontend::ImportOptions& options);
+
+// Throws Error if an output of the calibrated model is mostly noise. `flag` is how the user asks
+// for the model anyway. With an `output`, the calibration is first saved in a folder beside that.
+void RequireSignal(const quantizer::QuantInfo& info, std::string_view flag,
+                   const std::string& output = "");
+
+// For a calibration that has not been saved: the quantized graph, which is refused as above unless
+// `force` is set.
+[[nodiscard]] xir::Graph Quantize(const xir::Graph& float_graph, const quantizer::QuantInfo& info,
+                                  bool force, std::string_view flag, const std::string& output);
 
 // Making one checks the settings, so that a wrong one is refused before any long work.
 struct Compilation {

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,14 @@ def shared():
     if not folder:
         pytest.skip("DPUFORGE_SHARED does not name the reference data")
     return Path(folder)
+
+
+@pytest.fixture
+def here(project, tmp_path, monkeypatch):
+    """Works in a copy of the folder that the test file's `project` fixture makes."""
+    shutil.copytree(project, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
 
 
 @pytest.fixture(autouse=True)

@@ -60,8 +60,8 @@ void Deploy(const Arguments& operands) {
   const xir::Graph graph = ImportModel(operands[0]);
   const quantizer::QuantInfo info = CalibrateOnData(graph);
   if (!FLAGS_json) fmt::print("{}", info.check.ToText());
-  if (!FLAGS_force) quantizer::RequireSignal(info, path, "--force");
-  Print(compilation.Write(quantizer::Quantize(graph, info), operands[0], path), path, &info.check);
+  xir::Graph quantized = steps::Quantize(graph, info, FLAGS_force, "--force", path);
+  Print(compilation.Write(std::move(quantized), operands[0], path), path, &info.check);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "cli/dpuforge/selection.h"
 #include "quantizer/apply/quantize.h"
 #include "quantizer/tune/judge.h"
+#include "steps/steps.h"
 #include "xir/xmodel.h"
 
 DEFINE_string(
@@ -119,7 +120,7 @@ void Test(const xir::Graph& graph, const std::string& info_path, const std::stri
   if (!config.for_dpu()) return Print(result, info.check);
   if (!FLAGS_force && info.check.Fault()) {
     Print(result, info.check);
-    quantizer::RequireSignal(info, "--force");
+    steps::RequireSignal(info, "--force");
   }
   xir::SaveXmodel(quantized, output);
   result["output"] = ValidUtf8(output);

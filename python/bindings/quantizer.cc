@@ -12,6 +12,7 @@
 #include "quantizer/calibrator.h"
 #include "quantizer/positions/solver.h"
 #include "runtime/preprocessing.h"
+#include "steps/steps.h"
 
 namespace dpuforge::python {
 namespace {
@@ -19,6 +20,8 @@ namespace {
 namespace nb = nanobind;
 using namespace quantizer;
 using Unlocked = nb::call_guard<nb::gil_scoped_release>;
+
+constexpr std::string_view kForce = "force=True";
 
 // What training needs of the quantizer.
 struct Training {
@@ -65,19 +68,12 @@ void BindSettings(nb::module_& module) {
       .def_prop_ro(
           "check",
           [](const QuantInfo& info) { return std::pair(info.check.ToJson(), info.check.ToText()); })
-      .def("require_signal", [](const QuantInfo& info) { RequireSignal(info, "force=True"); })
-      .def("require_signal", [](const QuantInfo& info, const nb::bytes& output) {
-        RequireSignal(info, Path(output), "force=True");
-      });
+      .def("require_signal", [](const QuantInfo& info) { steps::RequireSignal(info, kForce); });
   module.def("preprocessing_to_record", [](const std::string& settings) {
     return Preprocessing::FromSettings(settings).ToJson();
   });
   module.def("recorded_preprocessing", [](const QuantInfo& info) {
     return Preprocessing::FromJson(info.preprocessing).ToJson();
-  });
-  module.def("with_preprocessing", [](xir::Graph graph, const std::string& preprocessing) {
-    graph.attrs.Set(kPreprocessingAttr, preprocessing);
-    return graph;
   });
 }
 
@@ -133,11 +129,15 @@ void BindQuantizer(nb::module_& module) {
            })
       .def("serialize",
            [](Calibrator& calibrator) {
-             const std::string bytes = calibrator.Serialize();
+             const std::string bytes = WithoutGil([&] { return calibrator.Serialize(); });
              return nb::bytes(bytes.data(), bytes.size());
            })
-      .def("merge", [](Calibrator& calibrator,
-                       const nb::bytes& bytes) { calibrator.Merge({bytes.c_str(), bytes.size()}); })
+      .def("merge",
+           [](Calibrator& calibrator, const nb::bytes& bytes) {
+             const std::string_view serialized(bytes.c_str(), bytes.size());
+             const nb::gil_scoped_release unlocked;
+             calibrator.Merge(serialized);
+           })
       .def("finish", &Calibrator::Finish, Unlocked())
       .def(
           "analyze",
@@ -147,11 +147,18 @@ void BindQuantizer(nb::module_& module) {
           },
           Unlocked());
   module.def("quantize", Quantize, Unlocked());
-  module.def("adopt_given_scales", [](const xir::Graph& graph, const Config& config) {
-    std::vector<std::string> notes;
-    xir::Graph quantized = QuantizeWithoutData(graph, config, Unknown::kRefuse, notes);
-    return std::pair(std::move(quantized), notes);
+  module.def("quantize_checked", [](const xir::Graph& graph, const QuantInfo& info, bool force,
+                                    const nb::bytes& output) {
+    return WithoutGil(
+        [&, path = Path(output)] { return steps::Quantize(graph, info, force, kForce, path); });
   });
+  module.def("adopt_given_scales",
+             [](xir::Graph graph, const Config& config, const std::string& preprocessing) {
+               std::vector<std::string> notes;
+               if (!preprocessing.empty()) graph.attrs.Set(kPreprocessingAttr, preprocessing);
+               xir::Graph quantized = QuantizeWithoutData(graph, config, Unknown::kRefuse, notes);
+               return std::pair(std::move(quantized), notes);
+             });
 }
 
 }  // namespace dpuforge::python

@@ -186,20 +186,6 @@ xir::Graph AdoptGivenScales(xir::Graph graph, std::vector<std::string>& notes) {
   return QuantizeWithoutData(graph, Config(), Unknown::kRefuse, notes);
 }
 
-void RequireSignal(const QuantInfo& info, const std::string& output, std::string_view force) {
-  const std::optional<std::string> fault = info.check.Fault();
-  if (!fault) return;
-  const std::string folder = output + ".calibration";
-  SaveQuantInfo(info, QuantInfoPath(folder));
-  throw Error("{} The calibration is kept in '{}'. To write the model anyway, give {}", *fault,
-              folder, force);
-}
-
-void RequireSignal(const QuantInfo& info, std::string_view force) {
-  if (const std::optional<std::string> fault = info.check.Fault())
-    throw Error("{} To write the model anyway, give {}", *fault, force);
-}
-
 void RequireDpu(const Config& config) {
   if (config.for_dpu()) return;
   throw Error(

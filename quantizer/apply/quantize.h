@@ -35,13 +35,6 @@ struct Quantized {
 // Quantizes a float graph without data if it brings scales, and returns any other as it is.
 [[nodiscard]] xir::Graph AdoptGivenScales(xir::Graph graph, std::vector<std::string>& notes);
 
-// For those who calibrate and write `output` in one step. If an output of the model is mostly
-// noise, saves the calibration in a folder beside that file and throws Error. `force` is how the
-// user asks for the model anyway.
-void RequireSignal(const QuantInfo& info, const std::string& output, std::string_view force);
-// The same for a calibration that is saved already.
-void RequireSignal(const QuantInfo& info, std::string_view force);
-
 // Throws Error, with the way out, if the configuration is for another target than the DPU.
 void RequireDpu(const Config& config);
 

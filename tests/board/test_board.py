@@ -16,7 +16,7 @@ from torch import nn
 
 import dpuforge
 
-pytestmark = needs_mock
+pytestmark = [needs_mock, pytest.mark.usefixtures("here")]
 
 CYCLES = 0x100000123  # What the mock counts for each job.
 
@@ -32,13 +32,6 @@ def project(tmp_path_factory):
     np.save(folder / "x.npy", batch)
     run("dpuforge-run", "net.xmodel", "x.npy", "--backend=host", "--output_dir=host", cwd=folder)
     return folder
-
-
-@pytest.fixture(autouse=True)
-def here(project, tmp_path, monkeypatch):
-    shutil.copytree(project, tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
 
 
 def subgraph_names():

@@ -2,7 +2,6 @@ import json
 import os
 import pty
 import resource
-import shutil
 
 import numpy as np
 import pytest
@@ -41,13 +40,6 @@ def project(tmp_path_factory):
     run("dpuforge", *common, "--quant_mode=test", cwd=folder)
     run("dpuforge", "compile", "out/net_int.xmodel", "--target=kv260", cwd=folder)
     return folder
-
-
-@pytest.fixture
-def here(project, tmp_path, monkeypatch):
-    shutil.copytree(project, tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
 
 
 def measure(*flags, code=0):

@@ -1,7 +1,6 @@
 """Labels as people save them. Picture i has colour i % 3, which the model always finds."""
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,8 @@ from echo import save_onnx
 from helpers import run
 from onnx import helper
 from PIL import Image
+
+pytestmark = pytest.mark.usefixtures("here")
 
 ABC = ["a.png", "b.png", "c.png"]
 ROWS = "a.png,0\nb.png,1\nc.png,2\n"
@@ -30,12 +31,6 @@ def project(tmp_path_factory):
         calibrate(3)
         Path("names.txt").write_text("red\ngreen\nblue\n")
     return folder
-
-
-@pytest.fixture(autouse=True)
-def here(project, tmp_path, monkeypatch):
-    shutil.copytree(project, tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
 
 
 def measure(names, text, *flags, code=0):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import struct
 import subprocess
 
@@ -12,6 +11,8 @@ import torch
 from board import BUILD, files_in, needs_mock, run_json, with_dpu
 from helpers import ROOT, run, small_classifier
 from PIL import Image
+
+pytestmark = pytest.mark.usefixtures("here")
 
 
 def write_avi(path, frames):
@@ -51,13 +52,6 @@ def project(tmp_path_factory):
     )
     run("dpuforge", "deploy", "net.pt2", "--target=kv260", *flags, cwd=folder)
     return folder
-
-
-@pytest.fixture(autouse=True)
-def here(project, tmp_path, monkeypatch):
-    shutil.copytree(project, tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-    return tmp_path
 
 
 def test_a_videos_frames_give_what_its_pictures_give():

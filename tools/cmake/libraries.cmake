@@ -16,7 +16,7 @@ function(dpuforge_library name)
   target_include_directories(dpuforge_${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(dpuforge_${name} PUBLIC ${ARG_USES} ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
   if(ARG_HOT)
-    target_compile_options(dpuforge_${name} PRIVATE $<$<CONFIG:Release>:-O3>)
+    target_compile_options(dpuforge_${name} PRIVATE $<$<CONFIG:Release,None>:-O3>)
   endif()
 endfunction()
 

@@ -87,18 +87,15 @@ def quantized(
     if first is None:
         if "fake-quantize" not in graph.op_types:
             raise Error(_NO_BATCHES)
-        graph, notes = _core.adopt_given_scales(graph, config)
+        graph, notes = _core.adopt_given_scales(graph, config, recorded)
         warn_of(notes)
-        graph = _core.with_preprocessing(graph, recorded) if recorded else graph
         return graph, QuantizeReport(0, [], [], "", "", "")
     calibration = Calibration(graph, config, threads, bool(finetune))
     _observe(calibration, every, batches)
     info = calibration.finish()
     info.preprocessing = recorded
     report = show(report_of(info))
-    if not force:
-        info.require_signal(output)
-    return _core.quantize(graph, info), report
+    return _core.quantize_checked(graph, info, bool(force), output), report
 
 
 def quantize(
