@@ -16,13 +16,7 @@ std::string_view RemedyFor(const xir::Op& op) {
   static const xir::Map<std::string_view> kRemedies = {
       {"group_norm", "train with BatchNorm, which folds into the convolution"},
       {"layer_norm", "train with BatchNorm, which folds into the layer before it"},
-      {"swish", "train with Hardswish"},
-      {"mish", "train with Hardswish"},
-      {"gelu", "train with Hardswish or ReLU"},
-      {"gelu-tanh", "train with Hardswish or ReLU"},
       {"elu", "train with LeakyReLU"},
-      {"sigmoid",
-       "train with Hardsigmoid, or try convert_sigmoid_to_hsigmoid in the configuration"},
       {"resize",
        "enlarge by a whole factor with nearest, or by 2 or 4 with bilinear and "
        "align_corners=False"},

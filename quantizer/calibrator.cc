@@ -29,7 +29,9 @@ bool SamePorts(const Signature& a, const Signature& b) {
 Calibrator::Calibrator(xir::Graph float_graph, const CalibrationOptions& options)
     : source_(std::move(float_graph)),
       options_(options),
-      model_(source_, options.config, options.fixed_steps.value_or(FloatSteps())),
+      model_(source_, options.config,
+             options.same_layers_as ? options.same_layers_as->float_steps : FloatSteps(),
+             options.same_layers_as ? options.same_layers_as->rules : Rules::kPresent),
       observer_(model_, Observer::Ports::kOfUser, KeptInputs(options.finetune), options.threads) {
   if (options.finetune && !options.config.for_dpu())
     throw Error("fine-tuning needs \"target_device\": \"DPU\"");
@@ -65,7 +67,7 @@ QuantInfo Calibrator::Finish(const ProgressReport& progress) {
     throw Error("calibration has seen no data; run the model on some samples first");
   const int threads = options_.threads;
   const std::optional<WithoutStrays> clean = ObserveWithoutStrays(model_, all, threads);
-  const bool mends = !options_.fixed_steps;
+  const bool mends = !options_.same_layers_as;
   Attempt first(model_, clean ? clean->seen : all, mends, threads);
   const std::shared_ptr<Repaired> repaired =
       mends ? KeepRuinousStepsFloat(source_, first, threads) : nullptr;

@@ -54,8 +54,9 @@ std::string Segments(const Intermediates& made) {
       if (stage.layer == nullptr) {
         text += fmt::format("load from buffer {}", stage.ddr.buffer);
       } else {
-        const bool copies = stage.layer != &made.plan.nodes[layer].layer;
-        text += copies ? "copy" : fmt::format("layer {}", layer++);
+        const bool moved = stage.layer->is_ramp && stage.engine() == dpu::Engine::kConv;
+        const bool copies = !moved && stage.layer != &made.plan.nodes[layer].layer;
+        text += copies ? "copy" : fmt::format("layer {}{}", layer++, moved ? " on CONV" : "");
       }
       for (const Operand& input : stage.inputs) text += fmt::format(" from store {}", input.store);
       text += fmt::format(" to store {}{}\n", stage.output.store, stage.saves ? ", saved" : "");

@@ -166,7 +166,7 @@ void EmitWindow(const Stage& stage, const Tile& tile, const Parameters& paramete
   extent.Set(kLength, tile.columns.size());
   extent.Set(kChannelGroup, words);
   // Channels of an ALU do not mix, and the junk in its spare lanes is never saved.
-  if (conv) run.Set(kChannelOffset, words * target.lanes - input.channels);
+  if (conv) run.Set(kChannelOffset, words * target.lanes - parameters.depth);
   if (!conv) SetAluMode(layer, words, init);
 
   program.push_back(init);

@@ -62,6 +62,7 @@ struct Parameters {
   int weights_word = 0;
   int weights_step = 0;
   int bias_word = 0;
+  int depth = 0;  // The input channels that a CONV reads.
 };
 
 // Both include the INITs.

@@ -250,9 +250,10 @@ class SegmentTasks {
       cells.push_back(cell);
     }
     if (layer.has_weights()) {
-      const View taps = stage.weights.Columns(
+      View taps = stage.weights.Columns(
           layer.first_taps[tile.row_phase * stage.columns.spread + tile.column_phase],
           stage.rows.phase(tile.row_phase).kernel * stage.columns.phase(tile.column_phase).kernel);
+      if (conv) parameters.depth = taps.channels = stage.Depth(all.size());
       const auto [word, cell] =
           conv ? chip_.conv_weights.Fetch(taps.Rows(channels.begin, channels.size()), stage.op)
                : chip_.alu_weights.Fetch(taps.Channels(channels.begin, channels.size()), stage.op);

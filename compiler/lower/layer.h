@@ -121,7 +121,12 @@ struct Layer {
   dpu::Save::Mode save_mode = dpu::Save::Mode::kCopy;  // The others leave one byte a pixel.
 
   bool alone = false;  // One of so many pieces of its op that fusing them is not worth a search.
+  bool continues = false;  // It belongs in one segment with the layer before it.
+  // It has one weight for each channel, which CONV can apply too, as a diagonal matrix. Lowering
+  // gives it to the ALU, and the planner may move it.
+  bool is_ramp = false;
 
+  [[nodiscard]] bool mixes_channels() const { return unit == Unit::kConv && !is_ramp; }
   [[nodiscard]] int channels() const {
     return save_mode == dpu::Save::Mode::kCopy ? output.channels : inputs[0].channels;
   }

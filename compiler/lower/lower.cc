@@ -12,7 +12,8 @@ constexpr size_t kMaxFusedPieces = 12;  // Of one op.
 void LowerOp(Lowering& lowering) {
   static const Rows rows = [] {
     Rows all;
-    for (const auto family : {WindowRows, ElementwiseRows, MoveRows}) all.merge(family());
+    for (const auto family : {WindowRows, ElementwiseRows, CompositeRows, MoveRows})
+      all.merge(family());
     return all;
   }();
   const auto row = rows.find(lowering.op.type());
@@ -28,9 +29,10 @@ std::vector<Layer> Lower(std::span<xir::Op* const> ops, Storage& storage,
   for (int index = 0; const xir::Op* op : ops) {
     Lowering lowering = {*op, storage, target};
     if (!IsConstant(*op) && !IsCrossing(*op)) LowerOp(lowering);
+    const size_t pieces = std::ranges::count(lowering.layers, false, &Layer::continues);
     for (Layer& layer : lowering.layers) {
       layer.op = index;
-      layer.alone = lowering.layers.size() > kMaxFusedPieces;
+      layer.alone = pieces > kMaxFusedPieces;
       layers.push_back(std::move(layer));
     }
     ++index;

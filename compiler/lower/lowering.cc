@@ -32,6 +32,22 @@ std::vector<std::vector<View>> Slabs(const std::vector<Place>& places) {
   return slabs;
 }
 
+std::vector<std::array<View, 2>> Lowering::InSeveralRows(const View& from, const View& to) const {
+  if (to.height > 1 || to.width < 2 * target.group_banks) return {{from, to}};
+  const int width = CeilDiv(to.width, target.group_banks);
+  const int whole = to.width / width * width;
+  std::vector<std::array<View, 2>> parts;
+  for (const Range part : {Range{0, whole}, Range{whole, to.width}}) {
+    if (part.empty()) continue;
+    for (View& view : parts.emplace_back(std::array{from, to})) {
+      view = view.Columns(part.begin, std::min(width, part.size()));
+      view.height = part.size() / view.width;
+      view.row_step = view.width * view.pixel_step;
+    }
+  }
+  return parts;
+}
+
 void Lowering::Copy(const View& from, const View& to, int shift) {
   if (from != to) layers.push_back({.inputs = {from}, .output = to, .write_shift = shift});
 }

@@ -27,6 +27,12 @@ struct Lowering {
   View TemporaryLike(const View& view) { return Temporary(view.height, view.width, view.channels); }
   View Zeros(int channels) { return storage.AddConstant(std::vector<int8_t>(channels), 1, 1); }
 
+  // For work that takes each pixel by itself. The engines make several rows in the time of one, so
+  // a single long row, as of tokens, is cut into some. Returns the pairs of views that make up the
+  // two.
+  [[nodiscard]] std::vector<std::array<View, 2>> InSeveralRows(const View& from,
+                                                               const View& to) const;
+
   // These two add nothing if the bytes are in place.
   void Copy(const View& from, const View& to, int shift = 0);
   void Copy(const Place& from, const Place& to, int shift = 0);
@@ -44,6 +50,7 @@ struct Lowering {
 using Rows = xir::Map<void (*)(Lowering&)>;
 Rows WindowRows();
 Rows ElementwiseRows();
+Rows CompositeRows();
 Rows MoveRows();
 
 }  // namespace dpuforge::compiler

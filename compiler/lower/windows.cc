@@ -120,30 +120,18 @@ void AddFolded(Lowering& lowering, const Layer& whole, const xir::Shape& folded)
   }
 }
 
-// CONV makes several rows in the time of one, so a single long row, as of tokens, is cut into some.
-void AddLongRow(Lowering& lowering, const Layer& whole) {
-  const int width = CeilDiv(whole.output.width, lowering.target.group_banks);
-  const int rows = whole.output.width / width;
-  for (const Range part : {Range{0, rows * width}, Range{rows * width, whole.output.width}}) {
-    if (part.empty()) continue;
-    Layer& layer = lowering.layers.emplace_back(whole);
-    for (View* view : {layer.inputs.data(), &layer.output}) {
-      *view = view->Columns(part.begin, std::min(width, part.size()));
-      view->height = part.size() / view->width;
-      view->row_step = view->width * view->pixel_step;
-    }
-  }
-}
-
 void AddConvolution(Lowering& lowering, const Layer& whole, const Window& window) {
   const auto is_plain = [](const WindowAxis& axis) {
     return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 &&
            axis.input == axis.output;
   };
   if (!is_plain(window.h) || !is_plain(window.w)) return AddWindowed(lowering, whole, window);
-  if (whole.output.height == 1 && whole.output.width >= 2 * lowering.target.group_banks)
-    return AddLongRow(lowering, whole);
-  lowering.layers.push_back(whole);  // All the images at once.
+  // All the images at once.
+  for (const auto& [from, to] : lowering.InSeveralRows(whole.inputs[0], whole.output)) {
+    Layer& layer = lowering.layers.emplace_back(whole);
+    layer.inputs = {from};
+    layer.output = to;
+  }
 }
 
 // Groups that leave most lanes idle are joined, with zero weights between them.

@@ -116,8 +116,9 @@ class Estimator {
       for (int across = 0; across < stage.columns.spread; ++across) {
         const double taps = stage.rows.phase(down).kernel * stage.columns.phase(across).kernel;
         if (unit == Unit::kConv) {
-          conv_ += bands * words *
-                   dpu::ComputeCycles(length, target_.Words(stage.weights.channels), taps);
+          conv_ +=
+              bands * words *
+              dpu::ComputeCycles(length, target_.Words(stage.Depth(Channels(stage.output))), taps);
         } else {
           misc_ += bands * dpu::ComputeCycles(length, words, std::max(taps, dpu::kMinAluTaps));
         }
@@ -156,8 +157,8 @@ class Estimator {
       const double bank_words =
           static_cast<double>(words[index]) / (conv ? target_.Words(Channels(stage.output)) : 1);
       weights_ += times * banks * (bank_words + (conv ? kMergedShare : 1) * dpu::kTransferOverhead);
-      bytes_ +=
-          times * stage.weights.width * stage.output.channels * (conv ? stage.weights.channels : 1);
+      bytes_ += times * stage.weights.width * stage.output.channels *
+                (conv ? stage.Depth(Channels(stage.output)) : 1);
       // What follows a layer of one row cannot start until all its weights have come.
       if (conv && stage.height == 1)
         in_series_ = std::max(in_series_, weights_ + conv_ - conv_until_[index]);

@@ -67,6 +67,7 @@ std::vector<Node> TraceDataflow(std::vector<Layer> layers, const Storage& storag
     };
     Node node = {std::move(layer), {}, {}};
     for (const View& input : node.layer.inputs) node.inputs.push_back(read(input));
+    if (node.layer.is_ramp) node.on_conv.emplace(node.layer).unit = Layer::Unit::kConv;
     node.weight_writers = read(node.layer.weights).writers;
     node.is_result = storage.buffers()[node.layer.output.buffer].region == kOutputs;
     writers[node.layer.output.buffer].push_back(index);

@@ -1,6 +1,7 @@
 // Which layers write the bytes that a layer reads.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -29,6 +30,7 @@ struct Node {
   std::vector<int> weight_writers;
   int last_reader = -1;
   bool is_result = false;
+  std::optional<Layer> on_conv = std::nullopt;  // The same layer, if it is a ramp.
 };
 
 // In the order of `layers`, in which writers come first.

@@ -2,18 +2,20 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <optional>
 
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "compiler/schedule/cost.h"
+#include "compiler/schedule/ramp_engines.h"
 
 namespace dpuforge::compiler {
 namespace {
 
 // These bound the search.
-constexpr int kMaxFusedLayers = 64;
-constexpr int kMaxChunkedLayers = 6;
+constexpr int kMaxFusedLayers = 64;   // `Fusion::ramps_on_conv` has no more bits.
+constexpr int kMaxChunkedLayers = 6;  // Not counting those that continue another.
 constexpr int kMaxFusedStrips = 32;
 constexpr int kMaxMisfits = 8;  // In a row, before a segment stops growing.
 
@@ -33,12 +35,21 @@ class SegmentSearch {
                 const dpu::Target& target)
       : nodes_(nodes), layers_(layers), target_(target), cost_(limit) {
     const bool augment = effort == Effort::kSearch;
+    const std::span<const Node> own = nodes.subspan(layers.begin, layers.size());
+    const uint64_t balanced = augment ? BalanceRamps(own, false, target) : 0;
+    if (balanced != 0) Try({.augment = augment, .ramps_on_conv = balanced});
     Try({.augment = augment});
     for (int64_t heavy = dpu::kBankWords, above = INT64_MAX; heavy >= dpu::kBankWords / 8;
          above = heavy, heavy /= 2) {
-      if (HasConvolutionBetween(heavy, above)) Try({.heavy_words = heavy, .augment = augment});
+      if (HasConvolutionBetween(heavy, above))
+        Try({.heavy_words = heavy, .augment = augment, .ramps_on_conv = balanced});
     }
-    if (layers.size() <= kMaxChunkedLayers) Try({.chunked = true, .augment = augment});
+    if (std::ranges::count_if(own, [](const Node& node) { return !node.layer.continues; }) >
+        kMaxChunkedLayers)
+      return;
+    Try({.chunked = true, .augment = augment});
+    if (const uint64_t moved = augment ? BalanceRamps(own, true, target) : 0; moved != 0)
+      Try({.chunked = true, .augment = augment, .ramps_on_conv = moved});
   }
 
   [[nodiscard]] const std::optional<Choice>& best() const { return best_; }
@@ -117,10 +128,46 @@ class SegmentSearch {
   std::vector<Widths> widths_;  // For each number of strips tried so far.
 };
 
-bool FitsAlone(const Layer& layer, const Storage& storage, Effort effort,
-               const dpu::Target& target) {
-  const std::vector<Node> node = TraceDataflow({layer}, storage);
-  return SegmentSearch(node, {0, 1}, INFINITY, effort, target).best().has_value();
+bool FitOneSegment(std::vector<Layer> layers, const Storage& storage, Effort effort,
+                   const dpu::Target& target) {
+  const std::vector<Node> nodes = TraceDataflow(std::move(layers), storage);
+  return SegmentSearch(nodes, {0, static_cast<int>(nodes.size())}, INFINITY, effort, target)
+      .best()
+      .has_value();
+}
+
+// Layers that belong together are parted if they do not fit together, and one that does not fit by
+// itself is cut into rows.
+std::vector<Layer> CutToFit(std::vector<Layer> layers, const Storage& storage, Effort effort,
+                            const dpu::Target& target) {
+  std::vector<Layer> fitting;
+  for (auto first = layers.begin(), end = first; first != layers.end(); first = end) {
+    end = std::find_if_not(first + 1, layers.end(), std::mem_fn(&Layer::continues));
+    const bool together = end - first > 1 && effort == Effort::kSearch && !first->alone &&
+                          FitOneSegment({first, end}, storage, effort, target);
+    for (Layer& layer : std::span(first, end)) {
+      layer.continues &= together;
+      if (together || FitOneSegment({layer}, storage, effort, target)) {
+        fitting.push_back(std::move(layer));
+      } else {
+        std::ranges::move(RowByRow(layer), std::back_inserter(fitting));
+      }
+    }
+  }
+  return fitting;
+}
+
+// Each row has the weights of one output channel, for the chunk of the input that is on chip.
+void StoreDiagonals(SegmentPlan& plan, Storage& storage) {
+  for (Stage& stage : plan.segment.stages) {
+    if (stage.engine() != dpu::Engine::kConv || !stage.layer->is_ramp) continue;
+    const int channels = stage.output.channels;
+    const int depth = plan.tiling.Held(plan.segment.stores[stage.output.store], channels);
+    std::vector<int8_t> matrix(static_cast<size_t>(channels) * depth);
+    for (int c = 0; c < channels; ++c)
+      matrix[c * depth + c % depth] = storage.ConstantAt(stage.weights.At(0, 0, c));
+    stage.weights = storage.AddConstant(matrix, channels, 1);
+  }
 }
 
 // The cheapest way of running the first `end` layers is that of running some of them, and then the
@@ -132,10 +179,12 @@ std::vector<Choice> ChooseSegments(std::span<const Node> nodes, Effort effort,
   std::vector<std::optional<Choice>> lasts(count + 1);
   costs[0] = 0;
   for (int end = 1; end <= count; ++end) {
+    if (end < count && nodes[end].layer.continues) continue;
     const bool fuses = effort == Effort::kSearch && !nodes[end - 1].layer.alone;
     const int earliest = std::max(0, end - (fuses ? kMaxFusedLayers : 1));
     for (int begin = end - 1, misfits = 0; begin >= earliest && misfits < kMaxMisfits; --begin) {
       if (begin < end - 1 && nodes[begin].layer.alone) break;
+      if (nodes[begin].layer.continues) continue;
       const SegmentSearch search(nodes, {begin, end}, costs[end] - costs[begin], effort, target);
       misfits = search.is_misfit() ? misfits + 1 : 0;
       if (!search.best()) continue;
@@ -173,20 +222,13 @@ SegmentPlan Realize(std::span<const Node> nodes, const Choice& choice, const dpu
 
 }  // namespace
 
-Plan MakePlan(std::vector<Layer> layers, const Storage& storage, Effort effort,
+Plan MakePlan(std::vector<Layer> layers, Storage& storage, Effort effort,
               const dpu::Target& target) {
-  std::vector<Layer> fitting;
-  for (Layer& layer : layers) {
-    if (FitsAlone(layer, storage, effort, target)) {
-      fitting.push_back(std::move(layer));
-    } else {
-      std::ranges::move(RowByRow(layer), std::back_inserter(fitting));
-    }
-  }
   Plan plan;
-  plan.nodes = TraceDataflow(std::move(fitting), storage);
+  plan.nodes = TraceDataflow(CutToFit(std::move(layers), storage, effort, target), storage);
   for (const Choice& choice : ChooseSegments(plan.nodes, effort, target)) {
     SegmentPlan next = Realize(plan.nodes, choice, target);
+    StoreDiagonals(next, storage);
     if (!plan.segments.empty())
       TurnToFollow(plan.segments.back().order, plan.segments.back().rings, next.order, next.rings,
                    target);

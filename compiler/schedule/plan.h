@@ -31,7 +31,8 @@ enum class Effort : uint8_t {
   kSearch,
 };
 
-[[nodiscard]] Plan MakePlan(std::vector<Layer> layers, const Storage& storage, Effort effort,
+// `storage` gains the weights of the ramps that go to CONV.
+[[nodiscard]] Plan MakePlan(std::vector<Layer> layers, Storage& storage, Effort effort,
                             const dpu::Target& target);
 
 // One for each buffer of `storage`.

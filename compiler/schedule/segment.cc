@@ -73,7 +73,12 @@ class SegmentBuilder {
 
   [[nodiscard]] bool Inside(int layer) const { return layer >= layers_.begin; }
   Value& ValueOf(int layer) { return values_[layer - layers_.begin]; }
-  [[nodiscard]] const Layer& LayerAt(int index) const { return nodes_[index].layer; }
+  [[nodiscard]] const Layer& LayerAt(int index) const {
+    const Node& node = nodes_[index];
+    return node.on_conv && (fusion_.ramps_on_conv >> (index - layers_.begin) & 1) != 0
+               ? *node.on_conv
+               : node.layer;
+  }
 
   // Channels can be joined and cut on chip only between words.
   [[nodiscard]] bool IsOnChip(const Read& read) const {
@@ -95,6 +100,7 @@ class SegmentBuilder {
 
   void NoteReads(int index) {
     const Node& node = nodes_[index];
+    const Layer& layer = LayerAt(index);
     const auto read_back = [&](const std::vector<int>& writers) {
       for (const int writer : writers) {
         if (!Inside(writer)) continue;
@@ -105,12 +111,12 @@ class SegmentBuilder {
     for (const Read& read : node.inputs) {
       if (!IsOnChip(read)) {
         read_back(read.writers);
-      } else if (read.pieces.size() == 1 && node.layer.unit != Unit::kElew) {
+      } else if (read.pieces.size() == 1 && layer.unit != Unit::kElew) {
         Value& value = ValueOf(read.pieces[0].writer);
-        const int packing = PackingToRead(node.layer, node.layer.rows, target_);
+        const int packing = PackingToRead(layer, layer.rows, target_);
         value.wanted_packing =
             value.wanted_packing == 0 || value.wanted_packing == packing ? packing : kNone;
-        value.convolved |= node.layer.unit == Unit::kConv && IsWhole(read.pieces[0]);
+        value.convolved |= layer.unit == Unit::kConv && IsWhole(read.pieces[0]);
       }
     }
   }
@@ -122,7 +128,7 @@ class SegmentBuilder {
   void FindPrefix() {
     first_chunked_ = layers_.begin;
     for (int index = layers_.begin; index < layers_.end; ++index) {
-      if (LayerAt(index).unit == Unit::kConv && IsOnChip(nodes_[index].inputs[0]))
+      if (LayerAt(index).mixes_channels() && IsOnChip(nodes_[index].inputs[0]))
         first_chunked_ = index;
     }
     segment_.has_prefix = first_chunked_ > layers_.begin;
@@ -138,7 +144,7 @@ class SegmentBuilder {
                  return node.layer.output.channels == channels &&
                         node.layer.save_mode == dpu::Save::Mode::kCopy &&
                         std::ranges::all_of(node.inputs, [&](const Read& read) {
-                          return !IsOnChip(read) || node.layer.unit == Unit::kConv ||
+                          return !IsOnChip(read) || node.layer.mixes_channels() ||
                                  (read.pieces.size() == 1 && is_chunked(read.pieces[0]));
                         });
                });
@@ -355,7 +361,7 @@ class SegmentBuilder {
 
   void AddLayer(int index) {
     const Node& node = nodes_[index];
-    const Layer& layer = node.layer;
+    const Layer& layer = LayerAt(index);
     Value& value = ValueOf(index);
     const View to = Recut(layer.output);
     Stage stage = {.op = layer.op,
@@ -370,9 +376,9 @@ class SegmentBuilder {
                    .saves = node.is_result || value.read_back || node.last_reader < 0 ||
                             node.last_reader >= layers_.end};
     const bool heavy =
-        layer.unit == Unit::kConv && stage.WeightWords(to.channels, target_) > fusion_.heavy_words;
+        layer.mixes_channels() && stage.WeightWords(to.channels, target_) > fusion_.heavy_words;
     if (value.waits) ++phase_;
-    reads_chunks_ = IsChunked(index) && layer.unit != Unit::kConv;
+    reads_chunks_ = IsChunked(index) && !layer.mixes_channels();
     stage.inputs.reserve(layer.inputs.size());
     for (size_t k = 0; k < layer.inputs.size(); ++k)
       stage.inputs.push_back(Resolve(stage, Recut(layer.inputs[k]), node.inputs[k]));
@@ -417,7 +423,7 @@ dpu::Engine Stage::engine() const {
 int64_t Stage::WeightWords(int channels, const dpu::Target& target) const {
   if (layer == nullptr || !layer->has_weights()) return 0;
   return int64_t{weights.width} * target.Words(channels) *
-         (layer->unit == Unit::kConv ? target.Words(weights.channels) : 1);
+         (layer->unit == Unit::kConv ? target.Words(Depth(channels)) : 1);
 }
 
 std::optional<Segment> BuildSegment(std::span<const Node> nodes, Range layers, const Fusion& fusion,

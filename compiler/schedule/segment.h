@@ -80,6 +80,10 @@ struct Stage {
   int phase = 0;  // A phase ends before the next one begins.
 
   [[nodiscard]] dpu::Engine engine() const;
+  // The input channels that a CONV reads while it makes `channels`.
+  [[nodiscard]] int Depth(int channels) const {
+    return layer->is_ramp ? channels : weights.channels;
+  }
   // In each bank that holds its weights.
   [[nodiscard]] int64_t WeightWords(int channels, const dpu::Target& target) const;
 };
@@ -100,6 +104,7 @@ struct Fusion {
   // that reads from the banks are its prefix: they run once, and their results stay on chip.
   bool chunked = false;
   bool augment = true;
+  uint64_t ramps_on_conv = 0;  // One bit for each of the segment's layers.
 };
 
 // Nothing if the instructions cannot express it. The result points into `nodes`.

@@ -59,13 +59,6 @@ void SolveSum(LayerPositions& layer) {
   Cap(layer.output, fine - coarse > dpu::kGuardBits ? coarse + 1 : fine);
 }
 
-// Nothing is gained beyond the product's own position, and 15 bits below it nothing is left.
-void SolveProduct(LayerPositions& layer) {
-  const int product = layer.operands[0] + layer.operands[1];
-  layer.output = std::max(layer.output, product - dpu::kMaxElewShift);
-  Cap(layer.output, product);
-}
-
 ChannelFlow ProductChannels(const xir::Op& op, size_t operand) {
   const size_t factor = FormTraitsOf(BeforeReshape(op.input(0))).gate ? 0 : 1;
   return operand == factor ? ChannelFlow{.is_factor = true} : SameChannels(op, operand);

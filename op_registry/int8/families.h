@@ -15,6 +15,7 @@ namespace dpuforge::int8 {
 std::vector<Int8Def> Convolutions();
 std::vector<Int8Def> Pools();
 std::vector<Int8Def> Elementwise();
+std::vector<Int8Def> Composites();
 std::vector<Int8Def> Movement();
 std::vector<Int8Def> Resizes();
 
@@ -35,6 +36,13 @@ inline void SolveWidening(LayerPositions& layer) {
   constexpr int kMaxWidening = 8;
   layer.output = std::max(layer.output, layer.operands[0] - kMaxWidening);
   Cap(layer.output, layer.operands[0]);
+}
+
+// Nothing is gained beyond the product's own position, and 15 bits below it nothing is left.
+inline void SolveProduct(LayerPositions& layer) {
+  const int product = layer.operands[0] + layer.operands[1];
+  layer.output = std::max(layer.output, product - dpu::kMaxElewShift);
+  Cap(layer.output, product);
 }
 
 inline ChannelFlow NoGains(const xir::Op& /*op*/, size_t /*operand*/) { return {}; }

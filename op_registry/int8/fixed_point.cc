@@ -156,6 +156,24 @@ PreluArithmetic PreluArithmeticOf(const xir::Op& op) {
   return {shift, shift + PositionOf(op.input(1))};
 }
 
+RampsArithmetic RampsArithmeticOf(const xir::Op& op) {
+  const RampKind kind = RampKind::Of(op);
+  const auto& weights = op.attr<xir::Bytes>("weights");
+  const auto& biases = op.attr<xir::Bytes>("biases");
+  const dpu::OutputStage stage = {op.attr<int>("shift_bias"), op.attr<int>("shift_cut"),
+                                  kind.is_signed ? Activation::kNone : Activation::kRelu};
+  if (stage.shift_bias < 0 || stage.shift_bias > dpu::kMaxShiftBias || stage.shift_cut < 0 ||
+      stage.shift_cut > dpu::kMaxConvShift) {
+    throw Error("no DPU can apply shift_cut {} and shift_bias {}", stage.shift_cut,
+                stage.shift_bias);
+  }
+  if (!kind.gates && PositionOf(op) != kLevelPosition)
+    throw Error("its result must have fix position {}", kLevelPosition);
+  return {kind,    CountRamps(weights.view().size(), biases.view().size(), op.shape().back()),
+          weights, biases,
+          stage,   RescaleShift(op.input(), op) + kLevelPosition};
+}
+
 int SelectedAxis(const xir::Op& op) {
   if (op.type() == "argmax-fix") return AxisOf(op);
   const auto& axes = op.attr<xir::Ints>("axis");

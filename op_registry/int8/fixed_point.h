@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "dpu/arithmetic.h"
+#include "op_registry/numeric/ramps.h"
 #include "xir/graph.h"
 
 namespace dpuforge {
@@ -85,6 +86,18 @@ struct PreluArithmetic {
   int negative_shift;
 };
 [[nodiscard]] PreluArithmetic PreluArithmeticOf(const xir::Op& op);
+
+// Each ramp of a `ramps-fix` is a depthwise convolution of one pixel. The element-wise engine takes
+// the means and the product.
+struct RampsArithmetic {
+  RampKind kind;
+  int count;
+  xir::Bytes weights;  // Both are int8, by ramp and then by channel.
+  xir::Bytes biases;
+  dpu::OutputStage stage;
+  int product_shift;  // To the right.
+};
+[[nodiscard]] RampsArithmetic RampsArithmeticOf(const xir::Op& op);
 
 // The axis of the input along which an `argmax-fix` or a `reduction_max-fix` looks.
 [[nodiscard]] int SelectedAxis(const xir::Op& op);

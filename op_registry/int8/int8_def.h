@@ -9,6 +9,7 @@
 #include "dpu/arithmetic.h"
 #include "dpu/target.h"
 #include "op_registry/builder.h"
+#include "op_registry/numeric/ramps.h"
 #include "op_registry/op_def.h"
 
 namespace dpuforge {
@@ -28,6 +29,8 @@ struct ChannelFlow {
   // operand can have no gains. Then neither can the result, unless the operand is a factor.
   std::vector<int> sources = {};
   bool is_factor = false;  // It only decides how much of another operand passes.
+  bool is_undone =
+      false;  // With no sources: it may have gains after all, as the layer undoes them.
 };
 
 enum class RangeRule : uint8_t {
@@ -61,6 +64,16 @@ struct FormTraits {
   bool keeps_scale = false;  // Other quantizers give its input and its result one scale.
 };
 
+// An activation that the DPU lacks. The quantizer fits ramps to it, and puts a `ramps` op in its
+// place.
+struct Curve {
+  RampKind kind;
+  float width;  // The one ramp that comes closest rises from -width to width.
+  float
+      reach;  // Below -reach the function is as good as constant; so it is above, unless it gates.
+  bool is_ramp = false;  // That one ramp is the function itself.
+};
+
 // How one float operator becomes int8. Of several forms of a type, the first that fits is taken.
 struct Int8Form {
   std::string_view from;
@@ -69,7 +82,8 @@ struct Int8Form {
   void (*solve)(LayerPositions&) = nullptr;
   ChannelFlow (*channels)(const xir::Op&, size_t operand) = nullptr;
   RangeRule range = RangeRule::kMissing;
-  xir::Op* (*lower)(Int8Rewrite&) = nullptr;  // Returns null if no DPU can apply the positions.
+  // Returns null if no DPU can apply the positions. A curve needs none.
+  xir::Op* (*lower)(Int8Rewrite&) = nullptr;
 
   // The rest is optional.
   FormTraits traits = {};
@@ -77,6 +91,7 @@ struct Int8Form {
   // What the DPU's approximate arithmetic multiplies the exact result by. A quantized graph shows
   // it as a `mul` after the op, which is inexact in float.
   float (*gain)(const xir::Op&) = nullptr;
+  std::optional<Curve> curve = std::nullopt;
 };
 
 struct Int8Traits {

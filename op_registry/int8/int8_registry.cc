@@ -76,15 +76,15 @@ void CheckRules(const Int8Def& def) {
     require(form.solve != nullptr, form.from, "solve");
     require(form.channels != nullptr || form.traits.weights, form.from, "channels");
     require(form.range != RangeRule::kMissing, form.from, "range");
-    require(form.lower != nullptr, form.from, "lower");
+    require(form.lower != nullptr || form.curve, form.from, "lower");
   }
 }
 
 std::span<const Int8Def> AllInt8Defs() {
   static const std::vector<Int8Def> defs = [] {
     std::vector<Int8Def> all;
-    for (const auto family :
-         {int8::Convolutions, int8::Pools, int8::Elementwise, int8::Movement, int8::Resizes}) {
+    for (const auto family : {int8::Convolutions, int8::Pools, int8::Elementwise, int8::Composites,
+                              int8::Movement, int8::Resizes}) {
       for (Int8Def& def : family()) {
         CheckRules(def);
         all.emplace_back(std::move(def)).op.fixed_point = true;
@@ -104,6 +104,11 @@ const Int8Form* FindForm(const xir::Op& op) { return EntryOf(op).form; }
 FormTraits FormTraitsOf(const xir::Op& op) {
   const Int8Form* form = FindForm(op);
   return form != nullptr ? form->traits : FormTraits();
+}
+
+const Curve* CurveOf(const xir::Op& op) {
+  const Int8Form* form = FindForm(op);
+  return form != nullptr && form->curve ? &*form->curve : nullptr;
 }
 
 Int8Traits Int8TraitsOf(const xir::Op& op) {

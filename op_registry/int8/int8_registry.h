@@ -29,6 +29,9 @@ void CheckRules(const Int8Def& def);
 [[nodiscard]] FormTraits FormTraitsOf(const xir::Op& op);
 [[nodiscard]] Int8Traits Int8TraitsOf(const xir::Op& op);
 
+// Null unless it is an activation that ramps stand for.
+[[nodiscard]] const Curve* CurveOf(const xir::Op& op);
+
 // Whether it is a convolution or a dense layer. All its operands but the first are parameters.
 [[nodiscard]] bool HasWeights(const xir::Op& op);
 

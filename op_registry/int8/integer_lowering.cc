@@ -74,7 +74,9 @@ class IntegerLowering {
     if (IsReshape(tail)) result = Produce(tail.input(), position, place);
     // The head is the tail itself, or the op before its activation or gain.
     for (xir::Op* head : {tail.inputs().empty() ? nullptr : &tail.input(), &tail}) {
-      if (result != nullptr || head == nullptr || WhyFloatOnly(*head)) continue;
+      // A curve that the quantizer has left as it is stays exact.
+      if (result != nullptr || head == nullptr || WhyFloatOnly(*head) || CurveOf(*head) != nullptr)
+        continue;
       const FusedLayer layer = FuseFrom(*head, Fusing::kOnAnyDpu);
       if (layer.tail == &tail) result = Lower(layer, position, place);
     }

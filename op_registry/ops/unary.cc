@@ -6,6 +6,7 @@
 
 #include "base/vectorised.h"
 #include "op_registry/numeric/bulk.h"
+#include "op_registry/numeric/ramps.h"
 #include "op_registry/ops/exponential.h"
 #include "op_registry/ops/families.h"
 
@@ -79,8 +80,35 @@ OpDef Wide(const char* type, const char* doc) {
           }};
 }
 
+Kernel RampsKernel(const xir::Op& op) {
+  return [kind = RampKind::Of(op), ramps = Ramps::Of(op), count = op.output().elements(),
+          channels = op.shape().back()](const Call& call) {
+    const auto lowest = static_cast<float>(kind.lowest_level());
+    for (int64_t i = 0; i < count; ++i) {
+      const float x = call.In<float>()[i];
+      float mean = 0;
+      for (int64_t at = i % channels; at < std::ssize(ramps.slopes); at += channels) {
+        const float level =
+            Clamp(std::floor(x * ramps.slopes[at] + ramps.offsets[at] + 0.5F), lowest, INT8_MAX);
+        mean = at < channels ? level : std::floor((mean + level + 1) / 2);
+      }
+      call.Out<float>()[i] = (kind.gates ? x : 1) * mean / (1 << kLevelPosition);
+    }
+  };
+}
+
+TensorType InferRamps(const xir::Op& op) {
+  const Ramps ramps = Ramps::Of(op);
+  CountRamps(ramps.slopes.size(), ramps.offsets.size(), op.input().shape().back());
+  return SameFloats(op);
+}
+
 std::vector<OpDef> Activations() {
   return {
+      {.type = "ramps",
+       .doc = "A mean of ramps with `slopes` and `offsets`, which stands for a curved activation.",
+       .infer = InferRamps,
+       .prepare = RampsKernel},
       Inlined("relu", "max(x, 0).", kInXir, [](float x) { return std::max(x, 0.0F); }),
       Inlined("relu6", "x limited to [0, 6].", kInXir, [](float x) { return Clamp(x, 0, 6); }),
       Inlined("hard-sigmoid", "relu6(x + 3) / 6.", kInXir, [](float x) { return HardSigmoid(x); }),

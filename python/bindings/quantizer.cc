@@ -41,6 +41,7 @@ void BindSettings(nb::module_& module) {
       .def("require_dpu", RequireDpu)
       .def_prop_ro("json", &Config::ToJson);
   nb::class_<QuantInfo>(module, "QuantInfo")
+      .def(nb::init<>())
       .def_static(
           "load",
           [](const nb::bytes& folder) { return LoadQuantInfo(QuantInfoPath(Path(folder))); })
@@ -60,7 +61,6 @@ void BindSettings(nb::module_& module) {
            })
       .def_rw("activations", &QuantInfo::activations)
       .def_rw("parameters", &QuantInfo::parameters)
-      .def_ro("float_steps", &QuantInfo::float_steps)
       .def_ro("notes", &QuantInfo::notes)
       .def_prop_ro("config", [](const QuantInfo& info) { return Config(info.config); })
       .def_rw("preprocessing", &QuantInfo::preprocessing)
@@ -117,11 +117,11 @@ void BindQuantizer(nb::module_& module) {
       .def(
           "__init__",
           [](Calibrator* self, const xir::Graph& graph, const Config& config, int threads,
-             bool finetune, const std::optional<FloatSteps>& fixed_steps) {
-            new (self) Calibrator(graph, {config, threads, finetune, fixed_steps});
+             bool finetune, const std::optional<QuantInfo>& same_layers_as) {
+            new (self) Calibrator(graph, {config, threads, finetune, same_layers_as});
           },
           nb::arg("graph"), nb::arg("config"), nb::arg("threads"), nb::arg("finetune"),
-          nb::arg("fixed_steps").none())
+          nb::arg("same_layers_as").none())
       .def_prop_ro("session", &Calibrator::session)
       .def("observe",
            [](Calibrator& calibrator, const std::vector<InputArray>& inputs) {

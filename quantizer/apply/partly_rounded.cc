@@ -26,13 +26,25 @@ void TakeRoundedParameters(const Model& model, const QuantInfo& info, const Quan
   }
 }
 
-// Out of order, which an excerpt puts right.
-xir::Op& Round(const QuantInfo& info, const Point& point, xir::Graph& graph) {
+// This and the next add ops out of order, which an excerpt puts right.
+xir::Op& TakeRamps(const Model& model, const QuantInfo& info, const Int8Layer& layer,
+                   xir::Graph& graph) {
+  xir::Op& head = *graph.Find(layer.head().name());
+  Ramps ramps = info.ramps.at(head.name());
+  const std::vector<float> gains =
+      GainsOf(info, model.plan.points[layer.inputs[0]], head.shape().back());
+  for (size_t i = 0; i < ramps.slopes.size(); ++i) ramps.slopes[i] *= gains[i % gains.size()];
+  xir::Op& fitted = Builder(graph, OriginOf(head))
+                        .Add("ramps", {&head.input()}, ramps.ToAttrs(layer.curve()->kind));
+  xir::Graph::ReplaceUses(head, fitted);
+  return fitted;
+}
+
+xir::Op& Round(const QuantInfo& info, const Point& point, xir::Op& tensor, xir::Graph& graph) {
   const float step = std::ldexp(1.0F, -info.activations.at(point.key));
   std::vector<Range> ranges;
   for (const float gain : GainsOf(info, point, point.channels()))
     ranges.push_back({0, INT8_MAX * step / gain});
-  xir::Op& tensor = *graph.Find(point.tensor->name());
   Builder builder(graph, OriginOf(tensor));
   xir::Op& rounded = Simulate(builder, tensor, {.round_mode = "half_up", .scale_type = "float"},
                               ranges, {point.channels()});
@@ -49,9 +61,13 @@ xir::Graph PartlyRounded(const Model& model, const QuantInfo& info, const Quanti
   xir::Graph graph = model.graph();
   std::unordered_map<const xir::Op*, const xir::Op*> rounded;
   for (const Point& point : points) {
-    if (point.layer && !model.plan.layers[*point.layer].parameters.empty())
-      TakeRoundedParameters(model, info, quantized, model.plan.layers[*point.layer], graph);
-    rounded[point.tensor] = &Round(info, point, graph);
+    xir::Op* tensor = graph.Find(point.tensor->name());
+    if (point.layer) {
+      const Int8Layer& layer = model.plan.layers[*point.layer];
+      if (!layer.parameters.empty()) TakeRoundedParameters(model, info, quantized, layer, graph);
+      if (layer.curve() != nullptr) tensor = &TakeRamps(model, info, layer, graph);
+    }
+    rounded[point.tensor] = &Round(info, point, *tensor, graph);
   }
   Ops outputs;
   for (const xir::Op* result : results)

@@ -7,6 +7,7 @@
 #include "quantizer/apply/rounding.h"
 #include "quantizer/apply/simulation.h"
 #include "quantizer/equalize/channel_ties.h"
+#include "quantizer/positions/ramp_fit.h"
 #include "quantizer/positions/solver.h"
 #include "quantizer/prepare/effect.h"
 #include "quantizer/prepare/given_scales.h"
@@ -30,6 +31,8 @@ void CheckBelongsTo(const Model& model, const QuantInfo& info) {
   if (!model.config.for_dpu()) return;
   for (const Int8Layer& layer : model.plan.layers) {
     for (const Point& parameter : layer.parameters) require(info.parameters, parameter);
+    if (layer.curve() != nullptr && !info.ramps.contains(layer.head().name()))
+      throw refuse(fmt::format("it has no ramps for '{}'", layer.head().name()));
   }
   CheckGains(model.plan, info);
 }
@@ -123,6 +126,13 @@ class Inserter {
         *next++ = &SimulateParameter(builder, layer, i, model_.SchemeOf(layer, i));
       return Copy(head, operands);
     }
+    if (const Curve* curve = layer.curve()) {
+      const Ramps ramps = LegalRamps(info_.ramps.at(head.name()),
+                                     info_.activations.at(plan_.points[layer.inputs[0]].key));
+      xir::Op& fitted = builder.Add("ramps", operands, ramps.ToAttrs(curve->kind));
+      NameOp(graph_, fitted, head.name());
+      return fitted;
+    }
     const Parameters values =
         HasWeights(head) ? RoundParameters(model_, layer, info_, offsets_[&layer]) : Parameters();
     for (size_t i = 0; i < values.size(); ++i)
@@ -171,7 +181,8 @@ xir::Graph Quantize(const xir::Graph& float_graph, QuantInfo info) {
 xir::Graph QuantizeWithoutData(const xir::Graph& float_graph, const Config& config, Unknown unknown,
                                std::vector<std::string>& notes) {
   RequireDpu(config);
-  const Model model(float_graph, config);
+  const Model model(float_graph, config, {},
+                    unknown == Unknown::kRefuse ? Rules::kExactCurves : Rules::kPresent);
   RequireEffect(float_graph, model);
   const QuantInfo info = PositionsWithoutData(model, unknown);
   notes.insert(notes.end(), info.notes.begin(), info.notes.end());

@@ -18,7 +18,7 @@ std::vector<size_t> FirstChannels(const Int8Plan& plan) {
 ChannelFlow FlowOf(const Int8Plan& plan, const Int8Layer& layer, size_t operand) {
   ChannelFlow flow = layer.ops.form().channels(layer.head(), operand);
   if (layer.head().input(operand).shape().back() != plan.points[layer.inputs[operand]].channels())
-    flow.sources.clear();  // A reshape has mixed the channels.
+    flow = {.is_factor = flow.is_factor};  // A reshape has mixed the channels.
   return flow;
 }
 
@@ -37,8 +37,8 @@ void ChannelTies::Tie(const Int8Layer& layer) {
     return;
   }
   for (size_t operand = 0; operand < layer.inputs.size(); ++operand) {
-    const auto [sources, is_factor] = FlowOf(plan_, layer, operand);
-    if (sources.empty()) Lock(layer.inputs[operand]);
+    const auto [sources, is_factor, is_undone] = FlowOf(plan_, layer, operand);
+    if (sources.empty() && !is_undone) Lock(layer.inputs[operand]);
     if (sources.empty() && !is_factor) Lock(layer.output);
     for (size_t c = 0; c < sources.size(); ++c) {
       if (sources[c] >= 0)

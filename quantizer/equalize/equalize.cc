@@ -150,6 +150,14 @@ class Equalizer {
     }
   }
 
+  // The range of a curve's input beyond which saturation does no harm.
+  [[nodiscard]] double RangeThrough(const Int8Layer& layer, int channel, int outliers) const {
+    const Curve& curve = *layer.curve();
+    const double rising =
+        curve.kind.gates ? RangeOf(statistics_[layer.output], channel, outliers) : 0;
+    return std::max<double>(curve.reach, rising);
+  }
+
   // Points that share a position are one map.
   void GatherMaps(int outliers, const std::set<size_t>& crossings) {
     for (const Int8Layer& layer : plan_.layers) {
@@ -157,6 +165,12 @@ class Equalizer {
       for (const size_t input : layer.inputs) {
         if (layer.joins() && ties_.CountLocked(input) == 0) alike_.Join(input, layer.output);
       }
+    }
+    std::map<size_t, const Int8Layer*> curves;  // By the input that nothing else reads.
+    for (const Int8Layer& layer : plan_.layers) {
+      const Point& input = plan_.points[layer.inputs[0]];
+      if (layer.curve() != nullptr && input.tensor->only_user() == &layer.head())
+        curves[layer.inputs[0]] = &layer;
     }
     std::map<size_t, TensorDraft> drafts;
     for (size_t i = 0; i < plan_.points.size(); ++i) {
@@ -174,7 +188,9 @@ class Equalizer {
           by_peers ? RangesOfPeers(statistics_[i], point.channels()) : std::vector<double>();
       for (int c = 0; c < point.channels(); ++c) {
         const size_t set = ties_.SetOf(i, c);
-        const double range = by_peers ? of_peers[c] : RangeOf(statistics_[i], c, outliers);
+        double range = by_peers ? of_peers[c] : RangeOf(statistics_[i], c, outliers);
+        if (const auto reader = curves.find(i); reader != curves.end())
+          range = std::min(range, RangeThrough(*reader->second, c, outliers));
         const bool exact = EndsInRelu6(i) && statistics_[i].Peak(c, outliers) >= kRelu6;
         draft.Add(set, set == kLocked ? 0 : range / INT8_MAX, rounds ? white_costs_[i][c] : 0,
                   exact);

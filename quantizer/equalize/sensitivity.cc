@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "quantizer/equalize/channel_ties.h"
+#include "quantizer/positions/ramp_fit.h"
 #include "quantizer/prepare/weights.h"
 
 namespace dpuforge::quantizer {
@@ -26,6 +27,24 @@ void ThroughWeights(const Int8Layer& layer, const std::vector<double>& outputs,
     }
   }
   for (size_t i = 0; i < sums.size(); ++i) inputs[i % inputs.size()] += sums[i];
+}
+
+// How much of the power of noise in an operand reaches each channel of the result.
+std::vector<double> PowerPassed(const Int8Plan& plan, const Int8Layer& layer, size_t operand,
+                                std::span<const TensorStatistics> statistics) {
+  if (layer.curve() != nullptr) {
+    const size_t input = layer.inputs[0];
+    return MeanSquareSlopes(layer.head(), statistics[input].profile(),
+                            plan.points[input].channels());
+  }
+  if (layer.head().type() != "mul") return {1};
+  const size_t other = layer.inputs[1 - operand];
+  std::vector<double> powers(plan.points[other].channels());
+  for (int c = 0; double& power : powers) {
+    power = statistics[other].Variance(c) + std::pow(statistics[other].Mean(c), 2);
+    ++c;
+  }
+  return powers;
 }
 
 }  // namespace
@@ -63,9 +82,11 @@ Sensitivities EstimateSensitivities(const Int8Plan& plan,
     for (size_t operand = 0; operand < layer.inputs.size(); ++operand) {
       std::vector<double>& inputs = costs[layer.inputs[operand]];
       const std::vector<int> sources = FlowOf(plan, layer, operand).sources;
+      const std::vector<double> passed = PowerPassed(plan, layer, operand, statistics);
       for (size_t c = 0; c < outputs.size(); ++c) {
         if (sources.empty() || sources[c] >= 0)
-          inputs[sources.empty() ? c % inputs.size() : sources[c]] += outputs[c] * kept;
+          inputs[sources.empty() ? c % inputs.size() : sources[c]] +=
+              outputs[c] * kept * passed[c % passed.size()];
       }
     }
   }

@@ -6,14 +6,17 @@
 
 #include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
+#include "quantizer/positions/ramp_fit.h"
 #include "quantizer/positions/ranges.h"
 #include "quantizer/positions/solver.h"
+#include "quantizer/prepare/curves.h"
 #include "quantizer/prepare/given_scales.h"
 
 namespace dpuforge::quantizer {
 namespace {
 
 constexpr int kGuessedPosition = 4;
+constexpr int kUsualRamps = 2;
 
 int PositionFor(const Range& range, const Scheme& scheme) {
   return WidestPosition(range[0], range[1]) - (8 - scheme.bit_width);
@@ -47,22 +50,18 @@ int PositionThrough(const xir::Op& function, const Histogram& values) {
     std::vector<float> inputs;
     inputs.reserve(bins.size());
     for (const Histogram::Bin& bin : bins) inputs.push_back(static_cast<float>(change(bin.centre)));
-    xir::Graph graph;
-    Builder builder(graph, Origin{"bins"});
-    return ConstantNumbers(builder.Apply(function.type(),
-                                         {&builder.Floats({static_cast<int>(bins.size())}, inputs)},
-                                         function.attrs()));
+    return ValuesOf(function, inputs);
   };
-  const std::vector<double> exact = apply([](double x) { return x; });
+  const std::vector<float> exact = apply([](double x) { return x; });
   int best = WidestPosition(values.min(), values.max());
   double least = INFINITY;
   for (const int position : {best, best + 1, best + 2, best + 3}) {
     const double scale = std::ldexp(1.0, position);
-    const std::vector<double> rounded =
+    const std::vector<float> rounded =
         apply([&](double x) { return dpu::Quantize(x, scale) / scale; });
     double error = 0;
     for (size_t i = 0; i < bins.size(); ++i)
-      error += bins[i].count * std::pow(rounded[i] - exact[i], 2);
+      error += bins[i].count * std::pow(double{rounded[i]} - exact[i], 2);
     if (error < least) best = position;
     least = std::min(least, error);
   }
@@ -79,8 +78,8 @@ int ActivationPosition(const Model& model, const Point& point, const TensorStati
   if (IsInput(*point.tensor)) return WidestPosition(values.min(), values.max() * 127 / 128);
   const xir::Op* reader = point.tensor->only_user();
   const OpDef* def = reader != nullptr ? FindOpDef(reader->type()) : nullptr;
-  if (point.leaves && def != nullptr && def->layout == Layout::kAny && !def->is_view() &&
-      reader->producers().size() == 1 && reader->data_type() == xir::kFloat32) {
+  if ((point.leaves || point.feeds_curve) && def != nullptr && def->layout == Layout::kAny &&
+      !def->is_view() && reader->producers().size() == 1 && reader->data_type() == xir::kFloat32) {
     return PositionThrough(*reader, values);
   }
   // The highest scores are the ones that a user looks at.
@@ -106,6 +105,14 @@ QuantInfo Complete(const Model& model, QuantInfo info) {
       info.parameters[layer.parameters[i].key] = ParameterPosition(model, layer, i);
   }
   SolvePositions(plan, info);
+  for (const Int8Layer& layer : plan.layers) {
+    if (layer.curve() == nullptr) continue;
+    info.ramps[layer.head().name()] =
+        FitRamps(layer.head(), layer.curve()->is_ramp ? 1 : kUsualRamps, Profile(),
+                 std::vector<float>(layer.head().shape().back(), 1),
+                 info.activations.at(plan.points[layer.inputs[0]].key))
+            .ramps;
+  }
   return info;
 }
 
@@ -113,6 +120,7 @@ QuantInfo Begin(const Model& model) {
   return {.model_digest = model.digest,
           .weight_sums = model.weight_sums,
           .float_steps = model.float_steps,
+          .rules = model.rules,
           .config = model.config.ToJson(),
           .notes = model.prepared.notes};
 }

@@ -28,6 +28,7 @@ xir::Strings TypesOf(const xir::Op& op) {
   xir::Strings types = op.attr(kModuleTypesAttr, xir::Strings());
   types.push_back(op.type());
   if (HasWeights(op)) types.emplace_back(op.type() == "matmul" ? "Linear" : "Conv2d");
+  if (op.type() == "swish") types.emplace_back("SiLU");
   return types;
 }
 

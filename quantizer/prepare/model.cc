@@ -49,11 +49,12 @@ Prepared WithFloatSteps(Prepared prepared, const FloatSteps& steps) {
 
 }  // namespace
 
-Model::Model(const xir::Graph& float_graph, Config configuration, FloatSteps steps)
+Model::Model(const xir::Graph& float_graph, Config configuration, FloatSteps steps, Rules which)
     : digest(DigestOf(float_graph)),
       config(std::move(configuration)),
       float_steps(std::move(steps)),
-      prepared(WithFloatSteps(Prepare(float_graph, config), float_steps)),
+      rules(which),
+      prepared(WithFloatSteps(Prepare(float_graph, config, rules), float_steps)),
       plan(MakePlan(prepared.graph)),
       weight_sums(SumsOf(prepared.graph)) {}
 

@@ -107,6 +107,7 @@ class Planner {
       return "it removes a large offset, which has to go before the values are rounded";
     if (leading_.contains(&op))
       return from_dpu + from_outside > 0 || CostsNoAccuracy(op) ? Reason() : kFromCpu;
+    if (const Curve* curve = CurveOf(op); curve != nullptr && !curve->is_ramp) return kFinal;
     if (from_dpu + from_outside + constants < std::ssize(op.inputs())) return kFromCpu;
 
     // Final results of different kinds, such as boxes and scores, must not share one scale.
@@ -149,6 +150,7 @@ class Planner {
         layer.inputs.push_back(PointOf(BeforeReshape(*operand)));
       }
     }
+    if (layer.curve() != nullptr) plan.points[layer.inputs[0]].feeds_curve = true;
     layer.output = PointOf(*layer.ops.tail);
     plan.points[layer.output].layer = plan.layers.size();
     heads_.insert(&head);

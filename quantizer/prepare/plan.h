@@ -17,6 +17,7 @@ struct Point {
   std::optional<size_t> layer = std::nullopt;  // Whose result it is.
   bool leaves = false;                         // A float op reads it, or it is an output.
   bool is_last = false;                        // No layer follows it.
+  bool feeds_curve = false;
 
   [[nodiscard]] bool crosses() const { return !layer || leaves; }  // Between CPU and DPU.
   [[nodiscard]] int channels() const { return tensor->shape().back(); }
@@ -30,6 +31,7 @@ struct Int8Layer {
 
   [[nodiscard]] const xir::Op& head() const { return *ops.head; }
   [[nodiscard]] bool copies() const { return ops.form().range == RangeRule::kCopies; }
+  [[nodiscard]] const Curve* curve() const { return CurveOf(head()); }
   [[nodiscard]] bool joins() const { return ops.form().range == RangeRule::kJoins; }
 };
 

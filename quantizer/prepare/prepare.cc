@@ -11,7 +11,9 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 #include "quantizer/prepare/affine.h"
+#include "quantizer/prepare/curves.h"
 #include "quantizer/prepare/given_scales.h"
+#include "quantizer/prepare/islands.h"
 #include "quantizer/prepare/plan.h"
 #include "quantizer/prepare/wide_layers.h"
 
@@ -180,7 +182,7 @@ void RoundSlopes(Prepared& prepared) {
 
 }  // namespace
 
-Prepared Prepare(xir::Graph float_graph, const Config& config) {
+Prepared Prepare(xir::Graph float_graph, const Config& config, Rules rules) {
   Prepared prepared = {std::move(float_graph)};
   xir::Graph& graph = prepared.graph;
   const bool had_stubs = MarkOutsideOfStubs(graph);
@@ -191,13 +193,24 @@ Prepared Prepare(xir::Graph float_graph, const Config& config) {
     if (config.Flag(substitution.flag)) Substitute(substitution, prepared);
   }
   config.MarkLayers(graph);  // It may name what a substitution made.
-  if (config.for_dpu()) {
-    passes::FoldMaskedPadding(graph);
-    SplitWideLayers(graph);
-    RewriteArithmetic(graph);
-    TakeMasksOutOfBiases(graph);
-    RoundSlopes(prepared);
+  const bool builds_curves = config.for_dpu() && rules == Rules::kPresent;
+  if (builds_curves) {
+    RecognizeCurves(graph);
+    config.MarkLayers(graph);
+    CopyCurvesForOutputs(graph);
+  } else {
+    KeepCurvesFloat(graph, "only a calibration for the DPU fits ramps to it; calibrate on data");
   }
+  if (!config.for_dpu()) return prepared;
+  passes::FoldMaskedPadding(graph);
+  SplitWideLayers(graph);
+  RewriteArithmetic(graph);
+  TakeMasksOutOfBiases(graph);
+  if (builds_curves && !prepared.had_scales) {
+    RecognizeHardSwish(graph);
+    KeepSmallIslandsFloat(graph);
+  }
+  RoundSlopes(prepared);
   return prepared;
 }
 

@@ -17,9 +17,18 @@ struct Prepared {
       {};  // And those that the user did: "3 x swish by hard-swish".
 };
 
+// What decides which layers become int8, besides the model and the configuration.
+enum class Rules : uint8_t {
+  kPresent,
+  // Curves stay float, and small islands int8. That is what a calibration of format 1 means. It
+  // also suits a model that brings its scales but no data, as none may be given for what follows a
+  // curve.
+  kExactCurves,
+};
+
 // Takes the scales out of a model that was quantized elsewhere, applies the configuration's
 // substitutions, marks what stays float, and rewrites arithmetic between DPU layers as layers.
 // Calibration and quantization both start here, so they see the same names.
-[[nodiscard]] Prepared Prepare(xir::Graph float_graph, const Config& config);
+[[nodiscard]] Prepared Prepare(xir::Graph float_graph, const Config& config, Rules rules);
 
 }  // namespace dpuforge::quantizer

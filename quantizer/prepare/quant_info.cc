@@ -13,6 +13,10 @@
 #include "op_registry/numeric/quantize_values.h"
 #include "xir/xmodel.h"
 
+namespace dpuforge {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Ramps, slopes, offsets)
+}  // namespace dpuforge
+
 namespace dpuforge::quantizer {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InputStatistics, means, variance, correlations)
@@ -21,7 +25,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 constexpr int kBits = 8;
 // Tuned parameters wait under this suffix until their quant_info.json is written, so that an
 // interrupted save leaves either pair whole.
@@ -75,11 +79,13 @@ QuantInfo Parse(const Json& json) {
           .activations = ReadPositions(json.at("output")),
           .statistics = ReadStatistics(json.at("statistics")),
           .gains = json.value("gains", decltype(QuantInfo::gains)()),
+          .ramps = json.value("ramps", decltype(QuantInfo::ramps)()),
           .ranges = json.value("ranges", decltype(QuantInfo::ranges)()),
           .model_digest =
               ParseNumber<uint64_t>(json.at("model_digest").get<std::string>(), 16).value_or(0),
           .weight_sums = json.value("weight_sums", WeightSums()),
           .float_steps = json.value("float_steps", FloatSteps()),
+          .rules = json["dpuforge_format"] == 1 ? Rules::kExactCurves : Rules::kPresent,
           .finetuned = json.value("fast_finetuned", false),
           .samples = json.at("samples"),
           .preprocessing = json.contains("preprocessing") ? json["preprocessing"].dump() : "",
@@ -134,7 +140,7 @@ std::string QuantInfoPath(const std::string& folder) {
 }
 
 void SaveQuantInfo(const QuantInfo& info, const std::string& path) {
-  Json json = {{"dpuforge_format", kFormatVersion},
+  Json json = {{"dpuforge_format", info.rules == Rules::kExactCurves ? 1 : kFormatVersion},
                {"model_digest", DigestText(info.model_digest)},
                {"samples", info.samples},
                {"param", WritePositions(info.parameters)},
@@ -148,6 +154,7 @@ void SaveQuantInfo(const QuantInfo& info, const std::string& path) {
                {"check", Json::parse(info.check.ToJson())},
                {"checked_digest", PositionsDigest(info)},
                {"gains", info.gains},
+               {"ramps", info.ramps},
                {"ranges", info.ranges},
                {"statistics", info.statistics}};
   if (!info.tuned.empty()) {

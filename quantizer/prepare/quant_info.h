@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "op_registry/numeric/ramps.h"
 #include "quantizer/prepare/check.h"
+#include "quantizer/prepare/prepare.h"
 
 namespace dpuforge::quantizer {
 
@@ -37,6 +39,8 @@ struct QuantInfo {
 
   // By point: what each channel is multiplied by, where that is not 1 throughout.
   std::map<std::string, std::vector<float>> gains = {};
+  // By layer, for the curves. The slopes are for values that have their gains.
+  std::map<std::string, Ramps> ramps = {};
   // By parameter: its values after fine-tuning or training, gains included.
   std::map<std::string, std::vector<float>> tuned = {};
   // By point, in place of all the above, for another target than the DPU.
@@ -45,6 +49,7 @@ struct QuantInfo {
   uint64_t model_digest = 0;
   WeightSums weight_sums = {};
   FloatSteps float_steps = {};
+  Rules rules = Rules::kPresent;
   bool finetuned = false;  // It was asked for. `tuned` is empty if it did not help.
   Check check = {};        // Without figures if the positions have changed since.
   int64_t samples = 0;

@@ -47,8 +47,9 @@ DPUFORGE_VECTORISED void AddProducts(const float* __restrict a, const float* __r
 
 }  // namespace
 
-TensorStatistics::TensorStatistics(const xir::Shape& shape, bool keeps_extremes)
+TensorStatistics::TensorStatistics(const xir::Shape& shape, bool keeps_extremes, bool keeps_profile)
     : keeps_extremes_(keeps_extremes),
+      keeps_profile_(keeps_profile),
       pixels_(xir::ElementCount(shape) / shape.back()),
       channels_(static_cast<uint32_t>(shape.back())) {
   const int64_t channels = shape.back();
@@ -130,6 +131,7 @@ void TensorStatistics::AddSubsample(const float* tensor, const std::vector<float
   for (int64_t at = 0; at < count; at += stride * channels, ++seen) {
     const float* pixel = tensor + at;
     histogram_.Add({pixel, static_cast<size_t>(channels)}, static_cast<int>(stride));
+    if (keeps_profile_) profile_.Add(pixel, channels);
     for (size_t axis = 0; axis < products_.size(); ++axis) {
       const int64_t step = axis < steps_.size() ? steps_[axis] : 0;
       const int64_t across = axis == 2 ? step : 0;
@@ -162,6 +164,7 @@ void TensorStatistics::Merge(const TensorStatistics& batch) {
         (batch.moving_average_[end] - moving_average_[end]) * (samples_ > 0 ? kAveragingShare : 1);
   }
   histogram_.Merge(batch.histogram_);
+  profile_.Merge(batch.profile_);
   samples_ += batch.samples_;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "quantizer/statistics/histogram.h"
+#include "quantizer/statistics/profile.h"
 #include "xir/tensor.h"
 
 namespace dpuforge::quantizer {
@@ -16,7 +17,7 @@ class TensorStatistics {
   // The largest magnitudes that are kept for each channel, one from each sample.
   static constexpr int kPeaks = 4;
 
-  TensorStatistics(const xir::Shape& shape, bool keeps_extremes);
+  TensorStatistics(const xir::Shape& shape, bool keeps_extremes, bool keeps_profile = false);
 
   // False if a value is NaN or infinite; the statistics are then of no further use.
   [[nodiscard]] bool Add(const float* tensor);
@@ -25,6 +26,7 @@ class TensorStatistics {
   [[nodiscard]] const Histogram& histogram() const { return histogram_; }
   // Of each sample's lowest value if that is negative, and highest; empty unless they are kept.
   [[nodiscard]] const Histogram& extremes(bool high) const { return extremes_[high ? 1 : 0]; }
+  [[nodiscard]] const Profile& profile() const { return profile_; }  // Empty unless it is kept.
   // Of the batches' extremes.
   [[nodiscard]] const std::array<float, 2>& moving_average() const { return moving_average_; }
 
@@ -45,8 +47,8 @@ class TensorStatistics {
 
   template <class Archive>
   void Transfer(Archive& archive) {
-    archive(samples_, channels_, products_, moving_average_, histogram_, extremes_[0],
-            extremes_[1]);
+    archive(samples_, channels_, products_, moving_average_, histogram_, extremes_[0], extremes_[1],
+            profile_);
   }
 
  private:
@@ -66,6 +68,7 @@ class TensorStatistics {
   void AddSubsample(const float* tensor, const std::vector<float>& means);
 
   bool keeps_extremes_;
+  bool keeps_profile_;
   int64_t pixels_;
   std::array<int64_t, 3> steps_;  // To the neighbour along each axis; 0 if there is none.
   int64_t samples_ = 0;
@@ -74,6 +77,7 @@ class TensorStatistics {
   std::array<float, 2> moving_average_ = {};
   Histogram histogram_;
   std::array<Histogram, 2> extremes_;
+  Profile profile_;
 };
 
 }  // namespace dpuforge::quantizer

@@ -7,6 +7,7 @@
 #include "quantizer/apply/quantize.h"
 #include "quantizer/apply/rounding.h"
 #include "quantizer/equalize/equalize.h"
+#include "quantizer/equalize/ramp_counts.h"
 #include "quantizer/positions/positions.h"
 #include "quantizer/tune/finetune.h"
 #include "quantizer/tune/tail.h"
@@ -64,6 +65,7 @@ Attempt::Attempt(const Model& model, const Observations& seen, bool mends, int t
       info_(PlainPositions(model, seen.points)) {
   const bool searches = model.config.for_dpu() && !model.plan.layers.empty();
   if (searches) ChooseTailPositions(model, seen.tails.First(), threads, info_);
+  if (searches) ChooseRamps(model, seen.points, threads, info_);
   errors_ = Measure(judge_, info_);
   if (!searches) return;
   const QuantInfo plain = info_;
@@ -71,15 +73,21 @@ Attempt::Attempt(const Model& model, const Observations& seen, bool mends, int t
   if (!model.config.Flag("include_cle")) return;
   const int outliers = static_cast<int>(
       std::min<int64_t>(seen.samples / kSamplesPerOutlier, TensorStatistics::kPeaks - 1));
-  Offer(Corrected(Equalize(model, seen.points, plain, 0)));
-  if (outliers > 0)
-    Offer(Corrected(Equalize(model, seen.points, plain, outliers)), kOutlierMarginDb);
+  Offer(Equalized(plain, 0));
+  if (outliers > 0) Offer(Equalized(plain, outliers), kOutlierMarginDb);
   if (mends && errors_.WorstDb() < kPoorDb) EqualizeAcrossTheCpu(plain);
 }
 
 QuantInfo Attempt::Corrected(QuantInfo info) const {
   if (model_.config.Flag("include_bias_corr")) AddInputStatistics(model_, seen_.points, info);
   return info;
+}
+
+QuantInfo Attempt::Equalized(const QuantInfo& plain, int outliers,
+                             const std::set<size_t>& crossings) const {
+  QuantInfo info = Equalize(model_, seen_.points, plain, outliers, crossings);
+  ChooseRamps(model_, seen_.points, threads_, info);
+  return Corrected(std::move(info));
 }
 
 Errors Attempt::Measure(const Judge& judge, const QuantInfo& info) const {
@@ -96,7 +104,7 @@ void Attempt::Offer(QuantInfo candidate, double margin_db) {
 void Attempt::EqualizeAcrossTheCpu(const QuantInfo& plain) {
   std::set<size_t> uneven = UnevenCrossings(model_.plan, seen_.points);
   if (uneven.empty()) return;
-  QuantInfo candidate = Corrected(Equalize(model_, seen_.points, plain, 0, uneven));
+  QuantInfo candidate = Equalized(plain, 0, uneven);
   Errors errors = Measure(judge_, candidate);
   if (errors.WorstDb() < errors_.WorstDb() + kCrossingMarginDb) return;
   std::erase_if(uneven, [&](size_t point) {

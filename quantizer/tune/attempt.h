@@ -1,7 +1,7 @@
 // One calibration of one model: the best positions and gains for what has been observed.
 #pragma once
 
-#include <memory>
+#include <set>
 
 #include "base/interrupt.h"
 #include "quantizer/prepare/model.h"
@@ -32,6 +32,8 @@ class Attempt {
   void Offer(QuantInfo candidate, double margin_db = 0);
   void EqualizeAcrossTheCpu(const QuantInfo& plain);
   [[nodiscard]] QuantInfo Corrected(QuantInfo info) const;
+  [[nodiscard]] QuantInfo Equalized(const QuantInfo& plain, int outliers,
+                                    const std::set<size_t>& crossings = {}) const;
   [[nodiscard]] Errors Measure(const Judge& judge, const QuantInfo& info) const;
 
   const Model& model_;

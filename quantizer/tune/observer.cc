@@ -49,7 +49,8 @@ Observer::Observer(const Model& model, Ports ports, Reservoir kept, int threads)
       total_{{}, std::move(kept), Reservoir(kTailSamples, kTailBytes)} {
   session_.CheckRunnable();
   for (const Point& point : model.plan.points)
-    blank_points_.emplace_back(point.tensor->shape(), model.SchemeOf(point).combines_extremes());
+    blank_points_.emplace_back(point.tensor->shape(), model.SchemeOf(point).combines_extremes(),
+                               point.feeds_curve);
   total_ = Blank();
   const Ops inputs = InputsOf(model.graph());
   const Ops own_inputs = InputsOf(session_.graph());

@@ -149,6 +149,8 @@ class BandedConvolution : public FastConvolution {
         if (const auto* partner = std::get_if<Partner>(&stage)) {
           set_.combine(partner->combination, values, call.In<int8_t>(partner->input) + at, values,
                        count);
+        } else if (const auto* map = std::get_if<ChannelMap>(&stage)) {
+          (*map)(channels.first, values, values, count);
         } else {
           set_.look_up(std::get<Table>(stage).data(), values, values, count);
         }

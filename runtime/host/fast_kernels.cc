@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/math.h"
 #include "op_registry/int8/fixed_point.h"
 #include "op_registry/numeric/bulk.h"
 #include "op_registry/numeric/strides.h"
@@ -60,12 +61,25 @@ Kernel Pool(const xir::Op& op, const kernels::KernelSet& set) {
   };
 }
 
+Kernel RampsByChannel(const xir::Op& op, const kernels::KernelSet& set) {
+  const ChannelMap map = ChannelMapOf(op, set);
+  if (!map) return {};
+  return [map, channels = op.shape().back(), count = op.output().elements()](const Call& call) {
+    ForEachChunk(call.pool, count, [&](int64_t first, int64_t size) {
+      map(static_cast<int>(first % channels), call.In<int8_t>() + first, call.Out<int8_t>() + first,
+          size);
+    });
+  };
+}
+
 using Maker = Kernel (*)(const xir::Op&, const kernels::KernelSet&);
 
 // Null for an op that has only its plain kernel.
 Maker MakerOf(const xir::Op& op) {
-  static const xir::Map<Maker> kTunedKernels = {
-      {"eltwise-fix", Eltwise}, {"depthwise-fix", Eltwise}, {"pool-fix", Pool}};
+  static const xir::Map<Maker> kTunedKernels = {{"eltwise-fix", Eltwise},
+                                                {"depthwise-fix", Eltwise},
+                                                {"pool-fix", Pool},
+                                                {"ramps-fix", RampsByChannel}};
   const auto found = kTunedKernels.find(op.type());
   return found != kTunedKernels.end() ? found->second : nullptr;
 }
@@ -77,6 +91,39 @@ std::optional<kernels::Combination> CombinationOf(const xir::Op& op) {
   const EltwiseArithmetic arithmetic = EltwiseArithmeticOf(op);
   return kernels::CombinationOf(arithmetic.multiply, arithmetic.read_shifts[0],
                                 arithmetic.read_shifts[1], arithmetic.shift, arithmetic.activation);
+}
+
+ChannelMap ChannelMapOf(const xir::Op& op, const kernels::KernelSet& set) {
+  if (MakerOf(op) != RampsByChannel) return {};
+  const RampsArithmetic ramps = RampsArithmeticOf(op);
+  if (ramps.stage.shift_cut > 14 ||
+      (ramps.kind.gates && (ramps.product_shift < 0 || ramps.product_shift > 14)))
+    return {};
+  const int channels = op.shape().back();
+  const int64_t period = RoundUp(kernels::kSlackBytes, channels);
+  const int64_t pitch = period + kernels::kSlackBytes;
+  const auto rows = std::make_shared<std::vector<int16_t>>(2 * pitch * ramps.count);
+  for (int64_t k = 0; k < ramps.count; ++k) {
+    for (int64_t i = 0; i < pitch; ++i) {
+      const int64_t at = k * channels + i % channels;
+      const int64_t weight{ramps.weights.as<int8_t>()[at]};
+      const int64_t bias = (ramps.stage.Accumulate(0, ramps.biases.as<int8_t>()[at]) +
+                            (int64_t{1} << ramps.stage.shift_cut)) >>
+                           1;
+      if (std::abs(bias) + 128 * std::abs(weight) > INT16_MAX) return {};
+      (*rows)[2 * k * pitch + i] = static_cast<int16_t>(weight);
+      (*rows)[(2 * k + 1) * pitch + i] = static_cast<int16_t>(bias);
+    }
+  }
+  const kernels::RampsJob job = {rows->data(),
+                                 period,
+                                 ramps.count,
+                                 ramps.stage.shift_cut,
+                                 static_cast<int16_t>(ramps.kind.lowest_level()),
+                                 ramps.kind.gates ? ramps.product_shift : -1};
+  return [&set, rows, job](int channel, const int8_t* in, int8_t* out, int64_t count) {
+    set.ramps(job, channel, in, out, count);
+  };
 }
 
 Kernel FastKernel(const xir::Op& op, const kernels::KernelSet& set) {

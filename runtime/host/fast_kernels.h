@@ -25,8 +25,12 @@ struct Partner {
   size_t input;
 };
 
+// An int8 function that differs from channel to channel. It maps `count` values, of which the first
+// belongs to `channel`, and `out` may be `in`.
+using ChannelMap = std::function<void(int channel, const int8_t* in, int8_t* out, int64_t count)>;
+
 // Element-wise work that a convolution does on its results while they are in the cache.
-using Tail = std::vector<std::variant<Table, Partner>>;
+using Tail = std::vector<std::variant<Table, Partner, ChannelMap>>;
 
 // The weights of a convolution, packed. It reads only its first input.
 class FastConvolution {
@@ -41,6 +45,9 @@ class FastConvolution {
 
 // What a sum or product of two int8 operands computes, if a kernel can.
 [[nodiscard]] std::optional<kernels::Combination> CombinationOf(const xir::Op& op);
+
+// Empty unless the op is such a function, and a kernel can compute it.
+[[nodiscard]] ChannelMap ChannelMapOf(const xir::Op& op, const kernels::KernelSet& set);
 
 // Of an op that is no convolution.
 [[nodiscard]] Kernel FastKernel(const xir::Op& op, const kernels::KernelSet& set);

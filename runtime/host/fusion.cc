@@ -150,6 +150,7 @@ class Fusion {
   struct Node {
     FusedOp fused;
     std::shared_ptr<const FastConvolution> convolution = nullptr;
+    int channels = 0;  // Of the convolution; a look-up may give its results another shape.
     Tail tail = {};
   };
 
@@ -221,6 +222,7 @@ class Fusion {
       node.convolution = FastConvolution::Of(op, set_, non_negative_.contains(&op.input()));
       if (node.convolution) {
         node.fused.inputs.resize(1);
+        node.channels = op.shape().back();
         const xir::Op& weights = *operands[1];
         if (packed_ && IsConstant(weights) && IsFixedPoint(weights) && own_.contains(&weights) &&
             weights.only_user() != nullptr && !kept_.contains(&weights))
@@ -244,13 +246,14 @@ class Fusion {
     const auto is_whole = [&](const xir::Op* input) {
       return input->output().elements() == op.output().elements();
     };
+    const ChannelMap map = ChannelMapOf(op, set_);
     if (value != nullptr ? value->transpose != nullptr
-                         : !combination || !std::ranges::all_of(inputs, is_whole))
+                         : !map && (!combination || !std::ranges::all_of(inputs, is_whole)))
       return;
     for (size_t k = 0; k < inputs.size(); ++k) {
       const auto source = nodes_.find(inputs[k]);
       if (source == nodes_.end() || !source->second.convolution || kept_.contains(inputs[k]) ||
-          readers_.at(inputs[k]) > 1)
+          readers_.at(inputs[k]) > 1 || (map && source->second.channels != op.shape().back()))
         continue;
       node = std::move(source->second);
       nodes_.erase(source);
@@ -259,6 +262,8 @@ class Fusion {
         std::swap(combination->read_shifts[0], combination->read_shifts[k]);
         node.tail.emplace_back(Partner{*combination, node.fused.inputs.size()});
         node.fused.inputs.push_back(inputs[1 - k]);
+      } else if (map) {
+        node.tail.emplace_back(map);
       } else {
         node.tail.emplace_back(TableOf(*value));
       }

@@ -2,7 +2,7 @@
 //
 // - Whatever is computed element by element from one int8 tensor becomes a look-up in a table,
 //   which the plain kernels fill. That takes in `fix2float`, `float2fix` and a transpose.
-// - A convolution applies the look-ups, sums and products that alone read its result.
+// - A convolution applies the look-ups, ramps, sums and products that alone read its result.
 #pragma once
 
 #include <span>

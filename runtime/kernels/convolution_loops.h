@@ -299,6 +299,7 @@ constexpr KernelSet MakeSet(const char* name, const WinogradKernel& winograd = {
           .depthwise_float = {kFormat<Isa, Float>, Depthwise<Isa, Float>},
           .combine = Combine<Isa>,
           .look_up = LookUp<Isa>,
+          .ramps = Ramps<Isa>,
           .copy = Stage<Isa, Staging::kCopy>,
           .max_pool = MaxPool<Isa>,
           .average_pool = AveragePool<Isa>};

@@ -144,6 +144,17 @@ struct Combination {
   int8_t lowest;
 };
 
+// Ramps whose sums fit 16 bits. Each has a row of `period` weights and one of biases, which go on
+// for `kSlackBytes` values more; the period is a whole number of pixels, and no shorter than that.
+struct RampsJob {
+  const int16_t* rows;  // The biases are shifted, and include the rounding.
+  int64_t period;
+  int count;
+  int shift;
+  int16_t lowest;
+  int product_shift;  // From 0 to 14, or negative if there is no product.
+};
+
 // One output row of a pool. Scratch holds an input row of int32, and the slack.
 struct PoolJob {
   const int8_t* input;  // The first of the windows' rows that is not padding.
@@ -168,9 +179,10 @@ struct KernelSet {
   WinogradKernel winograd;  // It replaces only a dense kernel that widens its input.
   DepthwiseKernel depthwise;
   DepthwiseKernel depthwise_float;
-  // In these two, `out` may be an input. The table is indexed by a value's byte.
+  // In these three, `out` may be an input. The table is indexed by a value's byte.
   void (*combine)(const Combination&, const int8_t* a, const int8_t* b, int8_t* out, int64_t count);
   void (*look_up)(const int8_t* table, const int8_t* in, int8_t* out, int64_t count);
+  void (*ramps)(const RampsJob&, int channel, const int8_t* in, int8_t* out, int64_t count);
   void (*copy)(const Pieces&);
   void (*max_pool)(const PoolJob&);
   void (*average_pool)(const PoolJob&);

@@ -96,6 +96,45 @@ void LookUp(const int8_t* table, const int8_t* in, int8_t* out, int64_t count) {
   Map<Isa>(in, in, out, count, [&](Bytes x, Bytes /*same*/) { return loaded(x); });
 }
 
+template <class Isa, int kCount>
+void RampsOf(const RampsJob job, int64_t at, const int8_t* in, int8_t* out, int64_t count) {
+  using Words = Isa::Words;
+  constexpr int64_t kLanes = sizeof(Words) / sizeof(int16_t);
+  const int64_t pitch = job.period + kSlackBytes;
+  const auto low = Splat<Words>(job.lowest);
+  const auto high = Splat<Words>(int16_t{INT8_MAX});
+  const auto half = static_cast<int16_t>(job.product_shift > 0 ? 1 << (job.product_shift - 1) : 0);
+  const auto apply = [&](const void* from) __attribute__((always_inline)) {
+    const Words x = Isa::Widen(from);
+    Words mean = {};
+    DPUFORGE_UNROLL
+    for (int64_t k = 0; k < kCount; ++k) {
+      const int16_t* row = job.rows + 2 * k * pitch + at;
+      const Words level =
+          Min(Max((x * Load<Words>(row) + Load<Words>(row + pitch)) >> job.shift, low), high);
+      mean = k == 0 ? level : (mean + level + 1) >> 1;
+    }
+    if (job.product_shift >= 0)
+      mean =
+          Min(Max((x * mean + half) >> job.product_shift, Splat<Words>(int16_t{INT8_MIN})), high);
+    at += at + kLanes < job.period ? kLanes : kLanes - job.period;
+    return __builtin_convertvector(mean, Vector<int8_t, kLanes>);
+  };
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) Store(out + i, apply(in + i));
+  if (i == count) return;
+  const auto rest = Isa::LoadPart(in + i, count - i);
+  const auto results = apply(&rest);
+  __builtin_memcpy(out + i, &results, count - i);
+}
+
+template <class Isa>
+void Ramps(const RampsJob& job, int channel, const int8_t* in, int8_t* out, int64_t count) {
+  constexpr decltype(&RampsOf<Isa, 1>) kLoops[] = {RampsOf<Isa, 1>, RampsOf<Isa, 2>,
+                                                   RampsOf<Isa, 3>, RampsOf<Isa, 4>};
+  kLoops[job.count - 1](job, channel, in, out, count);
+}
+
 // The rows are combined first, which is one long loop however few channels there are.
 template <class Isa>
 void MaxPool(const PoolJob& given) {

@@ -29,9 +29,9 @@ class Calibration:
         config: _core.Config,
         threads: int,
         finetune: bool = False,
-        fixed_steps: dict[str, str] | None = None,
+        same_layers_as: _core.QuantInfo | None = None,
     ) -> None:
-        self._arguments = (graph, config, threads, finetune, fixed_steps)
+        self._arguments = (graph, config, threads, finetune, same_layers_as)
         self.calibrator = _core.Calibrator(*self._arguments)
         self.convention = CallingConvention(self.calibrator.session)
 

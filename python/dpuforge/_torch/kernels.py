@@ -172,6 +172,23 @@ def _pad(a: Attrs, x: Tensor) -> Tensor:
     return x
 
 
+def _floor(x: Tensor) -> Tensor:
+    """Gradients pass as if it did nothing."""
+    return x.floor().detach() + (x - x.detach()) if x.requires_grad else x.floor()
+
+
+def _ramps(a: Attrs, x: Tensor) -> Tensor:
+    shape = [-1, a["shape"][-1]] + [1] * (x.ndim - 1 - a["axis"] % x.ndim)
+    slopes, offsets = (np.reshape(a[key], shape).tolist() for key in ("slopes", "offsets"))
+    mean, *others = (
+        _floor(x * x.new_tensor(slope) + x.new_tensor(offset) + 0.5).clamp(-128 * a["signed"], 127)
+        for slope, offset in zip(slopes, offsets, strict=True)
+    )
+    for levels in others:
+        mean = _floor((mean + levels + 1) / 2)
+    return (x * mean if a["gates"] else mean) / 128
+
+
 # They work in any layout, once `axis`, `runs` and `pairs` follow it. The result keeps its rank.
 ON_AXES: dict[str, Kernel] = {
     "argmax": lambda a, x: x.argmax(a["axis"], keepdim=True).to(a["dtype"]),
@@ -186,6 +203,7 @@ ON_AXES: dict[str, Kernel] = {
     ),
     "log-softmax": lambda a, x: x.log_softmax(a["axis"]),
     "pad": _pad,
+    "ramps": _ramps,
     "reduction_max": _reduction(torch.amax),
     "reduction_mean": _reduction(torch.mean),
     "reduction_min": _reduction(torch.amin),

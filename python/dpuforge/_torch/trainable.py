@@ -118,7 +118,7 @@ class TrainableModel(torch.nn.Module):
                 program.exported.graph,
                 program.info.config,
                 torch.get_num_threads(),
-                fixed_steps=program.info.float_steps,
+                same_layers_as=program.info,
             )
             calibration.calibrator.observe([to_array(x, "input") for x in inputs])
             self._start_from(_Program(program.exported, calibration.finish()))

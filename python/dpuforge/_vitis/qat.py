@@ -65,7 +65,9 @@ class QatProcessor(Exports):
         if calib_dir:
             info = self._load(paths.encode(calib_dir, "calib_dir"))
         else:
-            calibration = Calibration(self._exported.graph, self._config, 0, fixed_steps={})
+            calibration = Calibration(
+                self._exported.graph, self._config, 0, same_layers_as=_core.QuantInfo()
+            )
             calibration.calibrator.observe(calibration.convention.flatten(self._inputs, {}))
             info = calibration.calibrator.finish(lambda *_: None)
         return self._trainable_type()(self._exported, info, bool(calib_dir)).to(self._device)
