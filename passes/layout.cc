@@ -94,6 +94,34 @@ xir::Op* IdleTransposeToReshape(xir::Op& op, Builder& builder) {
   return std::ranges::is_sorted(long_axes) ? &builder.Reshape(op.input(), op.shape()) : nullptr;
 }
 
+bool IsVector(const xir::Op& op) { return std::ranges::max(op.shape()) == op.output().elements(); }
+
+// Arithmetic broadcasts a vector by itself.
+xir::Op* DropBroadcast(xir::Op& op, Builder& builder) {
+  if (op.type() != "mul" && op.type() != "add") return nullptr;
+  std::vector<xir::Op*> operands = Operands(op);
+  for (size_t k = 0; k < 2 && operands.size() == 2; ++k) {
+    if (operands[k]->type() != "broadcast" || !IsVector(operands[k]->input()) ||
+        operands[1 - k]->shape() != op.shape())
+      continue;
+    operands[k] = &operands[k]->input();
+    return &Rebuild(op, builder, operands, op.attrs());
+  }
+  return nullptr;
+}
+
+// Only where no other operand then needs a transpose that moves data.
+xir::Op* SinkPastVectors(xir::Op& op, Builder& builder) {
+  const xir::Op* leader = nullptr;
+  for (const xir::Op* operand : op.producers()) {
+    if (!IsTranspose(*operand) && IsVector(*operand)) continue;
+    if (!IsTranspose(*operand) || (leader != nullptr && OrderOf(*leader) != OrderOf(*operand)))
+      return nullptr;
+    leader = operand;
+  }
+  return leader != nullptr ? SinkTranspose(op, builder) : nullptr;
+}
+
 // reshape(transpose(x)) becomes transpose(reshape(x)), if the reshape only adds or drops the height
 // of a map. The transposes around one-dimensional layers then meet.
 xir::Op* SinkThroughHeight(xir::Op& op, Builder& builder) {
@@ -171,6 +199,11 @@ void PropagateLayout(xir::Graph& graph) {
   // Last, because a reshape no longer cancels against a transpose.
   Sweep(graph, {IdleTransposeToReshape, FoldTransposeIntoDense});
   MergeDuplicates(graph);
+}
+
+void AlignMapsWithVectors(xir::Graph& graph) {
+  Sweep(graph, {DropBroadcast, MergeTransposes, SinkPastVectors});
+  Sweep(graph, {IdleTransposeToReshape});
 }
 
 }  // namespace dpuforge::passes

@@ -15,6 +15,11 @@ void ReduceBatchToOne(xir::Graph& graph);
 // an input or output become part of the signature.
 void PropagateLayout(xir::Graph& graph);
 
+// Cancels the transposes that `PropagateLayout` leaves around arithmetic between a map and a
+// vector, such as the product of a squeeze-and-excitation block with dense layers. It is not part
+// of `Optimize`, since a calibration of format 1 has no positions for what it brings to the DPU.
+void AlignMapsWithVectors(xir::Graph& graph);
+
 // Folds per-channel factors and offsets, which is what BatchNorm is imported as, into the
 // convolution or dense layer before them.
 void FoldIntoWeights(xir::Graph& graph);

@@ -86,7 +86,7 @@ Analysis Analyze(const Model& model, QuantInfo info, const Observations& seen, i
     const double error =
         copies
             ? 0
-            : judge.Measure(PartlyRounded(model, info, quantized, {&point, 1}, results.ops)).Sum();
+            : judge.Measure(PartlyRounded(model, info, &quantized, {&point, 1}, results.ops)).Sum();
     analysis.layers.push_back({.name = op.name(),
                                .type = op.type(),
                                .source = op.attr<std::string>(kSourceAttr, ""),

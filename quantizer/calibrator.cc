@@ -4,16 +4,20 @@
 
 #include "base/text.h"
 #include "quantizer/apply/quantize.h"
+#include "quantizer/equalize/gate_ranges.h"
+#include "quantizer/equalize/trade.h"
 #include "quantizer/mend/repair.h"
 #include "quantizer/mend/strays.h"
 #include "quantizer/positions/positions.h"
 #include "quantizer/prepare/effect.h"
+#include "quantizer/tune/copy_choice.h"
 
 namespace dpuforge::quantizer {
 namespace {
 
-Reservoir KeptInputs(bool finetune) {
-  return finetune ? Reservoir(512, int64_t{384} << 20) : Reservoir(256, int64_t{64} << 20);
+Reservoir KeptInputs(const Model& model, bool finetune) {
+  if (finetune) return {512, int64_t{384} << 20};
+  return {256, int64_t{IsSmall(model) ? 192 : 64} << 20};
 }
 
 bool SamePorts(const Signature& a, const Signature& b) {
@@ -29,10 +33,9 @@ bool SamePorts(const Signature& a, const Signature& b) {
 Calibrator::Calibrator(xir::Graph float_graph, const CalibrationOptions& options)
     : source_(std::move(float_graph)),
       options_(options),
-      model_(source_, options.config,
-             options.same_layers_as ? options.same_layers_as->float_steps : FloatSteps(),
-             options.same_layers_as ? options.same_layers_as->rules : Rules::kPresent),
-      observer_(model_, Observer::Ports::kOfUser, KeptInputs(options.finetune), options.threads) {
+      model_(source_, options.config, options.fixed_structure.value_or(Structure())),
+      observer_(model_, Observer::Ports::kOfUser, KeptInputs(model_, options.finetune),
+                options.threads) {
   if (options.finetune && !options.config.for_dpu())
     throw Error("fine-tuning needs \"target_device\": \"DPU\"");
   RequireEffect(source_, model_);
@@ -67,12 +70,27 @@ QuantInfo Calibrator::Finish(const ProgressReport& progress) {
     throw Error("calibration has seen no data; run the model on some samples first");
   const int threads = options_.threads;
   const std::optional<WithoutStrays> clean = ObserveWithoutStrays(model_, all, threads);
-  const bool mends = !options_.same_layers_as;
-  Attempt first(model_, clean ? clean->seen : all, mends, threads);
-  const std::shared_ptr<Repaired> repaired =
+  const Model* model = &model_;
+  const Observations* seen = clean ? &clean->seen : &all;
+  std::unique_ptr<Restructured> latest;
+  const auto restructure = [&](auto Structure::* part, auto choice) {
+    Structure structure = model->structure;
+    structure.*part = std::move(choice);
+    if (structure == model->structure) return;
+    latest = std::make_unique<Restructured>(source_, *model, *seen, std::move(structure), threads);
+    model = &latest->model;
+    seen = &latest->seen;
+  };
+  const bool mends = !options_.fixed_structure;
+  if (mends) {
+    restructure(&Structure::gate_ranges, ChooseGateRanges(*model, seen->points));
+    restructure(&Structure::copies, ChooseCopies(*model, *seen, threads));
+  }
+  Attempt first(*model, *seen, {mends, threads});
+  const std::shared_ptr<OtherAttempt> repaired =
       mends ? KeepRuinousStepsFloat(source_, first, threads) : nullptr;
   Attempt& last = repaired ? repaired->attempt : first;
-  if (options_.finetune) last.Finetune(progress);
+  options_.finetune ? last.Finetune(progress) : last.FinetuneIfPoor(progress);
   QuantInfo info = last.info();
   info.samples = all.samples;
   info.check = CheckOutputs(last, threads);

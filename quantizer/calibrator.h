@@ -14,9 +14,9 @@ struct CalibrationOptions {
   Config config = Config();
   int threads = 1;
   bool finetune = false;
-  // For training, whose graph must not depend on the data: the int8 layers are those of this
-  // calibration, which may be empty, and no repair adds a step to the CPU.
-  std::optional<QuantInfo> same_layers_as = std::nullopt;
+  // For training, whose graph must not depend on the data: it is this, and no repair adds a step to
+  // the CPU.
+  std::optional<Structure> fixed_structure = std::nullopt;
 };
 
 // Streams data through the float model. Its memory does not grow past a fixed number of samples,

@@ -127,8 +127,8 @@ TensorType InferResize(const xir::Op& op, xir::DataType type) {
   if (scale.size() != 2) throw Error("scale must hold two factors, width first");
   for (const int axis : {1, 2}) {
     const auto input = static_cast<float>(shape[axis]);
-    const float extent =
-        op.type() == "downsample-fix" ? input / scale[2 - axis] : input * scale[2 - axis];
+    const float extent = op.type() == "downsample-fix" ? std::ceil(input / scale[2 - axis])
+                                                       : input * scale[2 - axis];
     if (std::isnan(extent) || extent < 1 || extent >= 1e9F)
       throw Error("scale {} leaves no valid size", scale[2 - axis]);
     shape[axis] = static_cast<int>(extent);

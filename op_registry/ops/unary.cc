@@ -84,10 +84,10 @@ Kernel RampsKernel(const xir::Op& op) {
   return [kind = RampKind::Of(op), ramps = Ramps::Of(op), count = op.output().elements(),
           channels = op.shape().back()](const Call& call) {
     const auto lowest = static_cast<float>(kind.lowest_level());
-    for (int64_t i = 0; i < count; ++i) {
+    for (int64_t i = 0, c = 0; i < count; ++i, c = c + 1 < channels ? c + 1 : 0) {
       const float x = call.In<float>()[i];
       float mean = 0;
-      for (int64_t at = i % channels; at < std::ssize(ramps.slopes); at += channels) {
+      for (int64_t at = c; at < std::ssize(ramps.slopes); at += channels) {
         const float level =
             Clamp(std::floor(x * ramps.slopes[at] + ramps.offsets[at] + 0.5F), lowest, INT8_MAX);
         mean = at < channels ? level : std::floor((mean + level + 1) / 2);

@@ -40,8 +40,8 @@ void BindSettings(nb::module_& module) {
       .def("extended", &Config::With)
       .def("require_dpu", RequireDpu)
       .def_prop_ro("json", &Config::ToJson);
+  nb::class_<Structure>(module, "Structure").def(nb::init<>());
   nb::class_<QuantInfo>(module, "QuantInfo")
-      .def(nb::init<>())
       .def_static(
           "load",
           [](const nb::bytes& folder) { return LoadQuantInfo(QuantInfoPath(Path(folder))); })
@@ -61,6 +61,7 @@ void BindSettings(nb::module_& module) {
            })
       .def_rw("activations", &QuantInfo::activations)
       .def_rw("parameters", &QuantInfo::parameters)
+      .def_ro("structure", &QuantInfo::structure)
       .def_ro("notes", &QuantInfo::notes)
       .def_prop_ro("config", [](const QuantInfo& info) { return Config(info.config); })
       .def_rw("preprocessing", &QuantInfo::preprocessing)
@@ -117,11 +118,11 @@ void BindQuantizer(nb::module_& module) {
       .def(
           "__init__",
           [](Calibrator* self, const xir::Graph& graph, const Config& config, int threads,
-             bool finetune, const std::optional<QuantInfo>& same_layers_as) {
-            new (self) Calibrator(graph, {config, threads, finetune, same_layers_as});
+             bool finetune, const std::optional<Structure>& fixed_structure) {
+            new (self) Calibrator(graph, {config, threads, finetune, fixed_structure});
           },
           nb::arg("graph"), nb::arg("config"), nb::arg("threads"), nb::arg("finetune"),
-          nb::arg("same_layers_as").none())
+          nb::arg("fixed_structure").none())
       .def_prop_ro("session", &Calibrator::session)
       .def("observe",
            [](Calibrator& calibrator, const std::vector<InputArray>& inputs) {

@@ -56,15 +56,15 @@ xir::Op& Round(const QuantInfo& info, const Point& point, xir::Op& tensor, xir::
 
 }  // namespace
 
-xir::Graph PartlyRounded(const Model& model, const QuantInfo& info, const Quantized& quantized,
+xir::Graph PartlyRounded(const Model& model, const QuantInfo& info, const Quantized* quantized,
                          std::span<const Point> points, const Ops& results) {
   xir::Graph graph = model.graph();
   std::unordered_map<const xir::Op*, const xir::Op*> rounded;
   for (const Point& point : points) {
     xir::Op* tensor = graph.Find(point.tensor->name());
-    if (point.layer) {
+    if (point.layer && quantized != nullptr) {
       const Int8Layer& layer = model.plan.layers[*point.layer];
-      if (!layer.parameters.empty()) TakeRoundedParameters(model, info, quantized, layer, graph);
+      if (!layer.parameters.empty()) TakeRoundedParameters(model, info, *quantized, layer, graph);
       if (layer.curve() != nullptr) tensor = &TakeRamps(model, info, layer, graph);
     }
     rounded[point.tensor] = &Round(info, point, *tensor, graph);

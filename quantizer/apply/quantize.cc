@@ -181,8 +181,8 @@ xir::Graph Quantize(const xir::Graph& float_graph, QuantInfo info) {
 xir::Graph QuantizeWithoutData(const xir::Graph& float_graph, const Config& config, Unknown unknown,
                                std::vector<std::string>& notes) {
   RequireDpu(config);
-  const Model model(float_graph, config, {},
-                    unknown == Unknown::kRefuse ? Rules::kExactCurves : Rules::kPresent);
+  const Model model(float_graph, config,
+                    {.rules = unknown == Unknown::kRefuse ? Rules::kExactCurves : Rules::kPresent});
   RequireEffect(float_graph, model);
   const QuantInfo info = PositionsWithoutData(model, unknown);
   notes.insert(notes.end(), info.notes.begin(), info.notes.end());

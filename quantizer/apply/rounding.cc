@@ -129,7 +129,7 @@ void RoundToNearest(std::vector<float>& values, int position, const Scheme& sche
 
 void RoundWithStatistics(const Kernels& kernels, const InputStatistics& input,
                          const std::array<double, 2>& scales, std::pair<double, double> levels,
-                         double offset, Parameters& values) {
+                         const std::vector<double>& offsets, Parameters& values) {
   const Window& window = kernels.window;
   const int depth = kernels.group_inputs();
   KernelRounder rounder(
@@ -156,7 +156,7 @@ void RoundWithStatistics(const Kernels& kernels, const InputStatistics& input,
     count =
         std::min(KernelRounder::kLanes, kernels.group_outputs() - first % kernels.group_outputs());
     const auto bias = [&](int k) {
-      return offset + (values.size() > 1 ? values[1][first + k] : 0);
+      return offsets[first + k] + (values.size() > 1 ? values[1][first + k] : 0);
     };
     KernelRounder::Lanes owed = {};
     for (int k = 0; k < count; ++k) {
@@ -179,6 +179,15 @@ void RoundWithStatistics(const Kernels& kernels, const InputStatistics& input,
 
 }  // namespace
 
+std::vector<double> BiasOffsets(const Int8Plan& plan, const Int8Layer& layer, const QuantInfo& info,
+                                double offset) {
+  const Point& result = plan.points[layer.output];
+  std::vector<double> offsets(layer.head().shape().back(), offset);
+  for (int c = 0; double& own : offsets)
+    own += std::ldexp(OutputDither(layer.head(), c++), -info.activations.at(result.key));
+  return offsets;
+}
+
 Parameters RoundParameters(const Model& model, const Int8Layer& layer, const QuantInfo& info,
                            double offset) {
   const Kernels kernels(layer);
@@ -190,10 +199,14 @@ Parameters RoundParameters(const Model& model, const Int8Layer& layer, const Qua
   const auto input = info.statistics.find(layer.head().name());
   if (input != info.statistics.end() && !info.tuned.contains(layer.parameters[0].key)) {
     if (std::ssize(input->second.means) != kernels.in_channels) throw misfit();
+    const double step = std::ldexp(1.0, -position(0));
+    // The weights on the copies of an input then add up to a finer step too.
+    for (int i = 0; InputDither(layer.head(), 0) != 0 && i < std::ssize(values[0]); ++i)
+      values[0][i] += static_cast<float>(InputDither(layer.head(), i) * step);
     RoundWithStatistics(
         kernels, input->second,
         {std::ldexp(1.0, position(0)), std::ldexp(1.0, position(values.size() - 1))},
-        model.SchemeOf(layer, 0).levels(), offset, values);
+        model.SchemeOf(layer, 0).levels(), BiasOffsets(model.plan, layer, info, offset), values);
     return values;
   }
   for (size_t i = 0; i < values.size(); ++i) {

@@ -17,7 +17,11 @@
 
 namespace dpuforge::quantizer {
 
-// The layer's parameters on the grids of their positions. `offset` is added to the bias first.
+// What is added to each channel's bias: `offset`, and what sets copies of a channel apart.
+[[nodiscard]] std::vector<double> BiasOffsets(const Int8Plan& plan, const Int8Layer& layer,
+                                              const QuantInfo& info, double offset);
+
+// The layer's parameters on the grids of their positions, with the `BiasOffsets`.
 // Throws Error if what `info` has for the layer is of another size.
 [[nodiscard]] Parameters RoundParameters(const Model& model, const Int8Layer& layer,
                                          const QuantInfo& info, double offset);

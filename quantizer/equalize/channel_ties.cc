@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "quantizer/equalize/trade.h"
 #include "quantizer/prepare/weights.h"
 
 namespace dpuforge::quantizer {
@@ -60,11 +61,7 @@ void ChannelTies::Lock(size_t point) {
 }
 
 void CheckGains(const Int8Plan& plan, const QuantInfo& info) {
-  std::set<size_t> crossings;
-  for (size_t i = 0; i < plan.points.size(); ++i) {
-    if (info.gains.contains(plan.points[i].key)) crossings.insert(i);
-  }
-  ChannelTies ties(plan, crossings);
+  ChannelTies ties(plan, ScaledCrossings(plan, info));
   std::vector<float> of_set(ties.size());
   of_set[ChannelTies::kLocked] = 1;
   for (size_t i = 0; i < plan.points.size(); ++i) {

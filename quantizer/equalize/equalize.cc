@@ -28,18 +28,26 @@ constexpr double kMaxUnit = 0x1p30;
 constexpr double kRelu6 = 6;
 constexpr double kPeerFactor = 8;
 constexpr double kFewValues = 1024;
+constexpr double kLargeMapPixels = 2000;
+
+bool IsLargeMap(const TensorStatistics& seen) {
+  return seen.values_per_channel() >= kLargeMapPixels * static_cast<double>(seen.samples());
+}
 
 // What a channel will reach on other data. The less has been seen of it, the closer that is to what
 // its whole tensor reaches.
-double RangeOf(const TensorStatistics& seen, int channel, int outliers) {
+double RangeOf(const TensorStatistics& seen, int channel, Saturation saturation) {
   const double whole = std::max(-seen.histogram().min(), seen.histogram().max());
   const double peak = seen.Peak(channel);
   if (peak == 0) return whole;
-  const double margin = outliers > 0 ? 1 : 1 + 1 / std::sqrt(seen.samples());
+  const double margin = saturation.outliers > 0 ? 1 : 1 + 1 / std::sqrt(seen.samples());
   const double spread = std::abs(seen.Mean(channel)) + 4 * std::sqrt(seen.Variance(channel));
   const double prior =
       std::min(16 * peak, whole * 4 / (seen.ShareNotZero(channel) * seen.values_per_channel()));
-  return std::min(whole, std::max({seen.Peak(channel, outliers) * margin, spread, prior}));
+  const double range =
+      std::min(whole, std::max({seen.Peak(channel, saturation.outliers) * margin, spread, prior}));
+  return IsLargeMap(seen) ? std::min(range, std::max(spread, range * saturation.kept_share))
+                          : range;
 }
 
 // The same for all channels of a crossing. A class's score, or any channel of which few values have
@@ -48,7 +56,7 @@ std::vector<double> RangesOfPeers(const TensorStatistics& seen, int channels) {
   std::vector<double> ranges(channels);
   const double margin = 1 + 1 / std::sqrt(seen.samples());
   for (int c = 0; c < channels; ++c)
-    ranges[c] = seen.Peak(c) > 0 ? seen.Peak(c) * margin : RangeOf(seen, c, 0);
+    ranges[c] = seen.Peak(c) > 0 ? seen.Peak(c) * margin : RangeOf(seen, c, {});
   std::vector<double> sorted = ranges;
   std::ranges::sort(sorted);
   for (double& range : ranges) range = *(std::ranges::upper_bound(sorted, kPeerFactor * range) - 1);
@@ -102,7 +110,7 @@ class TensorDraft {
 class Equalizer {
  public:
   Equalizer(const Model& model, std::span<const TensorStatistics> statistics, QuantInfo plain,
-            int outliers, const std::set<size_t>& crossings)
+            Saturation saturation, const std::set<size_t>& crossings)
       : model_(model),
         plan_(model.plan),
         statistics_(statistics),
@@ -113,7 +121,7 @@ class Equalizer {
         channels_(ties_.size()),
         alike_(plan_.points.size()) {
     LockWhatMustStay();
-    GatherMaps(outliers, crossings);
+    GatherMaps(saturation, crossings);
     for (const Int8Layer& layer : plan_.layers) {
       if (!layer.parameters.empty()) links_.push_back(MakeLink(layer));
     }
@@ -151,15 +159,16 @@ class Equalizer {
   }
 
   // The range of a curve's input beyond which saturation does no harm.
-  [[nodiscard]] double RangeThrough(const Int8Layer& layer, int channel, int outliers) const {
+  [[nodiscard]] double RangeThrough(const Int8Layer& layer, int channel,
+                                    Saturation saturation) const {
     const Curve& curve = *layer.curve();
     const double rising =
-        curve.kind.gates ? RangeOf(statistics_[layer.output], channel, outliers) : 0;
+        curve.kind.gates ? RangeOf(statistics_[layer.output], channel, saturation) : 0;
     return std::max<double>(curve.reach, rising);
   }
 
   // Points that share a position are one map.
-  void GatherMaps(int outliers, const std::set<size_t>& crossings) {
+  void GatherMaps(Saturation saturation, const std::set<size_t>& crossings) {
     for (const Int8Layer& layer : plan_.layers) {
       if (layer.copies()) alike_.Join(layer.inputs[0], layer.output);
       for (const size_t input : layer.inputs) {
@@ -188,10 +197,14 @@ class Equalizer {
           by_peers ? RangesOfPeers(statistics_[i], point.channels()) : std::vector<double>();
       for (int c = 0; c < point.channels(); ++c) {
         const size_t set = ties_.SetOf(i, c);
-        double range = by_peers ? of_peers[c] : RangeOf(statistics_[i], c, outliers);
+        double range =
+            by_peers ? of_peers[c]
+                     : RangeOf(statistics_[i], c,
+                               point.is_last || EndsInRelu6(i) ? Saturation{saturation.outliers}
+                                                               : saturation);
         if (const auto reader = curves.find(i); reader != curves.end())
-          range = std::min(range, RangeThrough(*reader->second, c, outliers));
-        const bool exact = EndsInRelu6(i) && statistics_[i].Peak(c, outliers) >= kRelu6;
+          range = std::min(range, RangeThrough(*reader->second, c, saturation));
+        const bool exact = EndsInRelu6(i) && statistics_[i].Peak(c, saturation.outliers) >= kRelu6;
         draft.Add(set, set == kLocked ? 0 : range / INT8_MAX, rounds ? white_costs_[i][c] : 0,
                   exact);
       }
@@ -401,8 +414,12 @@ class Equalizer {
 }  // namespace
 
 QuantInfo Equalize(const Model& model, std::span<const TensorStatistics> statistics,
-                   QuantInfo plain, int outliers, const std::set<size_t>& crossings) {
-  return Equalizer(model, statistics, std::move(plain), outliers, crossings).Run();
+                   QuantInfo plain, Saturation saturation, const std::set<size_t>& crossings) {
+  return Equalizer(model, statistics, std::move(plain), saturation, crossings).Run();
+}
+
+bool HasLargeMaps(std::span<const TensorStatistics> statistics) {
+  return std::ranges::any_of(statistics, IsLargeMap);
 }
 
 std::set<size_t> UnevenCrossings(const Int8Plan& plan,

@@ -14,11 +14,21 @@
 
 namespace dpuforge::quantizer {
 
-// `plain` has the positions for gains of 1. In each channel, the `outliers` samples with the
-// largest values may saturate. The points in `crossings` get gains too, which the CPU applies.
+// How much may saturate, in return for finer steps.
+struct Saturation {
+  int outliers = 0;  // In each channel, the samples with the largest values.
+  // Of the peak of a large map's channel, which lies far out, the share that the range holds.
+  double kept_share = 1;
+};
+
+// `plain` has the positions for gains of 1. The points in `crossings` get gains too, which the CPU
+// applies.
 [[nodiscard]] QuantInfo Equalize(const Model& model, std::span<const TensorStatistics> statistics,
-                                 QuantInfo plain, int outliers,
+                                 QuantInfo plain, Saturation saturation,
                                  const std::set<size_t>& crossings = {});
+
+// Whether `Saturation::kept_share` has any effect.
+[[nodiscard]] bool HasLargeMaps(std::span<const TensorStatistics> statistics);
 
 // The points between CPU and DPU whose channels differ much in size.
 [[nodiscard]] std::set<size_t> UnevenCrossings(const Int8Plan& plan,

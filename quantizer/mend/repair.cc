@@ -7,7 +7,6 @@
 #include "op_registry/registry.h"
 #include "quantizer/apply/partly_rounded.h"
 #include "quantizer/positions/positions.h"
-#include "quantizer/tune/observer.h"
 
 namespace dpuforge::quantizer {
 namespace {
@@ -43,7 +42,7 @@ Fall FirstBadTensor(const Attempt& attempt, double least_db, int threads) {
   const auto with_rounded = [&](size_t count) {
     const std::span<const Point> points = std::span(model.plan.points).first(count);
     const Errors errors = judge.Measure(
-        PartlyRounded(model, attempt.info(), quantized, points, attempt.results().ops));
+        PartlyRounded(model, attempt.info(), &quantized, points, attempt.results().ops));
     return DecibelsOf(errors.results[worst].share);
   };
   size_t good = 0;
@@ -76,11 +75,6 @@ bool MayStayFloat(const Model& model, const Int8Layer& layer) {
          (layer.parameters.empty() || model.SchemeOf(layer, 0).bit_width == 8);
 }
 
-FloatSteps Joined(FloatSteps steps, const FloatSteps& more) {
-  steps.insert(more.begin(), more.end());
-  return steps;
-}
-
 std::string CauseOfNoise(const Attempt& attempt, int threads) {
   const Int8Plan& plan = attempt.model().plan;
   const Fall fall = FirstBadTensor(attempt, 0, threads);
@@ -98,18 +92,12 @@ std::string CauseOfNoise(const Attempt& attempt, int threads) {
 
 }  // namespace
 
-Repaired::Repaired(const xir::Graph& float_graph, const Attempt& earlier, const FloatSteps& steps,
-                   int threads)
-    : model(float_graph, earlier.model().config, Joined(earlier.model().float_steps, steps)),
-      seen(ObserveAgain(model, earlier.model(), earlier.seen(), threads)),
-      attempt(model, seen, true, threads) {}
-
-std::shared_ptr<Repaired> KeepRuinousStepsFloat(const xir::Graph& float_graph,
-                                                const Attempt& attempt, int threads) {
+std::shared_ptr<OtherAttempt> KeepRuinousStepsFloat(const xir::Graph& float_graph,
+                                                    const Attempt& attempt, int threads) {
   const Config& config = attempt.model().config;
   if (!config.for_dpu() || !config.Flag("include_cle")) return nullptr;
-  std::shared_ptr<Repaired> latest;
-  std::shared_ptr<Repaired> best;
+  std::shared_ptr<OtherAttempt> latest;
+  std::shared_ptr<OtherAttempt> best;
   for (int round = 0; round < kMaxRounds; ++round) {
     const Attempt& last = latest ? latest->attempt : attempt;
     const Model& model = last.model();
@@ -120,12 +108,13 @@ std::shared_ptr<Repaired> KeepRuinousStepsFloat(const xir::Graph& float_graph,
         !std::ranges::all_of(
             layers, [&](const Int8Layer* layer) { return MayStayFloat(model, *layer); }))
       break;
-    FloatSteps steps;
+    Structure structure = model.structure;
     for (const Int8Layer* layer : layers) {
-      steps[layer->head().name()] = fmt::format("with '{}' as int8, an output has only {:.1f} dB",
-                                                model.plan.points[fall.point].key, fall.to_db);
+      structure.float_steps[layer->head().name()] =
+          fmt::format("with '{}' as int8, an output has only {:.1f} dB",
+                      model.plan.points[fall.point].key, fall.to_db);
     }
-    latest = std::make_shared<Repaired>(float_graph, last, steps, threads);
+    latest = std::make_shared<OtherAttempt>(float_graph, last, structure);
     const Errors& before = (best ? best->attempt : attempt).errors();
     if (latest->attempt.errors().Sum() * 4 < before.Sum()) best = latest;
   }
@@ -135,7 +124,7 @@ std::shared_ptr<Repaired> KeepRuinousStepsFloat(const xir::Graph& float_graph,
 Check CheckOutputs(const Attempt& attempt, int threads) {
   Check check = attempt.info().check;
   check.samples = std::ssize(attempt.samples());
-  for (const auto& [name, reason] : attempt.model().float_steps)
+  for (const auto& [name, reason] : attempt.model().structure.float_steps)
     check.repairs.push_back(fmt::format("'{}' stays in float: {}", name, reason));
   const std::vector<Miss>& misses = attempt.errors().results;
   // Another target's scheme is an experiment, whose result the user wants to see.

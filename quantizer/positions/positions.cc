@@ -119,8 +119,7 @@ QuantInfo Complete(const Model& model, QuantInfo info) {
 QuantInfo Begin(const Model& model) {
   return {.model_digest = model.digest,
           .weight_sums = model.weight_sums,
-          .float_steps = model.float_steps,
-          .rules = model.rules,
+          .structure = model.structure,
           .config = model.config.ToJson(),
           .notes = model.prepared.notes};
 }

@@ -40,8 +40,12 @@ WeightSums SumsOf(const xir::Graph& graph) {
   return sums;
 }
 
-Prepared WithFloatSteps(Prepared prepared, const FloatSteps& steps) {
-  for (const auto& [name, reason] : steps) {
+Prepared WithStructure(const xir::Graph& float_graph, const Config& config,
+                       const Structure& structure) {
+  Prepared prepared = Prepare(float_graph, config, structure.rules);
+  StretchGates(prepared.graph, structure.gate_ranges);
+  CopyChannels(prepared.graph, structure.copies);
+  for (const auto& [name, reason] : structure.float_steps) {
     if (xir::Op* op = prepared.graph.Find(name)) KeepFloat(*op, reason);
   }
   return prepared;
@@ -49,12 +53,11 @@ Prepared WithFloatSteps(Prepared prepared, const FloatSteps& steps) {
 
 }  // namespace
 
-Model::Model(const xir::Graph& float_graph, Config configuration, FloatSteps steps, Rules which)
+Model::Model(const xir::Graph& float_graph, Config configuration, Structure decided)
     : digest(DigestOf(float_graph)),
       config(std::move(configuration)),
-      float_steps(std::move(steps)),
-      rules(which),
-      prepared(WithFloatSteps(Prepare(float_graph, config, rules), float_steps)),
+      structure(std::move(decided)),
+      prepared(WithStructure(float_graph, config, structure)),
       plan(MakePlan(prepared.graph)),
       weight_sums(SumsOf(prepared.graph)) {}
 

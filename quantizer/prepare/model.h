@@ -11,11 +11,10 @@ namespace dpuforge::quantizer {
 
 // A float model with all that follows from it and its configuration, before any data is seen.
 struct Model {
-  Model(const xir::Graph& float_graph, Config configuration, FloatSteps steps = {},
-        Rules which = Rules::kPresent);
+  Model(const xir::Graph& float_graph, Config configuration, Structure decided = {});
   // The one that `info` was made for.
   Model(const xir::Graph& float_graph, const QuantInfo& info)
-      : Model(float_graph, Config(info.config), info.float_steps, info.rules) {}
+      : Model(float_graph, Config(info.config), info.structure) {}
   Model(const Model&) = delete;
   Model& operator=(const Model&) = delete;
   ~Model() = default;
@@ -29,8 +28,7 @@ struct Model {
 
   uint64_t digest;  // Of the float graph's parameters and input shapes.
   Config config;
-  FloatSteps float_steps;
-  Rules rules;
+  Structure structure;
   Prepared prepared;
   Int8Plan plan;
   WeightSums weight_sums;  // Unlike the digest, they tell where each weight stands.

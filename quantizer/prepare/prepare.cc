@@ -195,6 +195,7 @@ Prepared Prepare(xir::Graph float_graph, const Config& config, Rules rules) {
   config.MarkLayers(graph);  // It may name what a substitution made.
   const bool builds_curves = config.for_dpu() && rules == Rules::kPresent;
   if (builds_curves) {
+    passes::AlignMapsWithVectors(graph);
     RecognizeCurves(graph);
     config.MarkLayers(graph);
     CopyCurvesForOutputs(graph);
@@ -208,7 +209,7 @@ Prepared Prepare(xir::Graph float_graph, const Config& config, Rules rules) {
   TakeMasksOutOfBiases(graph);
   if (builds_curves && !prepared.had_scales) {
     RecognizeHardSwish(graph);
-    KeepSmallIslandsFloat(graph);
+    if (!had_stubs) KeepSmallIslandsFloat(graph);
   }
   RoundSlopes(prepared);
   return prepared;

@@ -84,8 +84,9 @@ QuantInfo Parse(const Json& json) {
           .model_digest =
               ParseNumber<uint64_t>(json.at("model_digest").get<std::string>(), 16).value_or(0),
           .weight_sums = json.value("weight_sums", WeightSums()),
-          .float_steps = json.value("float_steps", FloatSteps()),
-          .rules = json["dpuforge_format"] == 1 ? Rules::kExactCurves : Rules::kPresent,
+          .structure = {json.value("float_steps", FloatSteps()),
+                        json.value("gate_ranges", GateRanges()), json.value("copies", Copies()),
+                        json["dpuforge_format"] == 1 ? Rules::kExactCurves : Rules::kPresent},
           .finetuned = json.value("fast_finetuned", false),
           .samples = json.at("samples"),
           .preprocessing = json.contains("preprocessing") ? json["preprocessing"].dump() : "",
@@ -101,7 +102,8 @@ std::string DigestText(uint64_t digest) { return fmt::format("{:016x}", digest);
 
 // Of what a user may edit.
 std::string PositionsDigest(const QuantInfo& info) {
-  return DigestText(Digest(Json{info.activations, info.parameters, info.float_steps}.dump()));
+  return DigestText(
+      Digest(Json{info.activations, info.parameters, info.structure.float_steps}.dump()));
 }
 
 // A graph of int8 constants, each named as its parameter is.
@@ -140,23 +142,26 @@ std::string QuantInfoPath(const std::string& folder) {
 }
 
 void SaveQuantInfo(const QuantInfo& info, const std::string& path) {
-  Json json = {{"dpuforge_format", info.rules == Rules::kExactCurves ? 1 : kFormatVersion},
-               {"model_digest", DigestText(info.model_digest)},
-               {"samples", info.samples},
-               {"param", WritePositions(info.parameters)},
-               {"output", WritePositions(info.activations)},
-               {"input", Json::object()},
-               {"config", Json::parse(info.config)},
-               {"notes", info.notes},
-               {"fast_finetuned", info.finetuned},
-               {"weight_sums", info.weight_sums},
-               {"float_steps", info.float_steps},
-               {"check", Json::parse(info.check.ToJson())},
-               {"checked_digest", PositionsDigest(info)},
-               {"gains", info.gains},
-               {"ramps", info.ramps},
-               {"ranges", info.ranges},
-               {"statistics", info.statistics}};
+  Json json = {
+      {"dpuforge_format", info.structure.rules == Rules::kExactCurves ? 1 : kFormatVersion},
+      {"model_digest", DigestText(info.model_digest)},
+      {"samples", info.samples},
+      {"param", WritePositions(info.parameters)},
+      {"output", WritePositions(info.activations)},
+      {"input", Json::object()},
+      {"config", Json::parse(info.config)},
+      {"notes", info.notes},
+      {"fast_finetuned", info.finetuned},
+      {"weight_sums", info.weight_sums},
+      {"float_steps", info.structure.float_steps},
+      {"gate_ranges", info.structure.gate_ranges},
+      {"copies", info.structure.copies},
+      {"check", Json::parse(info.check.ToJson())},
+      {"checked_digest", PositionsDigest(info)},
+      {"gains", info.gains},
+      {"ramps", info.ramps},
+      {"ranges", info.ranges},
+      {"statistics", info.statistics}};
   if (!info.tuned.empty()) {
     const std::string bytes = SerializeTuned(info);
     json["tuned_digest"] = DigestText(Digest(bytes));

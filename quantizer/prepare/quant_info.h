@@ -9,6 +9,8 @@
 
 #include "op_registry/numeric/ramps.h"
 #include "quantizer/prepare/check.h"
+#include "quantizer/prepare/copies.h"
+#include "quantizer/prepare/gates.h"
 #include "quantizer/prepare/prepare.h"
 
 namespace dpuforge::quantizer {
@@ -27,6 +29,16 @@ struct InputStatistics {
 
 // The layers that calibration keeps in float, each with the reason.
 using FloatSteps = std::map<std::string, std::string>;
+
+// What calibration has decided about the graph itself.
+struct Structure {
+  FloatSteps float_steps = {};
+  GateRanges gate_ranges = {};
+  Copies copies = {};
+  Rules rules = Rules::kPresent;
+
+  bool operator==(const Structure&) const = default;
+};
 
 // By layer: its constants' sum under a fixed pattern of factors, and their root sum of squares.
 using WeightSums = std::map<std::string, std::array<double, 2>>;
@@ -48,9 +60,8 @@ struct QuantInfo {
 
   uint64_t model_digest = 0;
   WeightSums weight_sums = {};
-  FloatSteps float_steps = {};
-  Rules rules = Rules::kPresent;
-  bool finetuned = false;  // It was asked for. `tuned` is empty if it did not help.
+  Structure structure = {};
+  bool finetuned = false;  // It was asked for. That says nothing of `tuned`.
   Check check = {};        // Without figures if the positions have changed since.
   int64_t samples = 0;
   std::string preprocessing = {};  // JSON, if the data were pictures.

@@ -1,5 +1,7 @@
 #include "quantizer/prepare/weights.h"
 
+#include "quantizer/prepare/config.h"
+
 namespace dpuforge::quantizer {
 namespace {
 
@@ -14,6 +16,10 @@ ConvShape ShapeOf(const xir::Op& head) {
 }  // namespace
 
 Kernels::Kernels(const Int8Layer& layer) : ConvShape(ShapeOf(layer.head())) {}
+
+bool IsUnconfigured(const xir::Op& op) {
+  return !op.attrs().Has(kOverridesAttr) && !WhyFloatOnly(op);
+}
 
 std::vector<float> GainsOf(const QuantInfo& info, const Point& point, int channels) {
   std::vector<float> gains(channels, 1);

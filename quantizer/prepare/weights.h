@@ -26,6 +26,9 @@ struct Kernels : ConvShape {
   [[nodiscard]] int64_t step() const { return depthwise ? groups : 1; }
 };
 
+// Whether the op can be int8, and the configuration has no entry for it.
+[[nodiscard]] bool IsUnconfigured(const xir::Op& op);
+
 using Parameters = std::vector<std::vector<float>>;  // Weights, then the bias if there is one.
 
 // The gain of each of `channels` channels: those of the point, repeated if it has been flattened.

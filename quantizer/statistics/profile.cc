@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace dpuforge::quantizer {
 namespace {
@@ -36,6 +37,12 @@ void Profile::Add(const float* pixel, int64_t channels) {
 void Profile::Merge(const Profile& other) {
   counts_.resize(std::max(counts_.size(), other.counts_.size()));
   for (size_t i = 0; i < other.counts_.size(); ++i) counts_[i] += other.counts_[i];
+}
+
+void Profile::RepeatChannels(size_t copies) {
+  const std::vector<uint32_t> once = std::exchange(counts_, {});
+  for (size_t copy = 0; copy < once.size() / kNodes * copies; ++copy)
+    std::copy_n(&once[copy / copies * kNodes], kNodes, std::back_inserter(counts_));
 }
 
 Profile::Values Profile::Counts(int channel) const {

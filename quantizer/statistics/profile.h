@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -17,6 +18,8 @@ class Profile {
   // Counts each value at the nearest node. None may be NaN.
   void Add(const float* pixel, int64_t channels);
   void Merge(const Profile& other);
+
+  void RepeatChannels(size_t copies);
 
   // All are 0 if nothing has been counted.
   [[nodiscard]] Values Counts(int channel) const;

@@ -168,6 +168,16 @@ void TensorStatistics::Merge(const TensorStatistics& batch) {
   samples_ += batch.samples_;
 }
 
+TensorStatistics TensorStatistics::WithChannels(int channels) const {
+  const size_t copies = channels / channels_.size();
+  TensorStatistics wider = *this;
+  wider.channels_.clear();
+  for (const Channel& channel : channels_)
+    wider.channels_.insert(wider.channels_.end(), copies, channel);
+  wider.profile_.RepeatChannels(copies);
+  return wider;
+}
+
 double TensorStatistics::Variance(int channel) const {
   return std::max(0.0, MeanOf(channels_[channel].squares) - Mean(channel) * Mean(channel));
 }

@@ -22,6 +22,8 @@ class TensorStatistics {
   // False if a value is NaN or infinite; the statistics are then of no further use.
   [[nodiscard]] bool Add(const float* tensor);
   void Merge(const TensorStatistics& batch);
+  // For the same tensor, with each channel repeated until there are that many.
+  [[nodiscard]] TensorStatistics WithChannels(int channels) const;
 
   [[nodiscard]] const Histogram& histogram() const { return histogram_; }
   // Of each sample's lowest value if that is negative, and highest; empty unless they are kept.

@@ -8,8 +8,10 @@
 #include "quantizer/apply/rounding.h"
 #include "quantizer/equalize/equalize.h"
 #include "quantizer/equalize/ramp_counts.h"
+#include "quantizer/equalize/trade.h"
 #include "quantizer/positions/positions.h"
 #include "quantizer/tune/finetune.h"
+#include "quantizer/tune/observer.h"
 #include "quantizer/tune/tail.h"
 
 namespace dpuforge::quantizer {
@@ -19,9 +21,10 @@ constexpr size_t kJudgedSamples = 32;
 constexpr int kSamplesPerOutlier = 50;
 // Saturation is rare, so the few judged samples may not show what it costs.
 constexpr double kOutlierMarginDb = 1;
-// Gains at a crossing cost the CPU a product, so they are only for results that need them.
-constexpr double kPoorDb = 20;
-constexpr double kCrossingMarginDb = 3;
+constexpr double kCrossingMarginDb = 3;  // Gains at a crossing cost the CPU a product.
+constexpr std::array kKeptShares = {0.7, 0.5, 0.35};
+constexpr double kClipMarginDb = 0.3;
+constexpr size_t kUnaskedSamples = 128;
 constexpr size_t kSamplesPerHeldOut = 4;
 constexpr size_t kMaxHeldOut = 64;
 constexpr size_t kMinHeldOut = 2;
@@ -55,27 +58,36 @@ bool IsClearlyBetter(const Errors& after, const Errors& before) {
 
 }  // namespace
 
-Attempt::Attempt(const Model& model, const Observations& seen, bool mends, int threads)
+Attempt::Attempt(const Model& model, const Observations& seen, AttemptOptions options)
     : model_(model),
       seen_(seen),
-      threads_(threads),
+      options_(options),
       results_(model.graph(), model.plan, seen.points),
       samples_(seen.inputs.First(kJudgedSamples)),
-      judge_(model.graph(), results_, samples_, threads),
+      judge_(model.graph(), results_, samples_, options_.threads),
       info_(PlainPositions(model, seen.points)) {
   const bool searches = model.config.for_dpu() && !model.plan.layers.empty();
-  if (searches) ChooseTailPositions(model, seen.tails.First(), threads, info_);
-  if (searches) ChooseRamps(model, seen.points, threads, info_);
+  if (searches) {
+    ChooseTailPositions(model, seen.tails.First(), options_.threads, info_);
+    ChooseRamps(model, seen.points, options_.threads, info_);
+  }
   errors_ = Measure(judge_, info_);
   if (!searches) return;
   const QuantInfo plain = info_;
   if (model.config.Flag("include_bias_corr")) Offer(Corrected(plain));
   if (!model.config.Flag("include_cle")) return;
+  Offer(Equalized(plain, {}));
+  if (options_.mends && errors_.WorstDb() < kPoorDb) EqualizeAcrossTheCpu(plain);
+  Saturation best;
   const int outliers = static_cast<int>(
       std::min<int64_t>(seen.samples / kSamplesPerOutlier, TensorStatistics::kPeaks - 1));
-  Offer(Equalized(plain, 0));
-  if (outliers > 0) Offer(Equalized(plain, outliers), kOutlierMarginDb);
-  if (mends && errors_.WorstDb() < kPoorDb) EqualizeAcrossTheCpu(plain);
+  if (outliers == 0) return;  // Too few samples to have met the peaks that other data has.
+  if (Offer(Equalized(plain, {outliers}), kOutlierMarginDb)) best.outliers = outliers;
+  if (!HasLargeMaps(seen.points)) return;
+  for (const double share : kKeptShares) {
+    best.kept_share = share;
+    if (!Offer(Equalized(plain, best), kClipMarginDb)) break;
+  }
 }
 
 QuantInfo Attempt::Corrected(QuantInfo info) const {
@@ -83,10 +95,9 @@ QuantInfo Attempt::Corrected(QuantInfo info) const {
   return info;
 }
 
-QuantInfo Attempt::Equalized(const QuantInfo& plain, int outliers,
-                             const std::set<size_t>& crossings) const {
-  QuantInfo info = Equalize(model_, seen_.points, plain, outliers, crossings);
-  ChooseRamps(model_, seen_.points, threads_, info);
+QuantInfo Attempt::Equalized(const QuantInfo& plain, Saturation saturation) const {
+  QuantInfo info = Equalize(model_, seen_.points, plain, saturation, crossings_);
+  ChooseRamps(model_, seen_.points, options_.threads, info);
   return Corrected(std::move(info));
 }
 
@@ -94,22 +105,22 @@ Errors Attempt::Measure(const Judge& judge, const QuantInfo& info) const {
   return judge.Measure(Quantized(model_, info).ExcerptOf(results_.ops));
 }
 
-void Attempt::Offer(QuantInfo candidate, double margin_db) {
+bool Attempt::Offer(QuantInfo candidate, double margin_db) {
   Errors errors = Measure(judge_, candidate);
-  if (!(errors.SnrDb() > errors_.SnrDb() + margin_db)) return;
+  if (!(errors.SnrDb() > errors_.SnrDb() + margin_db)) return false;
+  candidate.check = std::move(info_.check);
   errors_ = std::move(errors);
   info_ = std::move(candidate);
+  return true;
 }
 
 void Attempt::EqualizeAcrossTheCpu(const QuantInfo& plain) {
-  std::set<size_t> uneven = UnevenCrossings(model_.plan, seen_.points);
-  if (uneven.empty()) return;
-  QuantInfo candidate = Equalized(plain, 0, uneven);
+  crossings_ = UnevenCrossings(model_.plan, seen_.points);
+  if (crossings_.empty()) return;
+  QuantInfo candidate = Equalized(plain, {});
   Errors errors = Measure(judge_, candidate);
-  if (errors.WorstDb() < errors_.WorstDb() + kCrossingMarginDb) return;
-  std::erase_if(uneven, [&](size_t point) {
-    return !candidate.gains.contains(model_.plan.points[point].key);
-  });
+  if (errors.WorstDb() < errors_.WorstDb() + kCrossingMarginDb) return crossings_.clear();
+  const std::set<size_t> uneven = ScaledCrossings(model_.plan, candidate);
   if (!uneven.empty()) {
     candidate.check.repairs.push_back(fmt::format(
         "the CPU scales each channel of {}{}, as their sizes are too far apart for one range; the "
@@ -124,7 +135,17 @@ void Attempt::EqualizeAcrossTheCpu(const QuantInfo& plain) {
 
 void Attempt::Finetune(const ProgressReport& progress) {
   info_.finetuned = true;
-  std::vector<const Sample*> fitted = seen_.inputs.First();
+  FinetuneOn(seen_.inputs.First(), progress);
+}
+
+void Attempt::FinetuneIfPoor(const ProgressReport& progress) {
+  std::vector<const Sample*> samples = seen_.inputs.First(kUnaskedSamples);
+  if (options_.mends && IsSmall(model_) && std::ssize(samples) >= kSamplesForMore &&
+      errors_.WorstDb() < kPoorDb)
+    FinetuneOn(std::move(samples), progress);
+}
+
+void Attempt::FinetuneOn(std::vector<const Sample*> fitted, const ProgressReport& progress) {
   const size_t count = std::min(fitted.size() / kSamplesPerHeldOut, kMaxHeldOut);
   if (count < kMinHeldOut) {
     info_.check.tuning =
@@ -134,8 +155,8 @@ void Attempt::Finetune(const ProgressReport& progress) {
   }
   const std::vector<const Sample*> held_out = seen_.inputs.First(count);
   fitted.erase(fitted.begin(), fitted.begin() + std::ssize(held_out));
-  QuantInfo tuned = quantizer::Finetune(model_, info_, fitted, threads_, progress);
-  const Judge judge(model_.graph(), results_, held_out, threads_);
+  QuantInfo tuned = quantizer::Finetune(model_, info_, fitted, options_.threads, progress);
+  const Judge judge(model_.graph(), results_, held_out, options_.threads);
   const Errors before = Measure(judge, info_);
   Errors after = Measure(judge, tuned);
   const bool better = IsClearlyBetter(after, before);
@@ -150,5 +171,16 @@ void Attempt::Finetune(const ProgressReport& progress) {
   }
   info_.check.tuning = verdict;
 }
+
+Restructured::Restructured(const xir::Graph& float_graph, const Model& earlier,
+                           const Observations& observed, Structure structure, int threads)
+    : model(float_graph, earlier.config, std::move(structure)),
+      seen(ObserveAgain(model, earlier, observed, threads)) {}
+
+OtherAttempt::OtherAttempt(const xir::Graph& float_graph, const Attempt& earlier,
+                           Structure structure)
+    : Restructured(float_graph, earlier.model(), earlier.seen(), std::move(structure),
+                   earlier.options().threads),
+      attempt(model, seen, earlier.options()) {}
 
 }  // namespace dpuforge::quantizer

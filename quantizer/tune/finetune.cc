@@ -15,7 +15,7 @@ namespace {
 constexpr int64_t kHeldBytes = int64_t{1200} << 20;
 constexpr int kMaxKernelSize = 8192;  // A larger kernel's matrices take over a gigabyte.
 // A layer is fitted to as many output pixels as this many products allow, within bounds.
-constexpr double kProducts = 1e10;
+constexpr double kProducts = 3e9;
 constexpr int64_t kRowsPerWeight = 16;
 constexpr int64_t kMaxRows = 1 << 18;
 constexpr int64_t kMaxProductsPerInput = 1 << 24;
@@ -73,7 +73,7 @@ class LayerFit {
         rows_(kernels_, inputs.size()),
         inputs_(inputs),
         targets_(targets),
-        offset_(static_cast<float>(offset)),
+        offsets_(BiasOffsets(model.plan, layer, info, offset)),
         exact_(EqualizedParameters(model.plan, layer, info)),
         gains_(GainsOf(info, model.plan.points[layer.output], kernels_.out_channels)),
         input_scale_(std::ldexp(1.0F, info.activations.at(model.plan.points[layer.inputs[0]].key))),
@@ -112,7 +112,9 @@ class LayerFit {
         &targets_[rows_.samples[row]]
              .values<uint16_t>()[int64_t{rows_.pixels[row]} * kernels_.out_channels + first];
     for (int o = 0; o < kernels_.group_outputs(); ++o)
-      y[o] = (Walker::Widen(target[o]) * gains_[first + o] + offset_) * sum_scale;
+      y[o] =
+          (Walker::Widen(target[o]) * gains_[first + o] + static_cast<float>(offsets_[first + o])) *
+          sum_scale;
   }
 
   void FitGroup(int group, ThreadPool& pool, Parameters& values) const {
@@ -151,7 +153,7 @@ class LayerFit {
   Rows rows_;
   const std::vector<Array>& inputs_;
   const std::vector<Array>& targets_;
-  float offset_;
+  std::vector<double> offsets_;
   Parameters exact_;
   std::vector<float> gains_;
   float input_scale_;

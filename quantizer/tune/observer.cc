@@ -106,20 +106,25 @@ Observations Observer::Look(std::span<const ArrayView> batch, std::vector<Array>
 
 Observations ObserveAgain(const Model& model, const Model& earlier, const Observations& seen,
                           int threads) {
-  constexpr size_t kObservedSamples = 64;
-  if (model.float_steps == earlier.float_steps) return seen;
-  Observer observer(model, Observer::Ports::kOfGraph, seen.inputs.Emptied(), threads);
-  std::vector<Array> outputs;
-  for (const Sample* sample : seen.inputs.First(kObservedSamples))
-    observer.Add(observer.Look(ViewsOf(*sample), outputs));
-  Observations again = std::move(observer.total());
-  again.inputs = seen.inputs;
-  again.samples = seen.samples;
+  // All of a gate's peaks are needed, while a step in float changes few tensors, and by little.
+  const bool stretches = model.structure.gate_ranges != earlier.structure.gate_ranges;
+  const size_t count = stretches ? 256 : 64;
+  Observations again = seen;
+  if (stretches || model.structure.float_steps != earlier.structure.float_steps) {
+    Observer observer(model, Observer::Ports::kOfGraph, seen.inputs.Emptied(), threads);
+    std::vector<Array> outputs;
+    for (const Sample* sample : seen.inputs.First(count))
+      observer.Add(observer.Look(ViewsOf(*sample), outputs));
+    again.points = std::move(observer.total().points);
+    again.tails = std::move(observer.total().tails);
+  }
   std::map<std::string, size_t> known;
   for (const Point& point : earlier.plan.points) known.emplace(point.key, known.size());
   for (size_t i = 0; i < model.plan.points.size(); ++i) {
-    if (const auto found = known.find(model.plan.points[i].key); found != known.end())
-      again.points[i] = seen.points[found->second];
+    const auto found = known.find(model.plan.points[i].key);
+    if (found != known.end() &&
+        !(stretches && IsStretched(*model.plan.points[i].tensor, model.structure.gate_ranges)))
+      again.points[i] = seen.points[found->second].WithChannels(model.plan.points[i].channels());
   }
   return again;
 }

@@ -50,7 +50,7 @@ class Observer {
   AfterFork after_fork_{[this] { std::construct_at(&mutex_); }};
 };
 
-// What `model` makes of the data that was `seen` by `earlier`, which differs in its float steps.
+// What `model` makes of the data that was `seen` by `earlier`, which differs in its structure.
 // The tensors of both keep their statistics, and the others get those of the kept samples.
 [[nodiscard]] Observations ObserveAgain(const Model& model, const Model& earlier,
                                         const Observations& seen, int threads);

@@ -101,7 +101,7 @@ def test_the_neon_kernels_equal_the_plain_ones_on_a_cortex_a53():
         pytest.skip("the arm64 programs are not built; run `make test-all`")
     emulator = ("qemu-aarch64", "-cpu", "cortex-a53", "-L", os.environ["DPUFORGE_SYSROOT"])
     families = run(*emulator, program, 60).stdout.splitlines()
-    assert len(families) == 8
+    assert len(families) == 9
     assert all(re.search(r": [1-9]\d* of \d+ cases ran on neon$", line) for line in families)
 
 

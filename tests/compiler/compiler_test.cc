@@ -7,8 +7,10 @@
 #include "compiler/codegen/tokens.h"
 #include "dpu/token_check.h"
 #include "dpu/unseen.h"
+#include "op_registry/int8/int8_registry.h"
 #include "op_registry/model/compiled_model.h"
 #include "op_registry/registry.h"
+#include "op_registry/window.h"
 #include "tests/support/random_fixed_graph.h"
 #include "tests/support/random_graph.h"
 #include "tests/support/support.h"
@@ -45,6 +47,16 @@ test::RandomNetwork QuantizedNetwork(int seed) {
 
 dpu::Target TargetOf(int seed) { return dpu::FindTarget(kTargets[seed % kTargets.size()]); }
 
+// The plain kernels are the reference. Only a float convolution may differ from them in its last
+// bits, so a graph that has one is held to the same kind of kernels.
+std::vector<std::string> Expected(const xir::Graph& quantized, const Array& input, bool plain) {
+  const auto is_float = [](const xir::Op& op) {
+    return IsConvolution(op) && op.attrs().Has(kKeepFloatAttr);
+  };
+  return test::OutputsOf(quantized, input, "host",
+                         plain || std::ranges::none_of(quantized, is_float));
+}
+
 class RandomGraphs : public testing::TestWithParam<int> {};
 
 // The simulator checks for races, starts with noise in the banks, and shuffles the engines.
@@ -57,9 +69,10 @@ TEST_P(RandomGraphs, SimAndHostEqualThePlainKernels) {
     xir::Graph compiled;
     ASSERT_NO_THROW(compiled = xir::ParseXmodel(
                         xir::SerializeXmodel(Compile(quantized, TargetOf(seed)).graph)));
-    const std::vector<std::string> expected = test::OutputsOf(quantized, input, "host", true);
+    const std::vector<std::string> expected = Expected(quantized, input, false);
     ASSERT_TRUE(test::OutputsOf(compiled, input, "host", false, 1 + seed % 3) == expected);
-    ASSERT_TRUE(test::OutputsOf(compiled, input, "sim", seed % 7 == 0) == expected);
+    ASSERT_TRUE(test::OutputsOf(compiled, input, "sim", seed % 7 == 0) ==
+                (seed % 7 == 0 ? Expected(quantized, input, true) : expected));
     for (const DpuSubgraph& subgraph : DpuSubgraphsOf(compiled)) {
       ASSERT_THAT(dpu::FindUnseen(dpu::Decode(subgraph.code.view()), subgraph.target).addressing,
                   testing::IsEmpty());
@@ -70,6 +83,24 @@ TEST_P(RandomGraphs, SimAndHostEqualThePlainKernels) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Shards, RandomGraphs, testing::Range(0, kShards));
+
+TEST(Compile, CompositesAreExactOnEverySize) {
+  const auto has_composite = [](const DpuSubgraph& subgraph) {
+    return std::ranges::count(subgraph.ops, "ramps-fix", &xir::Op::type) > 0;
+  };
+  int seed = 1000;
+  for (const char* size : {"B512", "B800", "B1024", "B1152", "B1600", "B2304", "B3136", "B4096"}) {
+    for (int found = 0; found < 4; ++seed) {
+      SCOPED_TRACE(fmt::format("{}, seed {}", size, seed));
+      ASSERT_LT(seed, 1200) << "too few networks have a composite on the DPU";
+      const auto [quantized, input] = QuantizedNetwork(seed);
+      const xir::Graph compiled = Compile(quantized, dpu::FindTarget(size)).graph;
+      if (std::ranges::none_of(DpuSubgraphsOf(compiled), has_composite)) continue;
+      ASSERT_TRUE(test::OutputsOf(compiled, input, "sim") == Expected(quantized, input, false));
+      ++found;
+    }
+  }
+}
 
 TEST(Compile, NaivePlanGivesTheSameResultsWithNoOverlap) {
   for (int seed = 0; seed < 32; ++seed) {
@@ -105,7 +136,7 @@ TEST(Compile, TakesItsOwnOutputForAnotherTarget) {
 
 TEST(Compile, PlacesEveryKindOfInt8Operator) {
   std::set<std::string> placed;
-  for (int seed = 1; seed < 160; seed += 2) {
+  for (int seed = 1; seed < 400; seed += 2) {
     const xir::Graph compiled =
         Compile(QuantizedNetwork(seed).graph, dpu::FindTarget("kv260"), {.serial = true}).graph;
     for (const DpuSubgraph& subgraph : DpuSubgraphsOf(compiled)) {

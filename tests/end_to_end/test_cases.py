@@ -36,8 +36,11 @@ def test_imports_quantizes_compiles_and_runs(name, tmp_path):
             assert (len(other.dpu_subgraphs), other.cpu_ops) == (1, []), target
         elif name.startswith("rotated_fcos"):  # Two GroupNorms lie one after the other.
             assert len(other.dpu_subgraphs) == 3, target
-        if name != "large_kernels":
-            assert [op for op in other.cpu_ops if "conv" in op.type] == [], target
+        convolutions = [op.reason for op in other.cpu_ops if "conv" in op.type]
+        if name == "yolo_v8_like":  # The one that decodes the boxes.
+            assert ["too small to pay" in reason for reason in convolutions] == [True], target
+        elif name != "large_kernels":
+            assert convolutions == [], target
 
     if name == "rotated_fcos":
         assert [op for op in report.cpu_ops if "conv" in op.type] == []

@@ -48,15 +48,17 @@ def test_resnet18_keeps_its_accuracy(shared, tmp_path):
     assert float_top1 - int8_top1 <= 2
 
 
-def test_efficientnet_is_mended_and_keeps_its_classes(shared, tmp_path):
-    model = timm.create_model("efficientnet_b0.ra_in1k", pretrained=True).eval()
+@pytest.mark.parametrize("name", ["efficientnet_b0.ra_in1k", "mobilenetv3_large_100.ra_in1k"])
+def test_networks_with_curves_run_whole_and_keep_their_classes(name, shared, tmp_path):
+    model = timm.create_model(name, pretrained=True).eval()
     calibration, pictures = (photographs(shared, split)[0][:64] for split in ("calib", "eval"))
-    report = dpuforge.quantize(model, [calibration[:32]], tmp_path / "net_int.xmodel")
-    assert "the CPU scales each channel" in report.repairs[0]
+    quant_model, compiled, report = deploy(model, [(calibration,)], tmp_path)
+    assert (len(report.dpu_subgraphs), report.cpu_ops) == (1, [])
+    assert_backends_equal(quant_model, compiled, (pictures[:1],))
+    assert_xir_reads(tmp_path)
     with torch.no_grad():
-        exact = model(pictures).numpy()
-    rounded = dpuforge.Session(tmp_path / "net_int.xmodel")(pictures)
-    assert np.mean(rounded.argmax(1) == exact.argmax(1)) > 0.85
+        agree = quant_model(pictures).argmax(1) == model(pictures).argmax(1)
+    assert agree.float().mean() > 0.85
 
 
 @pytest.mark.parametrize(

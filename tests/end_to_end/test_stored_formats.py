@@ -42,6 +42,12 @@ def test_tuned_parameters_give_the_same_bytes(samples):
     assert_matches(dpuforge.Session("tuned/net_int.xmodel")(samples), np.load("tuned/y.npy"), 0)
 
 
+def test_a_calibration_keeps_the_layers_that_it_was_made_for(samples):
+    """Later releases may take other layers to the DPU."""
+    run("dpuforge", *TEST_MODE, "--output_dir=.", cwd="curves")
+    assert_matches(dpuforge.Session("curves/net_int.xmodel")(samples), np.load("curves/y.npy"), 0)
+
+
 def test_a_calibration_still_quantizes_the_model(samples):
     """It fixes the positions. How weights are rounded to them may improve."""
     run("dpuforge", *TEST_MODE, "--output_dir=plain")
@@ -64,14 +70,54 @@ def test_the_runner_prints_and_writes_the_same(samples):
     assert kinds(Path("new.json")) >= kinds(Path("trace.json"))
 
 
+def random_weights(generator, shapes):
+    return [
+        numpy_helper.from_array(generator.normal(0, 0.3, shape).astype(np.float32), name)
+        for name, shape in shapes.items()
+    ]
+
+
+def store_curves(folder):
+    """A SiLU, a hard swish, a gate from a dense layer, and a tiny layer between CPU steps."""
+    shapes = {"w1": (8, 3, 3, 3), "w2": (8, 8, 1, 1), "w3": (8, 8), "w4": (6, 8, 3, 3)}
+    weights = random_weights(np.random.default_rng(1), {**shapes, "w5": (1, 6, 1, 1)})
+    weights.append(numpy_helper.from_array(np.array([2, 3]), "axes"))
+    steps = [
+        ("Conv", "x w1", "a"),
+        ("Sigmoid", "a", "b"),
+        ("Mul", "a b", "silu"),
+        ("Conv", "silu w2", "c"),
+        ("HardSwish", "c", "swish"),
+        ("GlobalAveragePool", "swish", "d"),
+        ("Flatten", "d", "e"),
+        ("MatMul", "e w3", "f"),
+        ("HardSigmoid", "f", "g"),
+        ("Unsqueeze", "g axes", "gate"),
+        ("Mul", "swish gate", "h"),
+        ("Conv", "h w4", "i"),
+        ("Abs", "i", "j"),
+        ("Conv", "j w5", "k"),
+        ("Neg", "k", "l"),
+        ("Floor", "l", "m"),
+        ("Add", "k m", "y"),
+    ]
+    nodes = [helper.make_node(kind, inputs.split(), [result]) for kind, inputs, result in steps]
+    folder.mkdir()
+    onnx.save(onnx_model(nodes, (1, 3, 8, 8), weights), folder / "net.onnx")
+    for command in (
+        "dpuforge quantize net.onnx --quant_mode=calib --data=../x.npy --output_dir=. --finetune",
+        f"dpuforge {' '.join(TEST_MODE)} --output_dir=.",
+        "dpuforge-run net_int.xmodel ../x.npy --output_dir=.",
+    ):
+        run(*command.split(), cwd=folder)
+    (folder / "net_int.xmodel").unlink()
+
+
 def store(folder):
     """Two DPU subgraphs, with an operator for the CPU between them."""
     generator = np.random.default_rng(0)
     shapes = {"w1": (8, 3, 3, 3), "b1": (8,), "w2": (8, 1, 3, 3), "w3": (8, 4, 3, 3)}
-    weights = [
-        numpy_helper.from_array(generator.normal(0, 0.3, shape).astype(np.float32), name)
-        for name, shape in shapes.items()
-    ]
+    weights = random_weights(generator, shapes)
     nodes = [
         helper.make_node("Conv", ["x", "w1", "b1"], ["conv"], pads=[1] * 4),
         helper.make_node("Relu", ["conv"], ["relu"]),
@@ -99,6 +145,7 @@ def store(folder):
     (folder / "tuned/net_int.xmodel").unlink()
     listing = run("dpuforge", "disasm", "net_kv260.xmodel", cwd=folder).stdout
     (folder / "net_kv260.s").write_text(listing)
+    store_curves(folder / "curves")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@
 #include "op_registry/ops/exponential.h"
 #include "op_registry/window.h"
 #include "runtime/host/host_runner.h"
+#include "tests/support/random_ramps.h"
 
 namespace dpuforge {
 namespace {
@@ -32,11 +33,13 @@ class Case {
   void Pool() { Pool(Map()); }
   void Eltwise() { Combine(Map()); }
   void Table() { Tabulated(Map()); }
+  void Ramps() { test::AddRandomRamps(builder_, Map(), random_); }
 
   // As in a network, so that inputs are known not to be negative, and tails are fused.
   void Chain() {
     xir::Op* x = &Fixed("eltwise-fix", {&Map()}, {{"type", "ADD"}, {"nonlinear", "RELU"}}, 4);
     x = &Convolve(Between(0, 3) == 0 ? Pool(*x) : *x, false);
+    if (Between(0, 2) == 0) x = &test::AddRandomRamps(builder_, *x, random_);
     for (int stage = Between(0, 3); stage > 0; --stage)
       x = Between(0, 1) == 0 ? &Combine(*x) : &Tabulated(*x);
   }
@@ -263,6 +266,7 @@ int main(int argc, char** argv) try {  // NOLINT(bugprone-exception-escape)
   dpuforge::CompareSets("pool", &Case::Pool, seeds);
   dpuforge::CompareSets("sum or product", &Case::Eltwise, seeds);
   dpuforge::CompareSets("table", &Case::Table, seeds / 3);
+  dpuforge::CompareSets("ramps", &Case::Ramps, seeds / 2);
   dpuforge::CompareSets("chain", &Case::Chain, seeds);
   return 0;
 } catch (const std::exception& error) {

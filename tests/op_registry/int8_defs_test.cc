@@ -68,6 +68,15 @@ void ExpectGainsKeepTheFunction(const test::RandomNetwork& network) {
       testing::Pointwise(testing::FloatNear(1e-4), FloatResult(network.graph, network.input)));
 }
 
+// A curve's ramps undo the gains, so the result shows whether they do. The channels of the
+// examples are up to 128 times apart.
+void ExpectCurveIsFollowed(const test::RandomNetwork& network) {
+  const std::vector<float> exact = FloatResult(network.graph, network.input);
+  const std::vector<float> ours = FloatResult(test::Quantized(network, 0, 0), network.input);
+  const auto [low, high] = std::ranges::minmax(exact);
+  EXPECT_THAT(ours, testing::Pointwise(testing::FloatNear(0.03F * (high - low)), exact));
+}
+
 // For a type that no form leads to.
 test::RandomNetwork Int8Example(const std::string& type) {
   const xir::Map<xir::Attrs> examples = {{"argmax-fix", {{"axis", 3}}},
@@ -99,12 +108,13 @@ TEST(Int8Defs, EachLowersComputesTheSameEverywhereAndKeepsItsFunctionUnderGains)
       ExpectSameBytesOnTheDpu(graph, input, def);
     }
     for (const Int8Form& form : def.forms) {
+      if (form.from == "ramps") continue;  // Each curve becomes it.
       EXPECT_TRUE(examples.contains(&form)) << "no example of " << form.from;
       for (auto [example, end] = examples.equal_range(&form); example != end; ++example) {
         SCOPED_TRACE(example->second);
         const test::RandomNetwork network = test::MakeLayerExample(example->second);
         ExpectSolvedPositionsLower(network, def);
-        ExpectGainsKeepTheFunction(network);
+        form.curve ? ExpectCurveIsFollowed(network) : ExpectGainsKeepTheFunction(network);
       }
     }
   }

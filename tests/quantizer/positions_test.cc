@@ -75,7 +75,7 @@ TEST(Plan, NoStageTakesALayerWithoutAForm) {
   Model model(test::MakeLayerExample("hard sigmoid").graph, Config());
   QuantInfo info = PositionsWithoutData(model, Unknown::kGuess);
   xir::Op*& head = model.plan.layers.at(1).ops.head;
-  head = &Builder(model.prepared.graph, *head).Add("tanh", {&head->input()});
+  head = &Builder(model.prepared.graph, *head).Add("exp", {&head->input()});
   EXPECT_THROW(SolvePositions(model.plan, info), InternalError);
   EXPECT_THROW(ChannelTies{model.plan}, InternalError);
   EXPECT_THROW((void)PositionsWithoutData(model, Unknown::kGuess), InternalError);
@@ -88,7 +88,7 @@ TEST(Plan, RecordsWhyALayerWithAFormStaysFloat) {
   xir::Op* data = &x->input();
   const auto constant = [&](float value) { return &builder.Floats({1}, {value}); };
   const std::map<std::string, const xir::Op*> cases = {
-      {"reads float values from the CPU", &builder.Add("relu", {&builder.Add("tanh", {x})})},
+      {"reads float values from the CPU", &builder.Add("relu", {&builder.Add("exp", {x})})},
       {"no layer with weights follows", &builder.Add("concat", {x, x}, {{"axis", 3}})},
       {"cannot hold one of its constants", &builder.Add("add", {x, constant(-INFINITY)})},
       {"removes a large offset", &builder.Add("add", {data, constant(-1000)})}};
@@ -154,7 +154,7 @@ TEST(Equalize, LiftsSmallChannelsWhereGainsCanPassAndSaturatesNone) {
     const auto [graph, input] = test::MakeLayerExample(example);
     const Model model(graph, Config());
     const std::vector<TensorStatistics> statistics = StatisticsOf(model, input);
-    const QuantInfo info = Equalize(model, statistics, PlainPositions(model, statistics), 0);
+    const QuantInfo info = Equalize(model, statistics, PlainPositions(model, statistics), {});
     CheckGains(model.plan, info);
     ASSERT_EQ(info.gains.contains("x"), passes);
     if (!passes) continue;

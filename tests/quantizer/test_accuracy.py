@@ -175,8 +175,9 @@ def test_substitutions_are_opt_in_and_measured(tmp_path):
         nn.Sequential(nn.Conv2d(3, 8, 1), nn.SiLU(), nn.Conv2d(8, 2, 1)),
         torch.randn(4, 3, 8, 8),
     )
-    quantized(model, x, tmp_path)
-    assert len(on_cpu(tmp_path)) == 1
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        quantized(model, x, tmp_path)
     with pytest.warns(UserWarning, match="1 x swish by hard-swish") as notes:
         quantized(model, x, tmp_path, config={"convert_silu_to_hswish": True})
     assert on_cpu(tmp_path) == []

@@ -71,13 +71,13 @@ def test_two_runs_give_a_model_close_to_the_float_one(tmp_path):
 def test_layers_the_dpu_lacks_run_on_the_cpu_between_its_subgraphs(tmp_path):
     def forward(first, left, right, x):
         y = first(x)
-        return (left(y.tanh()) + right(y.sigmoid())).softmax(1)
+        return (left(y.sin()) + right(y.exp())).softmax(1)
 
-    model = Lambda(forward, *(nn.Conv2d(4, 4, 1) for _ in range(3)))
-    x = torch.randn(4, 4, 5, 7)
+    model = Lambda(forward, *(nn.Conv2d(4, 4, 3) for _ in range(3)))
+    x = torch.randn(4, 4, 7, 9)
     quant_model, compiled, report = deploy(model, [(x,)], tmp_path, "B1152")
     assert len(report.dpu_subgraphs) == 2
-    assert sorted(op.type for op in report.cpu_ops) == ["sigmoid", "softmax", "tanh"]
+    assert sorted(op.type for op in report.cpu_ops) == ["exp", "sin", "softmax"]
     assert all(op.source.startswith("test_quantize.py:") and op.reason for op in report.cpu_ops)
     assert_backends_equal(quant_model, compiled, (x,))
     np.testing.assert_allclose(quant_model(x).sum(1), 1, atol=1e-6)  # The softmax stayed float.

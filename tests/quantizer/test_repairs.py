@@ -134,11 +134,11 @@ def uneven_around(activation):
 
 
 def test_uneven_channels_around_a_cpu_step_are_scaled_there_and_can_be_trained(tmp_path):
-    model, (x, unseen) = uneven_around(nn.SiLU()), 3 * torch.randn(2, 16, 3, 12, 12)
+    model, (x, unseen) = uneven_around(nn.ELU()), 3 * torch.randn(2, 16, 3, 12, 12)
     quant_model, compiled, report = deploy(model, [(x,)], tmp_path)
     assert snr_db(quant_model(unseen), model(unseen)) > 25
     assert_backends_equal(quant_model, compiled, (unseen[:2],))
-    assert [op.type for op in report.cpu_ops] == ["mul", "swish", "mul"]
+    assert [op.type for op in report.cpu_ops] == ["mul", "elu", "mul"]
     assert "too far apart" in report.cpu_ops[0].reason
     trainable = dpuforge.QatProcessor(model, x[:1]).trainable_model(tmp_path)
     torch.testing.assert_close(trainable(unseen), quant_model(unseen), rtol=0, atol=0)

@@ -90,6 +90,13 @@ const xir::Map<Op* (*)(Net&)>& Examples() {
       {"leaky relu", [](Net& n) { return n.Add("leaky-relu", {n.x}, {{"alpha", 0.25F}}); }},
       {"prelu", [](Net& n) { return n.Add("parametric-relu", {n.x, n.Floats({8})}); }},
       {"hard sigmoid", [](Net& n) { return n.Add("hard-sigmoid", {n.x}); }},
+      {"silu", [](Net& n) { return n.Add("swish", {n.x}); }},
+      {"gelu", [](Net& n) { return n.Add("gelu", {n.x}); }},
+      {"gelu by tanh", [](Net& n) { return n.Add("gelu-tanh", {n.x}); }},
+      {"mish", [](Net& n) { return n.Add("mish", {n.x}); }},
+      {"hard swish", [](Net& n) { return n.Add("hard-swish", {n.x}); }},
+      {"sigmoid", [](Net& n) { return n.Add("sigmoid", {n.x}); }},
+      {"tanh", [](Net& n) { return n.Add("tanh", {n.x}); }},
       {"slice",
        [](Net& n) {
          return n.Add("strided_slice", {n.x},

@@ -7,6 +7,7 @@
 #include "op_registry/builder.h"
 #include "op_registry/int8/fixed_point.h"
 #include "op_registry/window.h"
+#include "tests/support/random_ramps.h"
 
 namespace dpuforge::test {
 namespace {
@@ -98,7 +99,13 @@ class Generator {
     attrs.Set("prelu_in", OneIn(2) ? 13 : 20);
     attrs.Set("prelu_shift", 7);
     const int position = nonlinear == "HSIGMOID" ? 7 : kPosition;
+    attrs.Set("shift_hsigmoid", dpu::kSixthShift + kPosition - dpu::kHardSigmoidPosition);
+    attrs.Set("shift_hswish", dpu::kHardSigmoidPosition);
     const int weight_position = 6 + std::bit_width<unsigned>(terms) / 2 + kPosition - PositionOf(x);
+    if (nonlinear.starts_with('H')) {  // AMD's library asks for them.
+      attrs.Set("shift_cut", PositionOf(x) + weight_position - kPosition);
+      attrs.Set("shift_bias", PositionOf(x) + weight_position - 6);
+    }
     return Add(
         (type + "-fix").c_str(),
         {&x,
@@ -135,6 +142,8 @@ class Generator {
     return Add("hard-sigmoid-fix", {&x}, {}, 7);
   }
 
+  Op& Ramps(Op& x) { return AddRandomRamps(builder_, x, random_); }
+
   Op& Slice(Op& x, int axis, int begin, int end, int step = 1) {
     Ints begins(4, 0);
     Ints ends = x.shape();
@@ -159,7 +168,13 @@ class Generator {
     const auto depthwise = [&](Op& input, int stride) -> Op& {
       return Convolve(input, "depthwise-conv2d", Square(OneIn(3) ? 5 : 3, stride), 1);
     };
-    switch (Between(0, 11)) {
+    switch (Between(0, 14)) {
+      case 12:
+        return Ramps(OneIn(3) ? x : Conv(x, OneIn(2) ? 1 : 3, Channels()));
+      case 13:
+        return Conv(Ramps(depthwise(Ramps(Conv(x, 1, Channels())), Between(1, 2))), 1, Channels());
+      case 14:
+        return Concat({&x, &Combine({&x, &Ramps(Conv(x, 3, channels))}, "ADD"), &Ramps(x)});
       case 0:
         return Conv(x, Between(1, 7), Channels(), Between(1, 3));
       case 1:

@@ -70,7 +70,10 @@ class Generator {
   }
 
   xir::Op& Activate(xir::Op& x) {
-    switch (Between(0, 5)) {
+    constexpr std::array kCurves = {"swish", "gelu", "gelu-tanh", "mish", "sigmoid", "tanh"};
+    switch (Between(0, 6)) {
+      case 6:
+        return builder_.Add(kCurves[random_() % kCurves.size()], {&x});
       case 0:
       case 1:
         return builder_.Add("relu", {&x});

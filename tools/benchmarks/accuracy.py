@@ -1,7 +1,7 @@
 """Accuracy, time and peak memory of our quantizer, beside ONNX Runtime's and AMD Quark's.
 
-Each calibrates on the 200 `calib` photographs, in a process of its own, and is measured on the
-other 800. Quark takes part if `--quark_python` names an interpreter that has `amd-quark`.
+Each calibrates in a process of its own, and is measured on other pictures than it has seen.
+Quark takes part if `--quark_python` names an interpreter that has `amd-quark`.
 """
 
 import argparse
@@ -12,11 +12,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnxruntime
 from accuracy_tasks import TASKS, Array, decisions, samples, score
 
 METHODS = ["dpuforge", "finetune", "onnxruntime", "quark"]
+KV260_KHZ = 300_000
 
 
 class Reader:
@@ -81,41 +81,38 @@ def work(method: str, name: str, shared: Path, model: Path, output: Path) -> Non
     output.with_suffix(".json").write_text(json.dumps([seconds, int(peak) / 1e6]))
 
 
-def float_model(name: str, shared: Path, folder: Path) -> tuple[Path, float | None]:
-    """The ONNX file, and for a classifier the seconds of one PyTorch pass over the calibration."""
+def float_model(name: str, shared: Path, folder: Path) -> Path:
     if not TASKS[name].timm_name:
-        return shared / "models" / f"{name}.onnx", None
-    import timm
-    import torch
-
-    module = timm.create_model(TASKS[name].timm_name, pretrained=True).eval()
-    data = torch.from_numpy(np.concatenate(list(samples(shared, TASKS[name], "calib"))))
+        return shared / "models" / f"{name}.onnx"
     path = folder / f"{name}.onnx"
     if not path.exists():
-        torch.onnx.export(module, (data[:1],), path, external_data=False, verbose=False)
-    start = time.perf_counter()
-    with torch.no_grad():
-        for batch in data.split(10):
-            module(batch)
-    return path, time.perf_counter() - start
+        import timm
+        import torch
+
+        module = timm.create_model(TASKS[name].timm_name, pretrained=True).eval()
+        example = torch.from_numpy(next(samples(shared, TASKS[name], "calib")))
+        torch.onnx.export(module, (example,), path, external_data=False, verbose=False)
+    return path
 
 
-def runner(path: Path) -> Any:
+def runner(path: Path) -> tuple[Any, str]:
+    """What runs the model, and for ours the number of DPU subgraphs and their estimated time."""
     if path.suffix == ".xmodel":
         import dpuforge
 
-        report = dpuforge.compile(path, "kv260", path.with_suffix(".kv260"))
-        assert not [op for op in report.cpu_ops if "conv" in op.type]
-        return dpuforge.Session(path.with_suffix(".kv260"), "host", threads=0)
+        parts = dpuforge.compile(path, "kv260", path.with_suffix(".kv260")).dpu_subgraphs
+        milliseconds = sum(part.estimate.cycles for part in parts) / KV260_KHZ
+        session = dpuforge.Session(path.with_suffix(".kv260"), "host", threads=0)
+        return session, f"{len(parts)}; {milliseconds:.2f}"
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.x64quantprecision", "1")
-    session = onnxruntime.InferenceSession(path, options)
-    return lambda x: session.run(None, {session.get_inputs()[0].name: x})
+    peer = onnxruntime.InferenceSession(path, options)
+    return lambda x: peer.run(None, {peer.get_inputs()[0].name: x}), ""
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path, help="the folder with images/ and models/")
+    parser.add_argument("shared", type=Path, help="the folder with images/, coco/ and models/")
     parser.add_argument("--models", nargs="+", choices=TASKS, default=list(TASKS))
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     parser.add_argument("--quark_python")
@@ -127,15 +124,13 @@ def main() -> None:
         return work(args.methods[0], args.models[0], args.shared, *args.work)
     folder, shared = args.output_dir.resolve(), args.shared.resolve()
     folder.mkdir(parents=True, exist_ok=True)
-    print("| Model | Quantizer | Agreement or top-1 | Seconds | Peak GB |\n" + "| --- " * 5 + "|")
+    print("| Model | Quantizer | Score | Seconds | Peak GB | DPU subgraphs; ms |")
+    print("| --- " * 6 + "|")
     for name in args.models:
         task = TASKS[name]
-        model, one_pass = float_model(name, shared, folder)
-        exact = decisions(shared, task, runner(model))
-        if one_pass:
-            print(
-                f"| {name} | float | {score(shared, task, exact, exact):.3f} | {one_pass:.1f} | |"
-            )
+        model = float_model(name, shared, folder)
+        exact = decisions(shared, task, runner(model)[0])
+        print(f"| {name} | float | {score(shared, task, exact, exact):.3f} | | | |")
         for method in args.methods:
             python = args.quark_python if method == "quark" else sys.executable
             if python is None:
@@ -149,11 +144,13 @@ def main() -> None:
                 cwd=folder,
             )
             if done.returncode != 0:
-                print(f"| {name} | {method} | fails: {done.stderr.strip()[-100:]!r} | | |")
+                print(f"| {name} | {method} | fails: {done.stderr.strip()[-100:]!r} | | | |")
                 continue
             seconds, peak = json.loads(output.with_suffix(".json").read_text())
-            value = score(shared, task, decisions(shared, task, runner(output)), exact)
-            print(f"| {name} | {method} | {value:.3f} | {seconds:.1f} | {peak:.1f} |", flush=True)
+            run, on_dpu = runner(output)
+            value = score(shared, task, decisions(shared, task, run), exact)
+            figures = f"{value:.3f} | {seconds:.1f} | {peak:.1f} | {on_dpu}"
+            print(f"| {name} | {method} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -85,6 +85,7 @@ TASKS = {
     "mobilenetv3_large": _classifier("mobilenetv3_large_100.ra_in1k"),
     "mobilenetv3_small": _classifier("mobilenetv3_small_100.lamb_in1k"),
     "efficientnet_b0": _classifier("efficientnet_b0.ra_in1k"),
+    "efficientnetv2_b0": _classifier("tf_efficientnetv2_b0.in1k"),
     "convnext_atto": _classifier("convnext_atto.d2_in1k"),
 }
 

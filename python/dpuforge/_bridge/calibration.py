@@ -29,9 +29,9 @@ class Calibration:
         config: _core.Config,
         threads: int,
         finetune: bool = False,
-        same_layers_as: _core.QuantInfo | None = None,
+        fixed_structure: _core.Structure | None = None,
     ) -> None:
-        self._arguments = (graph, config, threads, finetune, same_layers_as)
+        self._arguments = (graph, config, threads, finetune, fixed_structure)
         self.calibrator = _core.Calibrator(*self._arguments)
         self.convention = CallingConvention(self.calibrator.session)
 

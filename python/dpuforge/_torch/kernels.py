@@ -178,15 +178,21 @@ def _floor(x: Tensor) -> Tensor:
 
 
 def _ramps(a: Attrs, x: Tensor) -> Tensor:
-    shape = [-1, a["shape"][-1]] + [1] * (x.ndim - 1 - a["axis"] % x.ndim)
-    slopes, offsets = (np.reshape(a[key], shape).tolist() for key in ("slopes", "offsets"))
-    mean, *others = (
-        _floor(x * x.new_tensor(slope) + x.new_tensor(offset) + 0.5).clamp(-128 * a["signed"], 127)
-        for slope, offset in zip(slopes, offsets, strict=True)
+    """Begins and ends with steps that the DPU lacks, so an export needs no scales in between."""
+    channels = a["shape"][-1]
+    shape = [channels] + [1] * (x.ndim - 1 - a["axis"] % x.ndim) + [-1]  # The ramps come last.
+    slopes, offsets = (
+        x.new_tensor(np.reshape(a[key], (-1, channels)).T.reshape(shape).tolist())
+        for key in ("slopes", "offsets")
     )
+    lines = _floor(x[..., None] * slopes + (offsets + 0.5))
+    mean, *others = lines.clamp(-128.0 * a["signed"], 127.0).unbind(-1)
     for levels in others:
         mean = _floor((mean + levels + 1) / 2)
-    return (x * mean if a["gates"] else mean) / 128
+    if not a["gates"]:
+        return (mean / 128).clamp(-1.0, 127 / 128)
+    nudge = 1 / 1024  # It settles ties, which ONNX would round to even.
+    return torch.where(x < 0, x * (mean - nudge) / 128, x * (mean + nudge) / 128)
 
 
 # They work in any layout, once `axis`, `runs` and `pairs` follow it. The result keeps its rank.

@@ -118,7 +118,7 @@ class TrainableModel(torch.nn.Module):
                 program.exported.graph,
                 program.info.config,
                 torch.get_num_threads(),
-                same_layers_as=program.info,
+                fixed_structure=program.info.structure,
             )
             calibration.calibrator.observe([to_array(x, "input") for x in inputs])
             self._start_from(_Program(program.exported, calibration.finish()))

@@ -66,7 +66,7 @@ class QatProcessor(Exports):
             info = self._load(paths.encode(calib_dir, "calib_dir"))
         else:
             calibration = Calibration(
-                self._exported.graph, self._config, 0, same_layers_as=_core.QuantInfo()
+                self._exported.graph, self._config, 0, fixed_structure=_core.Structure()
             )
             calibration.calibrator.observe(calibration.convention.flatten(self._inputs, {}))
             info = calibration.calibrator.finish(lambda *_: None)

@@ -1,0 +1,102 @@
+#include "quantizer/prepare/gates.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "op_registry/builder.h"
+#include "op_registry/model/signature.h"
+#include "op_registry/registry.h"
+#include "quantizer/prepare/weights.h"
+
+namespace dpuforge::quantizer {
+namespace {
+
+constexpr float kClosed = -3;  // The input below which a hard sigmoid is 0.
+
+bool HasFreeWeights(const xir::Op* op) { return HasWeights(*op) && IsUnconfigured(*op); }
+
+// A dense layer's result is reshaped to a map, before the hard sigmoid or after it.
+xir::Op& SourceOf(const xir::Op& gate) {
+  xir::Op& input = gate.input();
+  const bool reshapes = input.type() == "reshape" && input.only_user() != nullptr;
+  return reshapes ? input.input() : input;
+}
+
+const xir::Op* ProductOf(const xir::Op& gate) {
+  const xir::Op* user = gate.only_user();
+  return user != nullptr && user->type() == "reshape" ? user->only_user() : user;
+}
+
+// `offsets` are added to the scaled biases.
+void Rescale(xir::Graph& graph, xir::Op& op, const std::vector<float>& inputs,
+             const std::vector<float>& outputs, const std::vector<float>& offsets) {
+  std::vector<xir::Op*> operands = Operands(op);
+  Parameters values;
+  for (const xir::Op* parameter : std::span(operands).subspan(1)) {
+    const std::span<const float> given = ConstantValues<float>(*parameter);
+    values.emplace_back(given.begin(), given.end());
+  }
+  values = Scaled({{&op, &op}, {}, {}, 0}, std::move(values), inputs, outputs);
+  if (!offsets.empty()) {
+    values.resize(2, std::vector<float>(offsets.size()));
+    std::ranges::transform(values[1], offsets, values[1].begin(), std::plus());
+  }
+  Builder builder(graph, op);
+  operands = {operands[0], &builder.Floats(operands[1]->shape(), values[0])};
+  if (values.size() > 1) operands.push_back(&builder.Floats({op.shape().back()}, values[1]));
+  xir::Op& heir = builder.Add(op.type(), operands, op.attrs());
+  TakeName(graph, heir, op);
+  xir::Graph::ReplaceUses(op, heir);
+}
+
+}  // namespace
+
+bool IsStretchable(const xir::Op& gate) {
+  if (gate.type() != "hard-sigmoid" || !IsUnconfigured(gate)) return false;
+  const int channels = gate.shape().back();
+  const xir::Op* product = ProductOf(gate);
+  const xir::Op& source = SourceOf(gate);
+  return HasFreeWeights(&source) && source.only_user() != nullptr &&
+         source.shape().back() == channels && gate.output().elements() == channels &&
+         product != nullptr && product->type() == "mul" && IsUnconfigured(*product) &&
+         &product->input(0) != &product->input(1) &&
+         std::ranges::all_of(product->inputs(),
+                             [&](const xir::Op* x) { return x->shape().back() == channels; }) &&
+         std::ranges::all_of(product->users(), HasFreeWeights);
+}
+
+void StretchGates(xir::Graph& graph, const GateRanges& ranges) {
+  for (const auto& [name, ends] : ranges) {
+    const xir::Op* gate = graph.Find(name);
+    if (gate == nullptr || !IsStretchable(*gate) || std::ssize(ends) != gate->shape().back() ||
+        !std::ranges::all_of(ends,
+                             [](float end) { return std::isnormal(end) && end > 0 && end <= 1; }))
+      throw Error("the ranges of the gate '{}' do not fit the model; run calib mode again", name);
+    const auto ones = [](const xir::Op& tensor) {
+      return std::vector<float>(tensor.shape().back(), 1);
+    };
+    std::vector<float> offsets;
+    for (const float end : ends) offsets.push_back(kClosed * (1 - 1 / end));
+    xir::Op& source = SourceOf(*gate);
+    Rescale(graph, source, ones(source.input()), Inverses(ends), offsets);
+    for (xir::Op* reader : std::vector(ProductOf(*gate)->users()))
+      Rescale(graph, *reader, ends, ones(*reader), {});
+  }
+  if (!ranges.empty()) RemoveDeadOps(graph);
+}
+
+bool IsStretched(const xir::Op& tensor, const GateRanges& ranges) {
+  const auto listed = [&](const xir::Op* op) {
+    return op != nullptr && ranges.contains(op->name());
+  };
+  const auto is_reshape = [](const xir::Op* op) {
+    return op != nullptr && op->type() == "reshape";
+  };
+  const xir::Op* user = tensor.only_user();
+  return listed(&tensor) || listed(is_reshape(user) ? user->only_user() : user) ||
+         std::ranges::any_of(tensor.producers(), [&](const xir::Op* input) {
+           return listed(is_reshape(input) ? &input->input() : input);
+         });
+}
+
+}  // namespace dpuforge::quantizer
