@@ -17,7 +17,7 @@ void TakeRoundedParameters(const Model& model, const QuantInfo& info, const Quan
   }
   const Kernels kernels(layer);
   const std::vector<Point>& points = model.plan.points;
-  values = Scaled(layer, values, GainsOf(info, points[layer.inputs[0]], kernels.in_channels),
+  values = Scaled(layer.head(), values, GainsOf(info, points[layer.inputs[0]], kernels.in_channels),
                   Inverses(GainsOf(info, points[layer.output], kernels.out_channels)));
   xir::Op& head = *graph.Find(layer.head().name());
   for (size_t i = 0; i < values.size(); ++i) {

@@ -201,8 +201,10 @@ Parameters RoundParameters(const Model& model, const Int8Layer& layer, const Qua
     if (std::ssize(input->second.means) != kernels.in_channels) throw misfit();
     const double step = std::ldexp(1.0, -position(0));
     // The weights on the copies of an input then add up to a finer step too.
-    for (int i = 0; InputDither(layer.head(), 0) != 0 && i < std::ssize(values[0]); ++i)
-      values[0][i] += static_cast<float>(InputDither(layer.head(), i) * step);
+    if (InputDither(layer.head(), 0) != 0) {
+      for (int i = 0; float& weight : values[0])
+        weight += static_cast<float>(InputDither(layer.head(), i++) * step);
+    }
     RoundWithStatistics(
         kernels, input->second,
         {std::ldexp(1.0, position(0)), std::ldexp(1.0, position(values.size() - 1))},

@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "quantizer/equalize/trade.h"
 #include "quantizer/prepare/weights.h"
 
 namespace dpuforge::quantizer {
@@ -58,6 +57,14 @@ int ChannelTies::CountLocked(size_t point) {
 void ChannelTies::Lock(size_t point) {
   for (size_t channel = firsts_[point]; channel < firsts_[point + 1]; ++channel)
     sets_.Join(kLocked, channel);
+}
+
+std::set<size_t> ScaledCrossings(const Int8Plan& plan, const QuantInfo& info) {
+  std::set<size_t> crossings;
+  for (size_t i = 0; i < plan.points.size(); ++i) {
+    if (plan.points[i].crosses() && info.gains.contains(plan.points[i].key)) crossings.insert(i);
+  }
+  return crossings;
 }
 
 void CheckGains(const Int8Plan& plan, const QuantInfo& info) {

@@ -43,4 +43,7 @@ class ChannelTies {
 // Throws Error if the gains would change what the model computes.
 void CheckGains(const Int8Plan& plan, const QuantInfo& info);
 
+// The points between CPU and DPU that have gains.
+[[nodiscard]] std::set<size_t> ScaledCrossings(const Int8Plan& plan, const QuantInfo& info);
+
 }  // namespace dpuforge::quantizer

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "quantizer/equalize/channel_ties.h"
 #include "quantizer/equalize/sensitivity.h"
 #include "quantizer/equalize/trade.h"
 #include "quantizer/positions/ramp_fit.h"

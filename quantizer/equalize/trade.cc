@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "quantizer/equalize/channel_ties.h"
 #include "quantizer/equalize/sensitivity.h"
 #include "quantizer/prepare/weights.h"
 
@@ -39,14 +40,6 @@ bool IsSmall(const Model& model) {
     weights += layer.parameters.empty() ? 0 : layer.parameters[0].tensor->output().elements();
   return model.config.for_dpu() && model.config.Flag("include_bias_corr") && weights > 0 &&
          weights <= kMostWeights;
-}
-
-std::set<size_t> ScaledCrossings(const Int8Plan& plan, const QuantInfo& info) {
-  std::set<size_t> crossings;
-  for (size_t i = 0; i < plan.points.size(); ++i) {
-    if (plan.points[i].crosses() && info.gains.contains(plan.points[i].key)) crossings.insert(i);
-  }
-  return crossings;
 }
 
 std::vector<double> RoundingErrors(const Int8Plan& plan,

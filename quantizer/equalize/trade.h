@@ -1,7 +1,6 @@
 // What more accuracy may cost on the DPU.
 #pragma once
 
-#include <set>
 #include <span>
 #include <vector>
 
@@ -23,9 +22,6 @@ inline constexpr int kSamplesForMore = 16;
 // Whether the model is one that gets more work unasked. Such have the least to spare in int8, and
 // the work takes little time.
 [[nodiscard]] bool IsSmall(const Model& model);
-
-// The points between CPU and DPU that have gains.
-[[nodiscard]] std::set<size_t> ScaledCrossings(const Int8Plan& plan, const QuantInfo& info);
 
 // By point: the estimated error at the outputs from its rounding.
 [[nodiscard]] std::vector<double> RoundingErrors(const Int8Plan& plan,

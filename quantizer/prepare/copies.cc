@@ -38,7 +38,7 @@ bool PassesCopies(const xir::Op& op) {
 
 // A depthwise convolution becomes a grouped one.
 xir::Op& WithCopies(xir::Op& op, Builder& builder, xir::Op& input, int of_output) {
-  const Kernels kernels({{&op, &op}, {}, {}, 0});
+  const Kernels kernels(op);
   const int of_input = input.shape().back() / kernels.in_channels;
   const std::vector<xir::Op*> operands = Operands(op);
   const std::span<const float> given = ConstantValues<float>(*operands[1]);

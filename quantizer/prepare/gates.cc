@@ -22,8 +22,8 @@ xir::Op& SourceOf(const xir::Op& gate) {
   return reshapes ? input.input() : input;
 }
 
-const xir::Op* ProductOf(const xir::Op& gate) {
-  const xir::Op* user = gate.only_user();
+const xir::Op* OnlyUserPastReshape(const xir::Op& op) {
+  const xir::Op* user = op.only_user();
   return user != nullptr && user->type() == "reshape" ? user->only_user() : user;
 }
 
@@ -36,7 +36,7 @@ void Rescale(xir::Graph& graph, xir::Op& op, const std::vector<float>& inputs,
     const std::span<const float> given = ConstantValues<float>(*parameter);
     values.emplace_back(given.begin(), given.end());
   }
-  values = Scaled({{&op, &op}, {}, {}, 0}, std::move(values), inputs, outputs);
+  values = Scaled(op, std::move(values), inputs, outputs);
   if (!offsets.empty()) {
     values.resize(2, std::vector<float>(offsets.size()));
     std::ranges::transform(values[1], offsets, values[1].begin(), std::plus());
@@ -54,7 +54,7 @@ void Rescale(xir::Graph& graph, xir::Op& op, const std::vector<float>& inputs,
 bool IsStretchable(const xir::Op& gate) {
   if (gate.type() != "hard-sigmoid" || !IsUnconfigured(gate)) return false;
   const int channels = gate.shape().back();
-  const xir::Op* product = ProductOf(gate);
+  const xir::Op* product = OnlyUserPastReshape(gate);
   const xir::Op& source = SourceOf(gate);
   return HasFreeWeights(&source) && source.only_user() != nullptr &&
          source.shape().back() == channels && gate.output().elements() == channels &&
@@ -79,7 +79,7 @@ void StretchGates(xir::Graph& graph, const GateRanges& ranges) {
     for (const float end : ends) offsets.push_back(kClosed * (1 - 1 / end));
     xir::Op& source = SourceOf(*gate);
     Rescale(graph, source, ones(source.input()), Inverses(ends), offsets);
-    for (xir::Op* reader : std::vector(ProductOf(*gate)->users()))
+    for (xir::Op* reader : std::vector(OnlyUserPastReshape(*gate)->users()))
       Rescale(graph, *reader, ends, ones(*reader), {});
   }
   if (!ranges.empty()) RemoveDeadOps(graph);
@@ -89,13 +89,9 @@ bool IsStretched(const xir::Op& tensor, const GateRanges& ranges) {
   const auto listed = [&](const xir::Op* op) {
     return op != nullptr && ranges.contains(op->name());
   };
-  const auto is_reshape = [](const xir::Op* op) {
-    return op != nullptr && op->type() == "reshape";
-  };
-  const xir::Op* user = tensor.only_user();
-  return listed(&tensor) || listed(is_reshape(user) ? user->only_user() : user) ||
+  return listed(&tensor) || listed(OnlyUserPastReshape(tensor)) ||
          std::ranges::any_of(tensor.producers(), [&](const xir::Op* input) {
-           return listed(is_reshape(input) ? &input->input() : input);
+           return listed(input->type() == "reshape" ? &input->input() : input);
          });
 }
 

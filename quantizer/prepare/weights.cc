@@ -15,7 +15,7 @@ ConvShape ShapeOf(const xir::Op& head) {
 
 }  // namespace
 
-Kernels::Kernels(const Int8Layer& layer) : ConvShape(ShapeOf(layer.head())) {}
+Kernels::Kernels(const xir::Op& head) : ConvShape(ShapeOf(head)) {}
 
 bool IsUnconfigured(const xir::Op& op) {
   return !op.attrs().Has(kOverridesAttr) && !WhyFloatOnly(op);
@@ -29,9 +29,9 @@ std::vector<float> GainsOf(const QuantInfo& info, const Point& point, int channe
   return gains;
 }
 
-Parameters Scaled(const Int8Layer& layer, Parameters values, const std::vector<float>& inputs,
+Parameters Scaled(const xir::Op& head, Parameters values, const std::vector<float>& inputs,
                   const std::vector<float>& outputs) {
-  const Kernels kernels(layer);
+  const Kernels kernels(head);
   const int depth = kernels.group_inputs();
   for (int o = 0; o < kernels.out_channels; ++o) {
     const float* factors = &inputs[kernels.FirstInput(o)];
@@ -57,7 +57,7 @@ Parameters EqualizedParameters(const Int8Plan& plan, const Int8Layer& layer,
     values.emplace_back(exact.begin(), exact.end());
   }
   const Kernels kernels(layer);
-  return Scaled(layer, std::move(values),
+  return Scaled(layer.head(), std::move(values),
                 Inverses(GainsOf(info, plan.points[layer.inputs[0]], kernels.in_channels)),
                 GainsOf(info, plan.points[layer.output], kernels.out_channels));
 }

@@ -11,7 +11,8 @@ namespace dpuforge::quantizer {
 
 // Each output channel has a kernel of `size()` weights, by tap and then by input channel.
 struct Kernels : ConvShape {
-  explicit Kernels(const Int8Layer& layer);  // A dense layer is a 1x1 convolution over one row.
+  explicit Kernels(const xir::Op& head);  // A dense layer is a 1x1 convolution over one row.
+  explicit Kernels(const Int8Layer& layer) : Kernels(layer.head()) {}
 
   [[nodiscard]] int size() const { return window.taps() * group_inputs(); }
   [[nodiscard]] int FirstInput(int output) const {
@@ -35,7 +36,7 @@ using Parameters = std::vector<std::vector<float>>;  // Weights, then the bias i
 [[nodiscard]] std::vector<float> GainsOf(const QuantInfo& info, const Point& point, int channels);
 
 // Multiplies each weight by the factors of its input and output channels, and each bias by its own.
-[[nodiscard]] Parameters Scaled(const Int8Layer& layer, Parameters values,
+[[nodiscard]] Parameters Scaled(const xir::Op& head, Parameters values,
                                 const std::vector<float>& inputs,
                                 const std::vector<float>& outputs);
 [[nodiscard]] std::vector<float> Inverses(std::vector<float> values);

@@ -6,6 +6,7 @@
 #include "op_registry/registry.h"
 #include "quantizer/apply/quantize.h"
 #include "quantizer/apply/rounding.h"
+#include "quantizer/equalize/channel_ties.h"
 #include "quantizer/equalize/equalize.h"
 #include "quantizer/equalize/ramp_counts.h"
 #include "quantizer/equalize/trade.h"
