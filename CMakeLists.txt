@@ -34,7 +34,7 @@ endif()
 include(tools/cmake/dependencies.cmake)
 include(tools/cmake/libraries.cmake)
 
-set(folders base xir dpu op_registry runtime cli)
+set(folders base xir dpu op_registry vision runtime data cli)
 if(NOT DPUFORGE_RUNTIME_ONLY)
   list(APPEND folders passes frontend quantizer compiler inspector steps)
 endif()

@@ -1,17 +1,12 @@
 dpuforge_library(cli
-  SOURCES
-    common/program.cc common/terminal.cc
-    data/array_layout.cc data/class_names.cc data/dataset.cc data/decode.cc data/file_names.cc
-    data/label_columns.cc data/labels.cc data/npy.cc data/npy_writer.cc data/orientation.cc
-    data/pictures.cc data/raw.cc data/table.cc
-  USES runtime
-  PUBLIC gflags glog::glog nlohmann_json::nlohmann_json
-  PRIVATE libcsv libexif libjpeg libpng libutf8proc libwebpmux libzip opencv)
+  SOURCES common/model_flags.cc common/program.cc common/terminal.cc
+  USES data runtime
+  PUBLIC gflags glog::glog)
 
 dpuforge_import(opencv_video opencv2/videoio.hpp OPTIONAL PATH_SUFFIXES opencv4
   LIBRARIES opencv_core opencv_videoio)
 if(TARGET opencv_video)
-  dpuforge_module(video SOURCES data/video.cc PRIVATE opencv_video)
+  dpuforge_module(video SOURCES run/video.cc PRIVATE opencv_video)
 else()
   message(STATUS "OpenCV's videoio was not found, so dpuforge-run will not read videos")
 endif()
@@ -21,8 +16,8 @@ set_source_files_properties(common/program.cc PROPERTIES COMPILE_DEFINITIONS
   "DPUFORGE_VERSION=\"${PROJECT_VERSION}\";DPUFORGE_BUILT_WITH=\"${built_with}\"")
 
 add_executable(dpuforge-run
-  run/benchmark.cc run/common.cc run/device_modes.cc run/feed.cc run/infer.cc run/trace.cc
-  run/verify.cc run/main.cc)
+  run/benchmark.cc run/common.cc run/device_modes.cc run/drawings.cc run/feed.cc run/frames.cc
+  run/infer.cc run/report.cc run/trace.cc run/verify.cc run/main.cc)
 target_link_libraries(dpuforge-run PRIVATE dpuforge_cli dpuforge_runtime_self_test)
 install(TARGETS dpuforge-run DESTINATION bin ${DPUFORGE_RUNTIME_PART})
 if(DPUFORGE_RUNTIME_ONLY)
@@ -31,9 +26,10 @@ endif()
 
 include(dpuforge/plugin_template/embed.cmake)
 add_executable(dpuforge
-  dpuforge/analyze.cc dpuforge/calibration.cc dpuforge/compile.cc dpuforge/convert.cc
-  dpuforge/disasm.cc dpuforge/inspect.cc dpuforge/main.cc dpuforge/new_op.cc dpuforge/ops.cc
-  dpuforge/profile.cc dpuforge/quantize.cc dpuforge/selection.cc
+  dpuforge/analyze.cc dpuforge/calibration.cc dpuforge/checkpoint.cc dpuforge/compile.cc
+  dpuforge/convert.cc dpuforge/data_flags.cc dpuforge/disasm.cc dpuforge/evaluate.cc
+  dpuforge/inspect.cc dpuforge/main.cc dpuforge/new_op.cc dpuforge/ops.cc dpuforge/profile.cc
+  dpuforge/quantize.cc
   ${CMAKE_CURRENT_BINARY_DIR}/plugin_template.cc)
 target_link_libraries(dpuforge PRIVATE dpuforge_cli dpuforge_inspector dpuforge_steps)
 

@@ -1,5 +1,5 @@
 dpuforge_library(frontend
-  USES passes
+  USES passes vision
   PRIVATE libzip nlohmann_json::nlohmann_json protobuf::libprotobuf-lite)
 
 # Only ONNX's schema is used. Generated for the lite runtime, it registers nothing that could clash

@@ -3,8 +3,8 @@
 
 #include <string>
 #include <string_view>
-
 #include <vector>
+
 #include "xir/graph.h"
 
 namespace dpuforge::frontend {
@@ -12,6 +12,8 @@ namespace dpuforge::frontend {
 struct ImportOptions {
   // For an ONNX model that leaves sizes open: a shape for each input, in order.
   std::vector<xir::Shape> input_shapes = {};
+  // Tensors or layers at which the model ends, in place of its own outputs.
+  std::vector<std::string> outputs = {};
 };
 
 // A .pt2 file, an .onnx file or a float .xmodel, by its extension. The graph is named after the
@@ -29,6 +31,7 @@ struct ImportOptions {
                                     const std::string& name, const ImportOptions& options);
 
 // The contents of a file from `torch.export.save`.
-[[nodiscard]] xir::Graph ImportPt2(std::string_view bytes, const std::string& name);
+[[nodiscard]] xir::Graph ImportPt2(std::string_view bytes, const std::string& name,
+                                   const ImportOptions& options = {});
 
 }  // namespace dpuforge::frontend

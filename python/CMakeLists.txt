@@ -4,8 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS
-  bindings/arrays.cc bindings/custom.cc bindings/inspector.cc bindings/module.cc bindings/nodes.cc
-  bindings/quantizer.cc bindings/session.cc bindings/xir.cc)
+  bindings/arrays.cc bindings/custom.cc bindings/data.cc bindings/inspector.cc bindings/module.cc
+  bindings/nodes.cc bindings/quantizer.cc bindings/session.cc bindings/vision.cc bindings/xir.cc)
 target_link_libraries(_core PRIVATE dpuforge_inspector dpuforge_steps)
 target_compile_definitions(_core PRIVATE DPUFORGE_VERSION="${PROJECT_VERSION}")
 install(TARGETS _core LIBRARY DESTINATION dpuforge)

@@ -6,8 +6,7 @@ add_subdirectory(self_test)
 add_subdirectory(sim)
 add_subdirectory(xrt)
 dpuforge_library(runtime
-  SOURCES boundary.cc lane.cc picture_input.cc preprocessing.cc run_plan.cc session.cc
-  USES runtime_device runtime_host runtime_sim
-  PRIVATE nlohmann_json::nlohmann_json)
-set_source_files_properties(picture_input.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+  SOURCES boundary.cc cell_decoder.cc cell_graph.cc lane.cc run_plan.cc session.cc
+  USES runtime_device runtime_host runtime_sim vision)
+set_source_files_properties(cell_decoder.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 add_subdirectory(api)

@@ -21,7 +21,12 @@ xir::DataType GivenType(const Port& port) {
   return port.op->data_type() == xir::kFixed8 ? xir::kFloat32 : port.op->data_type();
 }
 
+bool IsAsStored(const Port& port, const ArrayView& input) {
+  return input.type == xir::kFixed8 && input.type == port.op->data_type() && input.shape == port.op->shape();
+}
+
 int SamplesIn(const Port& port, const ArrayView& input) {
+  if (IsAsStored(port, input)) return 1;
   if (input.type != GivenType(port)) {
     throw Error("input '{}' is {}, but the model takes {}; convert it first", port.name,
                 NumpyName(input.type), port.dtype);
@@ -86,6 +91,7 @@ void InputFeed::QuantizePlanes(const float* planes, int8_t* pixels, ThreadPool& 
 }
 
 const void* InputFeed::Prepare(const ArrayView& input, int sample, ThreadPool& pool) {
+  if (IsAsStored(port_, input)) return input.data;
   const int64_t elements = port_.op->output().elements();
   const int64_t offset = input.shape == port_.shape ? 0 : sample * elements * input.type.bytes();
   const void* data = static_cast<const std::byte*>(input.data) + offset;
@@ -118,6 +124,11 @@ void OutputDrain::Store(const void* tensor, int sample, Array& output) const {
   } else {
     std::memcpy(to, tensor, bytes_);
   }
+}
+
+void Trim(const void* sizes, Array& output) {
+  std::copy_n(static_cast<const int64_t*>(sizes), output.shape.size(), output.shape.begin());
+  output.data.resize(output.elements() * output.type.bytes());
 }
 
 Array MakeInput(const Port& port) { return {port.shape, GivenType(port)}; }

@@ -14,6 +14,8 @@ namespace dpuforge::runtime {
 
 // The number of samples in `inputs`. An input whose first axis is 1 in the model takes any number
 // of them; one that is given a single sample serves all. Throws Error if they do not fit.
+//
+// An input of the type kFixed8 is one sample as the model stores it.
 [[nodiscard]] int CountSamples(std::span<const Port> ports, std::span<const ArrayView> inputs);
 
 class InputFeed {
@@ -47,6 +49,9 @@ class OutputDrain {
   int64_t bytes_;
   std::optional<StridedCopy> transpose_;
 };
+
+// Cuts one sample of an output down to what the port's `sizes` have computed.
+void Trim(const void* sizes, Array& output);
 
 // One sample of zeros, in the type that the user gives.
 [[nodiscard]] Array MakeInput(const Port& port);

@@ -19,9 +19,10 @@ Step CustomStep(const std::vector<const xir::Op*>& results) {
   const xir::Op& op = *step.outputs.at(0);
   std::ranges::copy(op.producers(), std::back_inserter(step.inputs));
   const CustomCall call = ReadCustomCall(op);
+  const std::vector<TensorType> types = call.ResultsAndCount();
   std::vector<Array> unread(results.size());  // The kernel writes these too.
   for (size_t i = 0; i < results.size(); ++i) {
-    if (results[i] == nullptr) unread[i] = Array(call.results[i].shape, call.results[i].type);
+    if (results[i] == nullptr) unread[i] = Array(types[i].shape, types[i].type);
   }
   step.run = [results, unread, where = Where(op), buffers = std::vector<void*>(results.size()),
               kernel = WithContext(Where(op), [&] { return PrepareCustomKernel(call); })](

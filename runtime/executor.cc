@@ -1,5 +1,6 @@
 #include "runtime/executor.h"
 
+#include <algorithm>
 #include <unordered_map>
 #include <utility>
 
@@ -111,7 +112,20 @@ void Executor::MoveHome(std::span<Lifetime> lifetimes) {
   }
 }
 
-Inputs Executor::Run(Inputs inputs, const Observer& observer) {
+std::vector<bool> Executor::StepsWithout(size_t output) const {
+  std::vector<bool> read(buffers_.size());
+  for (size_t i = 0; i < output_slots_.size(); ++i) {
+    if (i != output) read[output_slots_[i]] = true;
+  }
+  std::vector<bool> needed(steps_.size());
+  for (size_t i = steps_.size(); i-- > 0;) {
+    needed[i] = std::ranges::any_of(step_slots_[i].outputs, [&](int slot) { return read[slot]; });
+    for (const int slot : step_slots_[i].inputs) read[slot] = read[slot] || needed[i];
+  }
+  return needed;
+}
+
+Inputs Executor::Run(Inputs inputs, const Observer& observer, const std::vector<bool>* only) {
   const auto gather = [&](const std::vector<int>& slots, auto& pointers) {
     pointers.clear();
     for (const int slot : slots) pointers.push_back(buffers_[slot]);
@@ -121,6 +135,7 @@ Inputs Executor::Run(Inputs inputs, const Observer& observer) {
     if (observer) observer(*inputs_[i], inputs[i]);
   }
   for (size_t i = 0; i < steps_.size(); ++i) {
+    if (only != nullptr && !(*only)[i]) continue;
     const Step& step = steps_[i];
     gather(step_slots_[i].inputs, reads_);
     gather(step_slots_[i].outputs, writes_);

@@ -56,7 +56,11 @@ class Executor {
   [[nodiscard]] void* input_home(size_t input) const { return input_homes_[input]; }
 
   // Returns the outputs' buffers, which hold until the next run or as long as `inputs` do.
-  Inputs Run(Inputs inputs, const Observer& observer = {});
+  // With `only`, which comes from `StepsWithout`, the other outputs hold nothing.
+  Inputs Run(Inputs inputs, const Observer& observer = {}, const std::vector<bool>* only = nullptr);
+
+  // Which steps all outputs but one need.
+  [[nodiscard]] std::vector<bool> StepsWithout(size_t output) const;
 
  private:
   struct StepSlots {

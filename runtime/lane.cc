@@ -20,11 +20,13 @@ Lane::Lane(const RunPlan& plan, int index, int threads, RunnerMaker make_runner)
   if (plan.op_without_kernel != nullptr) return;
   const Signature& signature = plan.signature;
   const Executor& executor =
-      executor_.emplace(MakeSteps(), OpsOf(signature.inputs), OpsOf(signature.outputs));
+      executor_.emplace(MakeSteps(), OpsOf(signature.inputs), plan.results);
   for (const Port& port : signature.inputs)
     feeds_.emplace_back(port, executor.input_home(feeds_.size()));
   for (const Port& port : signature.outputs) drains_.emplace_back(port);
   tensors_.resize(feeds_.size());
+  for (const CellGraph& level : plan.levels) decoders_.emplace_back(level, plan.results, pool_);
+  if (!decoders_.empty()) steps_without_grid_ = executor.StepsWithout(plan.levels[0].output);
 }
 
 std::vector<Step> Lane::MakeSteps() {
@@ -78,11 +80,11 @@ void Lane::TakeProcessor() {
   if (plan_.processors != nullptr) processor_.emplace(*plan_.processors);
 }
 
-void Lane::Run(std::span<const ArrayView> inputs, int sample, std::span<Array> outputs,
-               const Observer& observer) {
+void Lane::WithProcessor(FunctionRef<void()> work) {
   TakeProcessor();
   try {
-    Compute(inputs, sample, outputs, observer);
+    work();
+    Enter(kNoStage);
   } catch (...) {
     processor_.reset();
     throw;
@@ -90,17 +92,37 @@ void Lane::Run(std::span<const ArrayView> inputs, int sample, std::span<Array> o
   processor_.reset();
 }
 
-void Lane::Compute(std::span<const ArrayView> inputs, int sample, std::span<Array> outputs,
-                   const Observer& observer) {
+void Lane::Run(std::span<const ArrayView> inputs, int sample, std::span<Array> outputs,
+               const Observer& observer) {
+  WithProcessor([&] { Compute(inputs, sample, outputs, observer, std::nullopt); });
+}
+
+vision::CellRows Lane::RunPassing(std::span<const ArrayView> inputs, std::span<Array> outputs,
+                                  float confidence) {
+  vision::CellRows rows;
+  WithProcessor([&] {
+    const Inputs results = Compute(inputs, 0, outputs, {}, plan_.levels[0].output);
+    for (CellDecoder& decoder : decoders_) decoder.AddPassing(results, confidence, rows);
+  });
+  return rows;
+}
+
+Inputs Lane::Compute(std::span<const ArrayView> inputs, int sample, std::span<Array> outputs,
+                     const Observer& observer, std::optional<size_t> skipped) {
   span_.stage = kNoStage;  // A run that failed has left its span open.
   Enter(0);
   for (size_t i = 0; i < feeds_.size(); ++i)
     tensors_[i] = feeds_[i].Prepare(inputs[i], sample, pool_);
   if (!executor_) throw InternalError("a model that lacks a kernel was run");
-  const Inputs results = executor_->Run(tensors_, observer);
+  const Inputs results = executor_->Run(tensors_, observer, skipped ? &steps_without_grid_ : nullptr);
   Enter(static_cast<int>(plan_.stages.size()) - 1);
-  for (size_t i = 0; i < drains_.size(); ++i) drains_[i].Store(results[i], sample, outputs[i]);
-  Enter(kNoStage);
+  for (size_t i = 0, sizes = drains_.size(); i < drains_.size(); ++i) {
+    if (i != skipped) drains_[i].Store(results[i], sample, outputs[i]);
+    const Port& port = plan_.signature.outputs[i];
+    if (port.sizes != nullptr && outputs[i].shape == port.shape) Trim(results[sizes], outputs[i]);
+    if (port.sizes != nullptr) ++sizes;
+  }
+  return results;
 }
 
 }  // namespace dpuforge::runtime

@@ -8,6 +8,7 @@
 
 #include "base/function_ref.h"
 #include "runtime/boundary.h"
+#include "runtime/cell_decoder.h"
 #include "runtime/run_plan.h"
 
 namespace dpuforge::runtime {
@@ -23,6 +24,11 @@ class Lane {
   void Run(std::span<const ArrayView> inputs, int sample, std::span<Array> outputs,
            const Observer& observer);
 
+  // The same for a plan that has `levels`, and one sample. The grid's output is left alone. In its
+  // place come the cells that could reach the confidence.
+  [[nodiscard]] vision::CellRows RunPassing(std::span<const ArrayView> inputs,
+                                            std::span<Array> outputs, float confidence);
+
   [[nodiscard]] ThreadPool& pool() { return pool_; }
   [[nodiscard]] DpuRunner& runner(size_t subgraph) { return *runners_[subgraph]; }
 
@@ -30,8 +36,10 @@ class Lane {
   [[nodiscard]] std::vector<Step> MakeSteps();
   [[nodiscard]] Step Timed(Step step, const xir::Op& op, const DpuRunner* runner);
   void TakeProcessor();
-  void Compute(std::span<const ArrayView> inputs, int sample, std::span<Array> outputs,
-               const Observer& observer);
+  void WithProcessor(FunctionRef<void()> work);
+  // Returns the plan's `results`, and leaves the last span open.
+  Inputs Compute(std::span<const ArrayView> inputs, int sample, std::span<Array> outputs,
+                 const Observer& observer, std::optional<size_t> skipped);
   // Ends the current span, unless it is of the same stage.
   void Enter(int stage);
 
@@ -42,6 +50,8 @@ class Lane {
   std::vector<InputFeed> feeds_;
   std::vector<OutputDrain> drains_;
   std::vector<const void*> tensors_;
+  std::vector<CellDecoder> decoders_;
+  std::vector<bool> steps_without_grid_;
   Span span_;
   std::optional<LeaseQueue::Lease> processor_;
 };

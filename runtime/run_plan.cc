@@ -9,6 +9,19 @@
 namespace dpuforge::runtime {
 namespace {
 
+void PlanResults(const xir::Graph& graph, RunPlan& plan) {
+  const std::vector<Port>& outputs = plan.signature.outputs;
+  plan.results = OpsOf(outputs);
+  for (const Port& port : outputs) {
+    if (port.sizes != nullptr) plan.results.push_back(port.sizes);
+  }
+  const vision::Task task = vision::TaskOf(graph);
+  if (task.kind.empty()) return;
+  if (const std::optional<vision::Grid> grid = plan.head.emplace(task, plan.signature).grid())
+    plan.levels = TraceCells(outputs[grid->output], *grid);
+  std::ranges::copy(Int8Sources(plan.levels), std::back_inserter(plan.results));
+}
+
 void PlanCpuOps(const xir::Graph& graph, RunPlan& plan) {
   std::vector<const xir::Op*> ops;
   std::unordered_set<const xir::Op*> planned;
@@ -27,7 +40,7 @@ void PlanCpuOps(const xir::Graph& graph, RunPlan& plan) {
       return;
     }
   }
-  plan.cpu_ops = FuseOps(ops, OpsOf(plan.signature.outputs), plan.kernels);
+  plan.cpu_ops = FuseOps(ops, plan.results, plan.kernels);
 }
 
 // One for each subgraph, in the order of their first ops. Ops that are in none share one.
@@ -60,6 +73,7 @@ RunPlan PlanRun(const xir::Graph& graph, bool plain_kernels, Tracer tracer) {
   plan.subgraphs = DpuSubgraphsOf(graph);
   plan.tracer = std::move(tracer);
   plan.kernels = plain_kernels ? nullptr : kernels::ChosenSet();
+  PlanResults(graph, plan);
   PlanCpuOps(graph, plan);
   PlanStages(graph, plan);
   return plan;

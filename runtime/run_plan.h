@@ -6,13 +6,19 @@
 #include <vector>
 
 #include "op_registry/model/signature.h"
+#include "runtime/cell_graph.h"
 #include "runtime/host/host_runner.h"
 #include "runtime/lease_queue.h"
+#include "vision/head.h"
 
 namespace dpuforge::runtime {
 
 struct RunPlan {
   Signature signature;
+  std::optional<vision::Head> head;  // If the model has a task.
+  std::vector<CellGraph> levels;     // Of the head's grid, if its cells can be decoded one by one.
+  // The outputs, then the `sizes` of those that have any, and then the int8 tensors of `levels`.
+  std::vector<const xir::Op*> results;
   std::vector<DpuSubgraph> subgraphs;
   std::vector<std::vector<FusedOp>> host_ops;  // Of each subgraph, on the `host` backend.
   std::vector<FusedOp> cpu_ops;

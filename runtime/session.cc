@@ -49,10 +49,14 @@ Session::Session(const std::string& path, const SessionOptions& options) {
   WithContext(path, [&] { Prepare(options, path); });
 }
 
-Session::Session(xir::Graph graph, const SessionOptions& options) : graph_(std::move(graph)) {
+Session::Session(xir::Graph graph, const SessionOptions& options, const std::string& path) : graph_(std::move(graph)) {
   CheckOptions(options);
   Verify(graph_);
-  Prepare(options, "MODEL.xmodel");
+  if (path.empty()) {
+    Prepare(options, "MODEL.xmodel");
+  } else {
+    WithContext(path, [&] { Prepare(options, path); });
+  }
 }
 
 Session::~Session() {
@@ -79,6 +83,7 @@ const runtime::DeviceInfo* Session::device() const {
 
 void Session::Prepare(const SessionOptions& options, const std::string& path) {
   options_ = options;
+  preprocessing_ = vision::Preprocessing::Of(graph_);
   if (options.keep_source) source_.emplace(graph_);
   if (!IsCompiled(graph_)) LowerToIntegers(graph_);
   plan_ = std::make_unique<runtime::RunPlan>(
@@ -152,6 +157,11 @@ void Session::RunInto(std::span<const ArrayView> inputs, std::vector<Array>& out
   CheckOwnsDevice();
   CheckRunnable();
   const int samples = runtime::CountSamples(signature().inputs, inputs);
+  const auto counted = std::ranges::find_if(signature().outputs, &Port::sizes);
+  if (samples > 1 && !observer && counted != signature().outputs.end()) {
+    throw Error("the size of output '{}' depends on the data, so {} samples cannot share it; give one at a time",
+                counted->name, samples);
+  }
   runtime::FitOutputs(signature().outputs, samples, outputs);
   const auto run = [&](int sample) {
     const runtime::LeaseQueue::Lease lease(*free_lanes_);
@@ -166,6 +176,52 @@ void Session::RunInto(std::span<const ArrayView> inputs, std::vector<Array>& out
     if (done > 0) RunOneSamplePerThread(inputs, done, outputs);
   }
   for (int sample = done; sample < samples; ++sample) run(sample);
+}
+
+const vision::Head* Session::head() const { return plan_->head ? &*plan_->head : nullptr; }
+
+const vision::Preprocessing& Session::preprocessing() const {
+  if (!preprocessing_ || signature().inputs.empty()) {
+    throw Error(
+        "the model records no preprocessing; fill its input yourself, or quantize it with --mean, "
+        "--std, --divisor, --bgr and --fit, or with preprocessing= in Python");
+  }
+  preprocessing_->Check();
+  return *preprocessing_;
+}
+
+void Session::CheckHasTask() const {
+  if (head() != nullptr) return;
+  throw Error(
+      "the model records no task, so its outputs have no known meaning; give --task and --head, or "
+      "task= and head= in Python, when you deploy it");
+}
+
+Prediction Session::Predict(const vision::Pixels& picture, const PredictOptions& options) {
+  CheckHasTask();
+  const vision::Preprocessing& recorded = preprocessing();
+  const auto [input, placement] = vision::PreparePicture(picture, signature().inputs[0], recorded);
+  return Predict(std::array{ArrayView(input)}, placement, options);
+}
+
+Prediction Session::Predict(std::span<const ArrayView> inputs, const vision::Placement& placement,
+                            const PredictOptions& options) {
+  CheckHasTask();
+  vision::CheckOptions(options);
+  if (runtime::CountSamples(signature().inputs, inputs) > 1)
+    throw Error("a prediction is of one picture, not of a batch");
+  if (plan_->levels.empty()) return head()->Decode(Run(inputs), placement, options);
+  CheckOwnsDevice();
+  CheckRunnable();
+  std::vector<Array> outputs(signature().outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (i != plan_->levels[0].output) outputs[i] = runtime::MakeOutput(signature().outputs[i], 1);
+  }
+  const vision::CellRows passing = [&] {
+    const runtime::LeaseQueue::Lease lease(*free_lanes_);
+    return lanes_[lease.index()]->RunPassing(inputs, outputs, options.confidence);
+  }();
+  return head()->Decode(outputs, placement, options, &passing);
 }
 
 // Threads that each have a sample of their own never wait for each other.

@@ -18,6 +18,8 @@
 #include "runtime/executor.h"
 #include "runtime/lease_queue.h"
 #include "runtime/timeline.h"
+#include "vision/head.h"
+#include "vision/picture_input.h"
 
 namespace dpuforge {
 
@@ -57,7 +59,8 @@ class Session {
   // Both throw Error for a model that is damaged or does not fit its operators' definitions, and
   // for hardware that is missing or is not what the model was compiled for.
   explicit Session(const std::string& path, const SessionOptions& options = {});
-  explicit Session(xir::Graph graph, const SessionOptions& options = {});
+  // `path` is the graph's file, for messages.
+  explicit Session(xir::Graph graph, const SessionOptions& options = {}, const std::string& path = "");
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
@@ -81,12 +84,28 @@ class Session {
 
   // Arrays are in the user's layout and order, with any batch size. Samples do not affect each
   // other. With an observer they run one after another, on the calling thread.
+  //
+  // An output whose size depends on the data comes back trimmed. Such a model takes one sample at a
+  // time, except under an observer, where the outputs of a batch keep their padding.
   std::vector<Array> Run(std::span<const ArrayView> inputs, const runtime::Observer& observer = {});
 
   // The same, reusing `outputs` if they come from a run of the same batch size. Then nothing is
   // allocated.
   void RunInto(std::span<const ArrayView> inputs, std::vector<Array>& outputs,
                const runtime::Observer& observer = {});
+
+  // Null if the model has no task, for which the second throws Error.
+  [[nodiscard]] const vision::Head* head() const;
+  void CheckHasTask() const;
+
+  // The answers for one sample, whose picture lies in it as `placement` says. Throws Error if the
+  // model has no task.
+  [[nodiscard]] Prediction Predict(std::span<const ArrayView> inputs,
+                                   const vision::Placement& placement, const PredictOptions& options);
+  // The same for a picture, which is prepared as the model records.
+  [[nodiscard]] Prediction Predict(const vision::Pixels& picture, const PredictOptions& options);
+  // Throws Error if the model records none, since a guess would give wrong numbers that look right.
+  [[nodiscard]] const vision::Preprocessing& preprocessing() const;
 
   // One DPU subgraph on raw int8 tensors, by their names in the xmodel.
   std::map<std::string, Array> RunSubgraph(const std::string& name,
@@ -104,6 +123,7 @@ class Session {
   xir::Graph graph_;
   std::optional<xir::Graph> source_;
   SessionOptions options_;
+  std::optional<vision::Preprocessing> preprocessing_;
   std::string backend_;
   std::string why_no_dpu_;
   std::unique_ptr<runtime::RunPlan> plan_;

@@ -1,1 +1,1 @@
-dpuforge_library(steps USES compiler frontend quantizer)
+dpuforge_library(steps USES compiler data frontend quantizer)

@@ -16,7 +16,7 @@ void RequireOtherFile(const std::string& output, const std::string& model_path) 
 }
 
 xir::Graph LoadAtAnyStage(const std::string& path, const frontend::ImportOptions& options) {
-  if (Extension(path) == ".xmodel") {
+  if (Extension(path) == ".xmodel" && options.outputs.empty()) {
     if (xir::Graph graph = LoadModel(path); IsQuantized(graph)) return graph;
   }
   return frontend::ImportFile(path, options);

@@ -35,6 +35,8 @@ add_subdirectory(mock)
 add_subdirectory(board)
 
 # A test builds the sample against an installation. This one tells clang-tidy how to.
+dpuforge_import(opencv opencv2/imgcodecs.hpp PATH_SUFFIXES opencv4
+  LIBRARIES opencv_core opencv_imgcodecs)
 add_library(cpp_sample OBJECT EXCLUDE_FROM_ALL
   ${PROJECT_SOURCE_DIR}/samples/cpp/classify.cc ${PROJECT_SOURCE_DIR}/samples/custom_op/kernel.cc)
 target_link_libraries(cpp_sample PRIVATE dpuforge_library opencv)

@@ -5,7 +5,10 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <memory>
 #include <string>
+
+#include "base/interrupt.h"
 
 namespace dpuforge::cli {
 
@@ -36,5 +39,13 @@ class Progress {
   size_t total_;
   bool shown_ = isatty(STDERR_FILENO) == 1;
 };
+
+// Such a bar, from when it is first told of progress until it is destroyed.
+inline ProgressReport Shown(const std::string& activity) {
+  return [activity, bar = std::shared_ptr<Progress>()](size_t done, size_t total) mutable {
+    if (bar == nullptr) bar = std::make_shared<Progress>(activity, total);
+    bar->Show(done);
+  };
+}
 
 }  // namespace dpuforge::cli

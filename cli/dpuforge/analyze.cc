@@ -1,6 +1,5 @@
 #include "cli/dpuforge/calibration.h"
 #include "cli/dpuforge/commands.h"
-#include "cli/dpuforge/selection.h"
 
 namespace dpuforge::cli {
 
@@ -12,8 +11,7 @@ Command AnalyzeCommand() {
           1,
           1,
           [](const Arguments& operands) {
-            RequireData();
-            const quantizer::Analysis analysis = AnalyzeOnData(ImportModel(operands[0]));
+            const quantizer::Analysis analysis = AnalyzeOnData(ImportForData(operands[0]));
             fmt::print("{}", FLAGS_json ? analysis.ToJson() + "\n" : analysis.ToText());
           }};
 }

@@ -5,9 +5,11 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "cli/common/program.h"
+#include "cli/common/model_flags.h"
+#include "cli/dpuforge/checkpoint.h"
+#include "cli/dpuforge/commands.h"
 #include "cli/common/progress.h"
-#include "cli/dpuforge/selection.h"
+#include "cli/dpuforge/data_flags.h"
 
 DEFINE_string(config, "", "A quantization configuration, in Vitis AI's JSON format.");
 DEFINE_string(keep_float, "", "Names or types of layers that stay float, with commas between.");
@@ -22,20 +24,20 @@ quantizer::CalibrationOptions OptionsFromFlags() {
   return {ConfigFromFlags(), FLAGS_threads, FLAGS_finetune};
 }
 
-ProgressReport Shown(const std::string& activity) {
-  return [activity, bar = std::shared_ptr<Progress>()](size_t done, size_t total) mutable {
-    if (bar == nullptr) bar = std::make_shared<Progress>(activity, total);
-    bar->Show(done);
-  };
-}
-
-quantizer::QuantInfo Calibrate(quantizer::Calibrator& calibrator) {
-  const Selection selection = Selection::ForCalibration(calibrator.session().signature());
-  selection.ForEach("Calibrating",
-                    [&](std::span<const ArrayView> inputs, int) { calibrator.Observe(inputs); });
+quantizer::QuantInfo Calibrate(const xir::Graph& model, quantizer::Calibrator& calibrator) {
+  using data::Selection;
+  Selection selection(ChoiceFromFlags(), Selection::Purpose::kCalibration, model, ChoosePreprocessing(model));
+  const bool has_pictures = selection.files().has_pictures();
+  if (IsPreprocessingGiven() && !has_pictures) {
+    LOG(WARNING) << "note: .npy data is used as it is; the preprocessing flags are only recorded, "
+                    "for pictures";
+  }
+  const std::string preprocessing = IsPreprocessingGiven() || has_pictures ? selection.FixDepth().ToJson() : "";
+  selection.ForEach(Shown("Calibrating"), data::Dataset::Form::kAsGiven,
+                    [&](const auto& sample, const auto&) { calibrator.Observe(ViewsOf(sample.inputs)); });
   quantizer::QuantInfo info = calibrator.Finish(Shown("Fine-tuning"));
   for (const std::string& note : info.notes) LOG(WARNING) << "note: " << Printable(note);
-  info.preprocessing = selection.preprocessing_to_record();
+  info.preprocessing = preprocessing;
   return info;
 }
 
@@ -43,8 +45,8 @@ quantizer::QuantInfo Calibrate(quantizer::Calibrator& calibrator) {
 
 std::vector<std::string> WithDataFlags(std::vector<std::string> own) {
   std::ranges::copy(SelectionFlags(), std::back_inserter(own));
-  own.insert(own.end(), {"config", "keep_float", "finetune", "input_shape", "threads"});
-  return own;
+  own.insert(own.end(), {"config", "keep_float", "finetune", "threads"});
+  return WithImportFlags(own);
 }
 
 quantizer::Config ConfigFromFlags() {
@@ -56,14 +58,21 @@ quantizer::Config ConfigFromFlags() {
   return names.empty() ? config : config.With(nlohmann::json{{"keep_float", names}}.dump());
 }
 
+xir::Graph ImportForData(const std::string& path) {
+  if (!IsCheckpoint(path)) RequireData();
+  xir::Graph graph = ImportModel(path);
+  RequireData();
+  return graph;
+}
+
 quantizer::QuantInfo CalibrateOnData(const xir::Graph& float_graph) {
   quantizer::Calibrator calibrator(float_graph, OptionsFromFlags());
-  return Calibrate(calibrator);
+  return Calibrate(float_graph, calibrator);
 }
 
 quantizer::Analysis AnalyzeOnData(const xir::Graph& float_graph) {
   quantizer::Calibrator calibrator(float_graph, OptionsFromFlags());
-  const quantizer::QuantInfo info = Calibrate(calibrator);
+  const quantizer::QuantInfo info = Calibrate(float_graph, calibrator);
   for (const std::string& repair : info.check.repairs)
     LOG(WARNING) << "mended: " << Printable(repair);
   return calibrator.Analyze(info, Shown("Analyzing"));

@@ -19,6 +19,9 @@ namespace dpuforge::cli {
 // From --config and --keep_float.
 [[nodiscard]] quantizer::Config ConfigFromFlags();
 
+// `ImportModel`, which throws UsageError as early as it can if there is no data.
+[[nodiscard]] xir::Graph ImportForData(const std::string& path);
+
 [[nodiscard]] quantizer::QuantInfo CalibrateOnData(const xir::Graph& float_graph);
 [[nodiscard]] quantizer::Analysis AnalyzeOnData(const xir::Graph& float_graph);
 

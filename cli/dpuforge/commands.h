@@ -16,13 +16,18 @@ Command QuantizeCommand();
 Command AnalyzeCommand();
 Command CompileCommand();
 Command DeployCommand();
+Command EvaluateCommand();
 Command InspectCommand();
 Command DisasmCommand();
 Command ProfileCommand();
 Command OpsCommand();
 Command NewOpCommand();
 
-// Loads a model with --input_shape, by default as a float graph, and prints the notes on it.
+// A command's `own` flags, and those that `ImportModel` reads.
+std::vector<std::string> WithImportFlags(std::vector<std::string> own);
+
+// Loads a model, by default as a float graph, and prints the notes on it. Without --data, a
+// checkpoint sets that to what it was trained on.
 xir::Graph ImportModel(const std::string& path,
                        decltype(&frontend::ImportFile) load = frontend::ImportFile);
 

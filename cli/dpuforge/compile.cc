@@ -4,9 +4,12 @@
 
 #include "base/text.h"
 #include "cli/dpuforge/calibration.h"
+#include "cli/common/progress.h"
+#include "cli/dpuforge/checkpoint.h"
 #include "cli/dpuforge/commands.h"
-#include "cli/dpuforge/selection.h"
+#include "cli/dpuforge/data_flags.h"
 #include "quantizer/apply/quantize.h"
+#include "steps/evaluation.h"
 #include "steps/steps.h"
 
 DEFINE_string(
@@ -34,13 +37,13 @@ std::string CompiledPath(const std::string& model_path) {
 }
 
 void Print(const compiler::Report& report, const std::string& path,
-           const quantizer::Check* check = nullptr) {
+           const nlohmann::json& more = nlohmann::json::object()) {
   for (const std::string& warning : report.warnings)
     LOG(WARNING) << "warning: " << Printable(warning);
   if (!FLAGS_json && !FLAGS_dump.empty()) return fmt::print("{}", report.dump);
   if (!FLAGS_json) return fmt::print("{}Wrote {}\n", report.ToText(), Printable(path));
   auto json = nlohmann::json::parse(report.ToJson());
-  if (check != nullptr) json["check"] = nlohmann::json::parse(check->ToJson());
+  json.update(more);
   if (!FLAGS_dump.empty()) json["dump"] = report.dump;
   json["output"] = ValidUtf8(path);
   fmt::print("{}\n", json.dump(2));
@@ -53,15 +56,22 @@ void Compile(const Arguments& operands) {
 }
 
 void Deploy(const Arguments& operands) {
+  if (IsCheckpoint(operands[0]) && FLAGS_target.empty()) FLAGS_target = steps::kUsualTarget;
   const steps::Compilation compilation = CompilationFromFlags();
   const std::string path = CompiledPath(operands[0]);
-  RequireData();
   quantizer::RequireDpu(ConfigFromFlags());
-  const xir::Graph graph = ImportModel(operands[0]);
+  const xir::Graph graph = ImportForData(operands[0]);
   const quantizer::QuantInfo info = CalibrateOnData(graph);
   if (!FLAGS_json) fmt::print("{}", info.check.ToText());
-  xir::Graph quantized = steps::Quantize(graph, info, FLAGS_force, "--force", path);
-  Print(compilation.Write(std::move(quantized), operands[0], path), path, &info.check);
+  const xir::Graph quantized = steps::Quantize(graph, info, FLAGS_force, "--force", path);
+  const compiler::Report report = compilation.Write(quantized, operands[0], path);
+  if (!FLAGS_json) Print(report, path);
+  const std::vector<steps::Score> scores =
+      steps::CompareIfLabelled(graph, quantized, ChoiceFromFlags(), FLAGS_threads, Shown("Evaluating"));
+  nlohmann::json more = {{"check", nlohmann::json::parse(info.check.ToJson())}};
+  if (!scores.empty()) more["evaluation"] = nlohmann::json::parse(ToJson(scores));
+  if (FLAGS_json) return Print(report, path, more);
+  if (!scores.empty()) fmt::print("{}", ToText(scores));
 }
 
 }  // namespace

@@ -6,7 +6,10 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/common/model_flags.h"
+#include "cli/dpuforge/checkpoint.h"
 #include "cli/dpuforge/commands.h"
+#include "cli/dpuforge/data_flags.h"
 #include "op_registry/model/signature.h"
 #include "steps/steps.h"
 #include "xir/xmodel.h"
@@ -19,7 +22,25 @@ DEFINE_string(input_shape, "",
               "For an ONNX model that leaves sizes open: 1x3x224x224. For several inputs, one "
               "each, with commas between.");
 
+DEFINE_string(outputs, "",
+              "End the model at these tensors or layers, with commas between, in place of its own outputs.");
+
 namespace dpuforge::cli {
+namespace {
+
+xir::Graph ImportCheckpoint(const std::string& path, const frontend::ImportOptions& options) {
+  const ExportedCheckpoint exported(path, options.input_shapes.empty() ? xir::Shape() : options.input_shapes[0]);
+  if (FLAGS_data.empty()) FLAGS_data = exported.data();
+  return WithContext(path, [&] { return frontend::ImportFile(exported.onnx_path(), options); });
+}
+
+}  // namespace
+
+std::vector<std::string> WithImportFlags(std::vector<std::string> own) {
+  own.insert(own.end(), {"input_shape", "outputs"});
+  std::ranges::copy(TaskFlags(), std::back_inserter(own));
+  return own;
+}
 
 xir::Graph ImportModel(const std::string& path, decltype(&frontend::ImportFile) load) {
   frontend::ImportOptions options;
@@ -30,7 +51,10 @@ xir::Graph ImportModel(const std::string& path, decltype(&frontend::ImportFile) 
     if (shape.empty() || std::ranges::min(shape) < 1)
       throw UsageError("--input_shape cannot be '{}'; write it as 1x3x224x224", text);
   }
-  xir::Graph graph = load(path, options);
+  for (const std::string_view name : Split(FLAGS_outputs, ",")) options.outputs.emplace_back(Trim(name));
+  xir::Graph graph = IsCheckpoint(path) ? ImportCheckpoint(path, options) : load(path, options);
+  WithContext(path, [&] { ApplyTaskFlags(graph); });
+  if (!FLAGS_data.empty()) data::AdoptClassNames(graph, ChoiceFromFlags());
   for (const std::string& note : frontend::ImportNotes(graph))
     LOG(WARNING) << "note: " << Printable(note);
   const std::vector<Port> inputs = SignatureOf(graph).inputs;
@@ -62,7 +86,7 @@ Command ConvertCommand() {
   return {"dpuforge convert",
           "MODEL",
           "Writes a model as a float xmodel.",
-          {"output", "input_shape", "plugin", "json"},
+          WithImportFlags({"output", "plugin", "json"}),
           1,
           1,
           [](const Arguments& operands) {

@@ -3,11 +3,12 @@
 #include "base/text.h"
 #include "cli/dpuforge/calibration.h"
 #include "cli/dpuforge/commands.h"
+#include "cli/dpuforge/data_flags.h"
 #include "inspector/views.h"
 #include "op_registry/model/signature.h"
 #include "steps/steps.h"
 
-DECLARE_string(data);
+
 DECLARE_double(mhz);
 DEFINE_string(report, "", "An .html file to write: the graph, each layer's cost and the timeline.");
 DEFINE_string(picture, "", "A .png, .svg or .gv file to write the graph to, through Graphviz.");
@@ -19,7 +20,8 @@ namespace {
 // A flag that would have no effect is refused.
 void CheckDataFlags(const std::string& path, bool is_float) {
   for (const std::string& flag : WithDataFlags({})) {
-    if (!IsGiven(flag.c_str()) || flag == "threads") continue;
+    const bool imports = flag != "input_shape" && std::ranges::count(WithImportFlags({}), flag) > 0;
+    if (!IsGiven(flag.c_str()) || flag == "threads" || imports) continue;
     if (!is_float)
       throw UsageError("--{} needs the float model, and '{}' is quantized", flag, path);
     if (FLAGS_data.empty() && flag != "config" && flag != "keep_float" && flag != "input_shape")
@@ -35,11 +37,12 @@ void InspectModel(const Arguments& operands) {
   inspector::Options options = {.target = {}, .megahertz = FLAGS_mhz, .config = ConfigFromFlags()};
   if (!FLAGS_target.empty()) options.target = dpu::FindTarget(FLAGS_target);
 
+  const bool analyzes = HasData();
   const xir::Graph graph = ImportModel(path, steps::LoadAtAnyStage);
   CheckDataFlags(path, !IsQuantized(graph));
   inspector::Inspection inspection =
       WithContext(path, [&] { return inspector::Inspect(graph, options); });
-  if (!FLAGS_data.empty()) inspector::AddErrors(inspection, AnalyzeOnData(graph));
+  if (analyzes) inspector::AddErrors(inspection, AnalyzeOnData(graph));
 
   fmt::print("{}", FLAGS_json ? ToJson(inspection) + "\n" : ToText(inspection, FLAGS_verbose));
   const auto write = [](const std::string& file, const std::string& content) {

@@ -4,9 +4,11 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "cli/common/model_flags.h"
+#include "cli/common/progress.h"
 #include "cli/dpuforge/calibration.h"
 #include "cli/dpuforge/commands.h"
-#include "cli/dpuforge/selection.h"
+#include "cli/dpuforge/data_flags.h"
 #include "quantizer/apply/quantize.h"
 #include "quantizer/tune/judge.h"
 #include "steps/steps.h"
@@ -30,6 +32,7 @@ struct Comparison {
            int label) {
     ++samples;
     for (size_t k = 0; k < exact.size(); ++k) {
+      if (counted[k]) continue;  // Its rows have no fixed places.
       DispatchType(exact[k].type, [&]<class T>(T) {
         for (size_t i = 0; const double value : exact[k].values<T>()) {
           const double miss = static_cast<double>(rounded[k].values<T>()[i++]) - value;
@@ -51,6 +54,7 @@ struct Comparison {
     int8_right += top(rounded[0]) == label ? 1 : 0;
   }
 
+  std::vector<bool> counted;  // For each output.
   int samples = 0;
   int agreed = 0;
   int float_right = 0;
@@ -59,21 +63,31 @@ struct Comparison {
   double noise = 0;
 };
 
-Json Measure(const xir::Graph& float_graph, const xir::Graph& quantized,
-             const std::string& recorded) {
+Json Measure(const xir::Graph& float_graph, const xir::Graph& quantized) {
+  const std::optional<vision::Preprocessing> recorded = vision::Preprocessing::Of(quantized);
+  const vision::Preprocessing preprocessing = ChoosePreprocessing(quantized);
+  if (recorded && preprocessing != *recorded) {
+    throw UsageError(
+        "the model was calibrated with the preprocessing {}; leave those flags out, or run calib "
+        "mode again",
+        recorded->ToJson());
+  }
+  const data::Selection selection(ChoiceFromFlags(), data::Selection::Purpose::kTest, float_graph, preprocessing);
+  if (!recorded && selection.files().has_pictures()) RequirePreprocessing();
   Session exact(float_graph, {.threads = FLAGS_threads});
   Session rounded(quantized, {.threads = FLAGS_threads});
-  const bool classifier = IsClassifier(exact.signature());
-  const Selection selection = Selection::ForTest(exact.signature(), recorded);
+  const bool classifier = vision::TaskOf(float_graph).kind == "classify";
   Comparison total;
-  selection.ForEach("Testing", [&](std::span<const ArrayView> inputs, int label) {
-    total.Add(exact.Run(inputs), rounded.Run(inputs), classifier, label);
+  for (const Port& port : exact.signature().outputs) total.counted.push_back(port.sizes != nullptr);
+  selection.ForEach(Shown("Testing"), data::Dataset::Form::kAsGiven, [&](const auto& sample, const auto& entry) {
+    const std::vector<ArrayView> inputs = ViewsOf(sample.inputs);
+    total.Add(exact.Run(inputs), rounded.Run(inputs), classifier, entry.label);
   });
-  Json result = {{"samples", total.samples},
-                 {"snr_db", total.noise > 0 ? quantizer::DecibelsOf(total.noise / total.signal)
-                                            : quantizer::kExactDb}};
+  Json result = {{"samples", total.samples}};
+  if (std::ranges::count(total.counted, false) > 0)
+    result["snr_db"] = total.noise > 0 ? quantizer::DecibelsOf(total.noise / total.signal) : quantizer::kExactDb;
   if (classifier) result["agreement"] = 100.0 * total.agreed / total.samples;
-  if (selection.labelled()) {
+  if (classifier && selection.labelled()) {
     result["float_top1"] = 100.0 * total.float_right / total.samples;
     result["int8_top1"] = 100.0 * total.int8_right / total.samples;
   }
@@ -116,7 +130,7 @@ void Test(const xir::Graph& graph, const std::string& info_path, const std::stri
   if (!HasData()) quantizer::RequireDpu(config);
   const xir::Graph quantized =
       WithContext(info_path, [&] { return quantizer::Quantize(graph, info); });
-  Json result = HasData() ? Measure(graph, quantized, info.preprocessing) : Json::object();
+  Json result = HasData() ? Measure(graph, quantized) : Json::object();
   if (!config.for_dpu()) return Print(result, info.check);
   if (!FLAGS_force && info.check.Fault()) {
     Print(result, info.check);
@@ -131,9 +145,8 @@ void Quantize(const Arguments& operands) {
   const std::string& mode = FLAGS_quant_mode;
   if (!mode.empty() && mode != "calib" && mode != "test")
     throw UsageError("--quant_mode must be calib or test, not '{}'", mode);
-  if (!HasData() && mode != "test") RequireData();
   const std::string info_path = quantizer::QuantInfoPath(FLAGS_output_dir);
-  const xir::Graph graph = ImportModel(operands[0]);
+  const xir::Graph graph = mode == "test" ? ImportModel(operands[0]) : ImportForData(operands[0]);
   if (mode != "test") {
     const quantizer::QuantInfo info = CalibrateOnData(graph);
     quantizer::SaveQuantInfo(info, info_path);

@@ -12,8 +12,8 @@
 #include "cli/run/feed.h"
 #include "cli/run/trace.h"
 
-DEFINE_double(seconds, 5, "How long a benchmark runs, unless --count is given.");
-DEFINE_uint32(count, 0, "How many frames a benchmark runs.");
+DEFINE_double(seconds, 5, "How long a benchmark runs, unless --count is given. If given, it also ends a stream.");
+DEFINE_uint32(count, 0, "How many frames to run.");
 
 namespace dpuforge::cli {
 namespace {

@@ -3,10 +3,8 @@
 #include <atomic>
 #include <unordered_set>
 
-DEFINE_string(backend, "auto",
-              "What runs the DPU subgraphs: 'xrt' or 'vivado' is the hardware, 'host' computes "
-              "their operators, 'sim' executes their machine code. 'auto' is the hardware if there "
-              "is any, and otherwise 'host'.");
+#include "cli/common/model_flags.h"
+
 DEFINE_int32(frames, 0,
              "Samples in flight at once. 0 means one for each thread on hardware, but more than "
              "the DPU has cores; and otherwise 1.");
@@ -16,7 +14,7 @@ DEFINE_string(xclbin, "",
 DEFINE_string(packet, "pairs",
               "How XRT is told a job: 'pairs' of register and value, or an 'image' of the "
               "registers.");
-DEFINE_double(timeout, 10, "Seconds that one job may take on the DPU.");
+DEFINE_double(timeout, 10, "Seconds that one job may take on the DPU, and that a stream may be silent.");
 
 namespace dpuforge::cli {
 

@@ -1,57 +1,32 @@
 #include "cli/run/feed.h"
 
-#include <glog/logging.h>
-
 #include <algorithm>
-#include <filesystem>
 #include <utility>
 
-#include "base/file.h"
 #include "base/text.h"
-#include "cli/data/pictures.h"
+#include "cli/common/model_flags.h"
 
 namespace dpuforge::cli {
-namespace {
 
-bool IsVideoName(const std::string& path) {
-  const std::vector<std::string_view> known =
-      Split(".avi .h264 .h265 .m4v .mjpeg .mkv .mov .mp4 .mpeg .mpg .ts .webm .y4m", " ");
-  return std::ranges::count(known, Extension(path)) > 0;
-}
+using data::Dataset;
 
-std::unique_ptr<Video> OpenVideo(const std::string& path) {
-  // The decoder would take some names for addresses or pipelines.
-  std::error_code failure;
-  const std::filesystem::path file = std::filesystem::canonical(path, failure);
-  if (failure) throw Error("cannot read '{}': {}", path, failure.message());
-  decltype(&dpuforge_open_video) open = nullptr;
-  try {
-    open = reinterpret_cast<decltype(open)>(FindInModule("video", "dpuforge_open_video"));
-  } catch (const Error& error) {
-    throw Error("cannot decode '{}': {}; it needs OpenCV's videoio (libopencv-videoio-dev)", path,
-                error.what());
-  }
-  std::unique_ptr<Video> video(open(file.c_str()));
-  if (video == nullptr)
-    throw Error("'{}' is not a video, or it is damaged; convert it with ffmpeg", path);
-  return video;
-}
-
-}  // namespace
-
-Feed::Feed(std::span<const std::string> paths, const Session& session)
-    : inputs_(session.signature().inputs) {
-  const auto recorded = session.graph().attrs.Get<std::string>(kPreprocessingAttr, "");
-  preprocessing_ = ChoosePreprocessing(session.signature(), recorded);
-  bool has_pictures = std::ranges::any_of(paths, IsVideoName);
+Feed::Feed(std::span<const std::string> paths, const Session& session, Dataset::Form form)
+    : inputs_(session.signature().inputs),
+      preprocessing_(ChoosePreprocessing(session.graph())),
+      form_(form),
+      timeout_seconds_(session.options().timeout_seconds),
+      is_stream_(std::ranges::any_of(paths, IsStream)) {
+  if (is_stream_ && paths.size() > 1) throw UsageError("a camera or a stream must be the only input");
+  bool has_pictures = is_stream_ || std::ranges::any_of(paths, IsVideoName);
   if (has_pictures && inputs_.size() != 1) {
     throw UsageError("the model has {} inputs, and a video can feed only a model with one",
                      inputs_.size());
   }
   for (auto next = paths.begin(); next != paths.end();) {
     Source& source = sources_.emplace_back(Source{*next});
-    if (IsVideoName(*next)) {
-      expected_size_ += OpenVideo(*next++)->stated_frames();
+    if (is_stream_ || IsVideoName(*next)) {
+      if (!is_stream_) expected_size_ += Frames(*next, timeout_seconds_).stated_frames();
+      ++next;
       continue;
     }
     const auto first = std::exchange(next, std::find_if(next, paths.end(), IsVideoName));
@@ -59,43 +34,35 @@ Feed::Feed(std::span<const std::string> paths, const Session& session)
     expected_size_ += source.files->size();
     has_pictures = has_pictures || source.files->has_pictures();
   }
-  if (has_pictures && recorded.empty()) RequirePreprocessing();
+  if (has_pictures && !session.graph().attrs.Has(kPreprocessingAttr)) RequirePreprocessing();
   if (!has_pictures && IsNormalisingGiven()) {
     throw UsageError(
         "--mean, --std, --divisor and --bgr are for pictures, and arrays are used as they are; "
         "leave them out, and preprocess the arrays");
   }
+  if (is_stream_) sources_[0].frames = std::make_unique<Frames>(paths[0], timeout_seconds_);
 }
 
 std::optional<Feed::Claim> Feed::ClaimFrom(Source& source) const {
-  if (source.failed) return std::nullopt;
-  const size_t index = source.next++;
   if (const Dataset* files = source.files.get()) {
-    if (index >= files->size()) return std::nullopt;
-    return Claim{files->name(index), [files, index] { return files->Load(index); },
-                 files->is_array(index)};
+    const size_t index = source.next++;
+    if (index >= files->size() || WasAskedToEnd()) return std::nullopt;
+    return Claim{{files->name(index), files->relative_path(index)},
+                 [this, files, index] { return files->Load(index, form_); }, files->is_array(index)};
   }
-  if (source.video == nullptr) source.video = OpenVideo(source.path);
-  const std::optional<Pixels> frame = source.video->NextFrame();
+  if (source.frames == nullptr) source.frames = std::make_unique<Frames>(source.path, timeout_seconds_);
+  std::optional<Frame> frame = source.frames->Next();
   if (!frame) {
-    const int64_t stated = std::exchange(source.video, nullptr)->stated_frames();
-    if (index == 0) {
-      source.failed = true;
-      return Claim{ValidUtf8(source.path), [&source]() -> std::vector<Array> {
-                     throw Error("'{}' has no frames that can be decoded", source.path);
-                   }};
-    }
-    if (std::cmp_less(index, stated)) {
-      LOG(WARNING) << "note: '" << Printable(source.path) << "' ended after " << index << " of its "
-                   << stated << " frames; it may be cut short";
-    }
+    source.frames.reset();
     return std::nullopt;
   }
-  std::vector<uint8_t> copy(frame->data, frame->data + frame->height * frame->row_bytes);
-  return Claim{ValidUtf8(fmt::format("{}[{}]", source.path, index)),
-               [this, pixels = *frame, copy = std::move(copy)]() mutable {
-                 pixels.data = copy.data();
-                 return std::vector{PictureToInput(pixels, inputs_[0], preprocessing_)};
+  const std::string& name = source.frames->name();
+  const Origin origin = {ValidUtf8(fmt::format("{}[{}]", name, frame->number)),
+                         is_stream_ ? "stream" : name.substr(name.rfind('/') + 1), frame->number, current_,
+                         source.frames->frames_per_second(), frame->dropped};
+  return Claim{origin, [this, frame = std::move(*frame)]() mutable {
+                 if (!frame.failure.empty()) throw Error("{}", frame.failure);
+                 return Dataset::FromPicture(std::move(frame.image), inputs_[0], preprocessing_, form_);
                }};
 }
 
@@ -110,10 +77,10 @@ std::optional<Feed::Sample> Feed::NextOrFailure() {
   for (; current_ < sources_.size(); ++current_) {
     const std::optional<Claim> claim = ClaimFrom(sources_[current_]);
     if (!claim) continue;
-    Sample sample = {count_++, claim->name, {}, {}};
+    Sample sample = {{}, count_++, claim->origin, {}};
     if (!claim->in_order) lock.unlock();
     try {
-      sample.inputs = claim->load();
+      static_cast<Dataset::Sample&>(sample) = claim->load();
     } catch (const UsageError&) {
       throw;
     } catch (const Error& error) {

@@ -1,4 +1,4 @@
-// The runner's samples, in order: those of files and folders, and the frames of videos.
+// The runner's samples, in order: those of files and folders, and the frames of videos and streams.
 #pragma once
 
 #include <functional>
@@ -9,27 +9,39 @@
 #include <string>
 #include <vector>
 
-#include "cli/data/dataset.h"
-#include "cli/data/video.h"
+#include "cli/run/frames.h"
+#include "data/dataset.h"
 #include "runtime/session.h"
 
 namespace dpuforge::cli {
 
 class Feed {
  public:
-  struct Sample {
-    size_t index;
+  // Where a sample comes from.
+  struct Origin {
     std::string name;
-    std::vector<Array> inputs;
+    std::string file = {};  // Within the folder that was given, or else its bare name.
+    // Of a frame:
+    std::optional<int64_t> frame = std::nullopt;
+    size_t source = 0;  // Which of the inputs.
+    double frames_per_second = 0;
+    int64_t dropped = 0;
+  };
+
+  struct Sample : data::Dataset::Sample {
+    size_t index = 0;
+    Origin origin;
     std::string failure;  // Why it has no inputs.
   };
 
-  // `paths` are as for a Dataset, or videos if the model has one input. Pictures are prepared as
-  // the model records, unless flags say otherwise. The session must outlive the feed.
-  Feed(std::span<const std::string> paths, const Session& session);
+  // `paths` are as for a Dataset or, if the model has one input, videos or one stream. Pictures are
+  // prepared as the model records, unless flags say otherwise. The session must outlive the feed.
+  Feed(std::span<const std::string> paths, const Session& session,
+       data::Dataset::Form form = data::Dataset::Form::kAsGiven);
 
   // A video's length is an estimate.
   [[nodiscard]] size_t expected_size() const { return expected_size_; }
+  [[nodiscard]] bool is_stream() const { return is_stream_; }
 
   // Nothing at the end. Threads may call it together, and then prepare their samples side by side.
   std::optional<Sample> Next();
@@ -39,23 +51,25 @@ class Feed {
  private:
   struct Source {
     std::string path;
-    std::unique_ptr<Dataset> files = nullptr;
-    std::unique_ptr<Video> video = nullptr;  // Open only while it is being read.
+    std::unique_ptr<data::Dataset> files = nullptr;
+    std::unique_ptr<Frames> frames = nullptr;  // Open only while it is being read.
     size_t next = 0;
-    bool failed = false;
   };
   struct Claim {
-    std::string name;
-    std::function<std::vector<Array>()> load;
+    Origin origin;
+    std::function<data::Dataset::Sample()> load;
     bool in_order = false;
   };
 
   [[nodiscard]] std::optional<Claim> ClaimFrom(Source& source) const;
 
   const std::vector<Port>& inputs_;
-  Preprocessing preprocessing_;
+  vision::Preprocessing preprocessing_;
+  data::Dataset::Form form_;
+  double timeout_seconds_;
   std::vector<Source> sources_;
   size_t expected_size_ = 0;
+  bool is_stream_;
   std::mutex mutex_;
   size_t current_ = 0;
   size_t count_ = 0;

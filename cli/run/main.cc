@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "cli/data/pictures.h"
+#include "cli/common/model_flags.h"
 #include "cli/run/common.h"
 
 DEFINE_bool(benchmark, false,
@@ -35,7 +35,7 @@ std::vector<Mode> Modes() {
   const Flags model = Joined({"threads"}, PreprocessingFlags());
   return {
       {"", true, 2,
-       Joined({"top", "class_names", "output_dir", "dump_dir", "frames", "trace"}, model), Infer},
+       Joined(Joined({"confidence", "iou", "max_detections", "top", "draw", "output_dir", "dump_dir", "count", "seconds", "frames", "trace"}, TaskFlags()), model), Infer},
       {"benchmark", FLAGS_benchmark, 1, Joined({"seconds", "count", "frames", "trace"}, model),
        Benchmark},
       {"verify", FLAGS_verify, 1, model, Verify},
@@ -67,9 +67,8 @@ void Dispatch(const Arguments& arguments) {
   Flags flags = Joined(BackendFlags(), {"plugin", "json"});
   for (const Mode& mode : Modes()) flags = Joined(Joined(flags, {mode.flag}), mode.flags);
   Run({"dpuforge-run", "MODEL INPUT...",
-       "Runs a float, quantized or compiled xmodel on pictures, videos, .npy files, raw tensors "
-       "or\n"
-       "folders. Pictures are prepared as they were for calibration, unless flags say otherwise.",
+       "Runs a float, quantized or compiled xmodel on pictures, videos, cameras, streams, .npy\n"
+       "files, raw tensors or folders. Pictures are prepared as they were for calibration, unless\nflags say otherwise.",
        flags, 0, SIZE_MAX, RunChosenMode},
       arguments);
 }

@@ -7,7 +7,8 @@
 namespace dpuforge::frontend {
 
 // `call` need not list its inputs. A result with a negative extent is one that the source model
-// does not record; the user's shape rule must then give it.
+// does not record; the user's shape rule must then give it, or a declared bound the
+// first one. Only an operator with a bound takes counted rows.
 [[nodiscard]] Values CallCustom(Builder& builder, CustomCall call, const Values& inputs);
 
 }  // namespace dpuforge::frontend

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "frontend/algebra/counted.h"
+
 namespace dpuforge::frontend {
 namespace {
 
@@ -24,6 +26,12 @@ OptionalValue TakeAsSlice(const Value& x, int axis, const Value& indices) {
   return Slice(x, axis, list.front(), list.back() + 1, step);
 }
 
+Value Checked(const Value& indices, const Extent& extent) {
+  const Value places = extent.is_counted() ? counted::Resolved(indices, extent) : indices;
+  return Apply("check-index", {FillTails(places, Whole(indices.builder(), 0))},
+               {{"extent", extent.bound}});
+}
+
 // Several subscripts as one, into the indexed axes moved to the front or to the first of them.
 struct Subscripted {
   Subscripted(const Value& x, const Subscripts& subscripts)
@@ -42,10 +50,9 @@ struct Subscripted {
     first = axes.back() - axes.front() + 1 == std::ssize(axes) ? axes.front() : 0;
     for (size_t i = 0; i < axes.size(); ++i) {
       places.push_back(first + static_cast<int>(i));
-      const int extent = x.size(axes[i]);
+      const Extent extent = x.extent(axes[i]);
       index = axes.size() == 1 ? indices[i]
-                               : index * Whole(x.builder(), extent) +
-                                     Apply("check-index", {indices[i]}, {{"extent", extent}});
+                               : index * SizeOf(x.builder(), extent) + Checked(indices[i], extent);
     }
     moved = MoveAxes(x, axes, places);
   }
@@ -71,6 +78,7 @@ Value ReplaceBox(const Value& x, const Value& box, const Ints& corner, int axis)
 Value Take(const Value& x, int64_t axis, const Value& indices) {
   const Value source = AtLeastList(x);
   const int index = x.Axis(axis);
+  if (x.is_counted() || indices.is_counted()) return counted::Take(source, index, AsIndex(indices));
   Shape shape = source.shape();
   shape.insert(shape.erase(shape.begin() + index), indices.shape().begin(), indices.shape().end());
   if (xir::ElementCount(shape) == 0) return Empty(x.builder(), shape, x.type());
@@ -85,6 +93,8 @@ Value Take(const Value& x, int64_t axis, const Wholes& indices) {
 }
 
 Value Gather(const Value& x, int64_t axis, const Value& indices) {
+  if (x.is_counted() || indices.is_counted())
+    return counted::Gather(x, x.Axis(axis), AsIndex(indices));
   if (indices.empty()) return Empty(x.builder(), indices.shape(), x.type());
   return Reshape(Apply("gather-elements", {x, AsIndex(indices)}, {{"axis", x.Axis(axis)}}),
                  indices.shape());
@@ -93,6 +103,8 @@ Value Gather(const Value& x, int64_t axis, const Value& indices) {
 Value Scatter(const Value& x, int64_t axis, const Value& indices, const Value& source,
               const std::string& reduce) {
   if (indices.empty() || source.empty()) return x;
+  if (x.is_counted() || indices.is_counted() || source.is_counted())
+    return counted::Scatter(x, x.Axis(axis), AsIndex(indices), source, reduce);
   const Value base = reduce == "none" ? x : Widen(x);
   const Value result =
       Apply("scatter-elements", {base, AsIndex(indices), Cast(source, base.type())},
@@ -112,24 +124,26 @@ Value IndexPut(const Value& x, const Subscripts& indices, const Value& values,
   if (mask != indices.end() && std::ranges::count_if(indices, &OptionalValue::has_value) == 1) {
     Value condition = mask->value_or(x);
     const int trailing = x.rank() - static_cast<int>(mask - indices.begin()) - condition.rank();
-    const bool uniform = values.elements() == 1 || values.rank() <= trailing;
+    const bool single = !values.is_counted() && values.elements() == 1;
+    const bool uniform = single || values.rank() <= trailing;
     for (int i = 0; i < trailing; ++i) condition = Unsqueeze(condition, -1);
     if (uniform) {
-      const Value written = Cast(values.elements() == 1 ? Reshape(values, {}) : values, x.type());
+      const Value written = Cast(single ? Reshape(values, {}) : values, x.type());
       return Where(condition,
                    reduce == "none" ? written : Cast(Binary(reduce, x, written), x.type()), x);
     }
   }
   const Subscripted at(x, indices);
   const Value merged = at.merged();
-  Shape shape = merged.shape();
-  shape[at.first] = at.index.elements();
-  Shape spread = shape;
-  spread.insert(spread.erase(spread.begin() + at.first), at.index.shape().begin(),
-                at.index.shape().end());
-  const Value written = Scatter(merged, at.first, Along(at.index, merged, at.first),
-                                Reshape(Expand(values, spread), shape), reduce);
-  return MoveAxes(Reshape(written, at.moved.shape()), at.places, at.axes);
+  const Value list = Along(at.index, merged, at.first);
+  Extents shape = merged.extents();
+  shape[at.first] = list.extent(0);
+  Extents spread = shape;
+  const Extents indexed = at.index.extents();
+  spread.insert(spread.erase(spread.begin() + at.first), indexed.begin(), indexed.end());
+  const Value written =
+      Scatter(merged, at.first, list, ReshapeTo(ExpandTo(values, spread), shape), reduce);
+  return MoveAxes(ReshapeTo(written, at.moved.extents()), at.places, at.axes);
 }
 
 Value ReplaceBands(const Value& base, int axis, const std::map<int, Value>& pieces) {
@@ -146,9 +160,17 @@ Value ReplaceBands(const Value& base, int axis, const std::map<int, Value>& piec
 
 Value WriteThrough(const Value& base, const std::function<Value(const Value&)>& view,
                    const Value& values) {
-  const Value places = view(Reshape(Arange(base.builder(), base.elements()), base.shape()));
+  const Shape bounds = BoundsOf(base.extents());
+  const Value places =
+      view(Reshape(Arange(base.builder(), xir::ElementCount(bounds)), bounds).Counted(base.extents()));
   if (places.empty()) return base;
-  const Value source = Cast(Expand(values, places.shape()), base.type());
+  const Value source = Cast(ExpandTo(values, places.extents()), base.type());
+  const auto scattered = [&] {
+    const Value flat =
+        Scatter(Reshape(base.padded(), {-1}), 0, Reshape(places, {-1}), Reshape(source, {-1}), "none");
+    return Reshape(flat, bounds).Counted(base.extents());
+  };
+  if (!places.is_constant() || source.is_counted()) return scattered();
   const Wholes list = WholesOf(places);
   // Most views are a box. Joining the pieces around it needs no table, and may stay on the DPU.
   Ints corner;
@@ -160,12 +182,11 @@ Value WriteThrough(const Value& base, const std::function<Value(const Value&)>& 
     box.push_back(same.size(axis++));
   }
   if (WholesOf(same) == list) return ReplaceBox(base, Reshape(source, box), corner, 0);
-  return Reshape(
-      Scatter(Reshape(base, {-1}), 0, Reshape(places, {-1}), Reshape(source, {-1}), "none"),
-      base.shape());
+  return scattered();
 }
 
 Value NonZero(const Value& x) {
+  if (!x.is_constant()) return counted::NonZero(x);
   const std::vector<double> numbers = NumbersOf(x);
   const Strides strides = DenseStrides(x.shape());
   Wholes coordinates;
@@ -180,11 +201,17 @@ Value NonZero(const Value& x) {
 }
 
 Results Sort(const Value& x, int64_t axis, int64_t count, bool descending) {
+  if (x.is_counted()) return counted::Sort(x, x.Axis(axis), Whole(x.builder(), count), descending);
   if (count == 0) return {Slice(x, axis, 0, 0), AsIndex(Slice(x, axis, 0, 0))};
   const Value indices =
       Apply("sort-indices", {Widen(x)},
             {{"axis", x.Axis(axis)}, {"count", CheckedCount(count)}, {"descending", descending}});
   return {Gather(x, axis, indices), indices};
+}
+
+Results Sort(const Value& x, int64_t axis, const Value& count, bool descending) {
+  if (count.is_constant()) return Sort(x, axis, WholesOf(count).at(0), descending);
+  return counted::Sort(AtLeastList(x), x.Axis(axis), Reshape(count, {}), descending);
 }
 
 }  // namespace dpuforge::frontend

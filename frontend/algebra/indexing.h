@@ -39,10 +39,12 @@ Value ReplaceBands(const Value& base, int axis, const std::map<int, Value>& piec
 Value WriteThrough(const Value& base, const std::function<Value(const Value&)>& view,
                    const Value& values);
 
-// The coordinates of a constant's elements that are not 0, as [count, rank].
+// The coordinates of the elements that are not 0, as [count, rank].
 Value NonZero(const Value& x);
 
 // The first `count` elements along the axis in sorted order, and their indices.
 Results Sort(const Value& x, int64_t axis, int64_t count, bool descending);
+// The same with a scalar that may be computed.
+Results Sort(const Value& x, int64_t axis, const Value& count, bool descending);
 
 }  // namespace dpuforge::frontend

@@ -1,5 +1,7 @@
 #include "frontend/algebra/ports.h"
 
+#include "frontend/algebra/extents.h"
+
 namespace dpuforge::frontend {
 
 Value AddInput(Builder& builder, int index, const Port& port, xir::DataType type) {
@@ -14,8 +16,14 @@ Value AddInput(Builder& builder, int index, const Port& port, xir::DataType type
 
 void AddResult(const Value& value, int index, const std::string& name, const std::string& dtype) {
   if (value.empty()) throw Error("output '{}' has no elements, which an xmodel cannot hold", name);
-  AddOutput(value.builder().graph(), value.op(), index,
-            {.name = name, .shape = value.shape(), .dtype = dtype});
+  Builder& builder = value.builder();
+  Port port = {.name = name, .shape = value.padded().shape(), .dtype = dtype};
+  for (int axis = 0; axis < value.rank(); ++axis) {
+    if (value.extent(axis).is_counted()) port.counted_axes.push_back(axis);
+  }
+  xir::Op* op = &value.padded().op();
+  if (value.is_counted()) op = &builder.Add("trim", {op, &SizesOf(builder, value.extents()).op()});
+  AddOutput(builder.graph(), *op, index, port);
 }
 
 }  // namespace dpuforge::frontend

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "frontend/algebra/counted.h"
 #include "frontend/algebra/statistics.h"
 
 namespace dpuforge::frontend {
@@ -100,6 +101,11 @@ Term Contract(Term a, Term b, const std::string& needed) {
 Value Linear(const Value& x, const Value& weights, const OptionalValue& bias) {
   if (weights.rank() == 1) return Squeeze(Linear(x, Unsqueeze(weights, 0), bias), {-1});
   if (x.rank() == 1) return Squeeze(Linear(Unsqueeze(x, 0), weights, bias), {0});
+  if (x.is_counted() || weights.is_counted()) {
+    const Value product = counted::Multiply(
+        x, weights, [](const Value& a, const Value& b) { return Linear(a, b, std::nullopt); });
+    return bias ? product + *bias : product;
+  }
   if (bias && (bias->shape() != Shape{weights.size(0)} || !x.is_float() || x.empty()))
     return Linear(x, weights, std::nullopt) + *bias;
   if (!x.is_float() || x.empty()) return Matmul(x, SwapAxes(weights, 0, 1));
@@ -109,6 +115,11 @@ Value Linear(const Value& x, const Value& weights, const OptionalValue& bias) {
 Value Matmul(const Value& a, const Value& b) {
   if (b.rank() == 1) return Squeeze(Matmul(a, Unsqueeze(b, 1)), {-1});
   if (a.rank() == 1) return Squeeze(Matmul(Unsqueeze(a, 0), b), {-2});
+  if (a.is_counted() || b.is_counted()) {
+    return counted::Multiply(a, SwapAxes(b, -1, -2), [](const Value& left, const Value& right) {
+      return Matmul(left, SwapAxes(right, -1, -2));
+    });
+  }
   if (!a.is_float() || a.empty() || b.empty())  // Integers must stay exact.
     return Reduce("reduction_sum", Unsqueeze(a, -1) * Unsqueeze(b, -3), {-2}, false);
   if (b.rank() == 2 && b.is_constant()) return Linear(a, SwapAxes(b, 0, 1), std::nullopt);

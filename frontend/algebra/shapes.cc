@@ -5,6 +5,7 @@
 
 #include "base/math.h"
 #include "base/text.h"
+#include "frontend/algebra/counted.h"
 #include "frontend/algebra/indexing.h"
 #include "xir/limits.h"
 
@@ -16,6 +17,14 @@ Shape WithExtent(const Value& x, int64_t axis, int64_t extent) {
   shape.at(x.Axis(axis)) = CheckedCount(extent);
   return shape;
 }
+
+Value Stretched(const Value& x, int64_t axis, int64_t times) {
+  Extents extents = x.extents();
+  extents.at(x.Axis(axis)) = {CheckedCount(times)};
+  return ExpandTo(x, extents);
+}
+
+Extents AtLeastOne(const Value& x) { return x.rank() == 0 ? Fixed({1}) : x.extents(); }
 
 // The element of an axis that position `i`, which may lie outside it, repeats.
 int64_t PadSource(int64_t i, int64_t extent, PadMode mode) {
@@ -67,6 +76,7 @@ Value TransposeChannels(const Value& x, int rows, int columns) {
 }  // namespace
 
 Value Reshape(const Value& x, Shape shape) {
+  if (x.is_counted()) return counted::Reshape(x, Fixed(shape));
   if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
     *open = 1;
     *open = static_cast<int>(x.elements() / std::max<int64_t>(xir::ElementCount(shape), 1));
@@ -77,42 +87,49 @@ Value Reshape(const Value& x, Shape shape) {
   return {x.builder(), x.builder().Reshape(x.op(), shape.empty() ? Shape{1} : shape), shape};
 }
 
+Value ReshapeTo(const Value& x, const Extents& extents) {
+  return IsCounted(extents) ? counted::Reshape(x, extents) : Reshape(x, BoundsOf(extents));
+}
+
 Value Flatten(const Value& x, int64_t first_axis, int64_t last_axis) {
   if (x.Axis(first_axis) > x.Axis(last_axis))
     throw Error("axis {} comes after axis {}", first_axis, last_axis);
-  Shape shape = x.rank() == 0 ? Shape{1} : x.shape();
-  const auto first = shape.begin() + x.Axis(first_axis);
-  const auto last = shape.begin() + x.Axis(last_axis);
-  *last = static_cast<int>(xir::ElementCount({first, last + 1}));
-  shape.erase(first, last);
-  return Reshape(x, shape);
+  Extents extents = AtLeastOne(x);
+  const auto first = extents.begin() + x.Axis(first_axis);
+  const auto last = extents.begin() + x.Axis(last_axis);
+  const Extents merged(first, last + 1);
+  *last = IsCounted(merged) ? ExtentOf(ElementsOf(x.builder(), merged))
+                            : Extent{static_cast<int>(xir::ElementCount(BoundsOf(merged)))};
+  extents.erase(first, last);
+  return ReshapeTo(x, extents);
 }
 
 Value Unflatten(const Value& x, int64_t axis, const Shape& extents) {
-  Shape shape = x.rank() == 0 ? Shape{1} : x.shape();
-  shape.insert(shape.erase(shape.begin() + x.Axis(axis)), extents.begin(), extents.end());
-  return Reshape(x, shape);
+  Extents all = AtLeastOne(x);
+  const Extents parts = Fixed(extents);
+  all.insert(all.erase(all.begin() + x.Axis(axis)), parts.begin(), parts.end());
+  return ReshapeTo(x, all);
 }
 
 Value Unsqueeze(const Value& x, int64_t axis) {
-  Shape shape = x.shape();
-  shape.insert(shape.begin() + NormalizeAxis(axis, x.rank() + 1), 1);
-  return Reshape(x, shape);
+  Extents extents = x.extents();
+  extents.insert(extents.begin() + NormalizeAxis(axis, x.rank() + 1), {1});
+  return ReshapeTo(x, extents);
 }
 
 Value Squeeze(const Value& x, const Ints& axes) {
   if (x.rank() == 0) return x;
-  Shape shape = x.shape();
+  Extents extents = x.extents();
   for (const int axis : axes) {
-    if (x.size(axis) == 1) shape[x.Axis(axis)] = -1;
+    if (x.extent(axis) == Extent{1}) extents[x.Axis(axis)] = {-1};
   }
-  std::erase(shape, -1);
-  return Reshape(x, shape);
+  std::erase(extents, Extent{-1});
+  return ReshapeTo(x, extents);
 }
 
 Value Along(const Value& list, const Value& like, int64_t axis) {
   Shape shape(like.rank() - like.Axis(axis), 1);
-  if (!shape.empty()) shape[0] = list.elements();
+  if (!shape.empty()) shape[0] = -1;
   return Reshape(list, shape);
 }
 
@@ -120,6 +137,7 @@ Value Permute(const Value& x, Ints order) {
   if (x.rank() == 0) return x;
   for (int& axis : order) axis = x.Axis(axis);
   CheckOrder(order, x.rank());
+  if (x.is_counted()) return Permute(x.padded(), order).Counted(Permuted(x.extents(), order));
   if (x.empty()) return Empty(x.builder(), Permuted(x.shape(), order), x.type());
   return {x.builder(), x.builder().Transpose(x.op(), order)};
 }
@@ -148,6 +166,7 @@ Value MoveAxes(const Value& x, const Ints& from, const Ints& to) {
 }
 
 Value Expand(const Value& x, const Shape& shape) {
+  if (x.is_counted()) return ExpandTo(x, Fixed(shape));
   const Shape result = BroadcastShape(x.shape(), shape);
   if (xir::ElementCount(result) == 0) return Empty(x.builder(), result, x.type());
   if (xir::ElementCount(result) == x.elements()) return Reshape(x, result);
@@ -156,15 +175,20 @@ Value Expand(const Value& x, const Shape& shape) {
   return Apply("broadcast", {Reshape(x, aligned)}, {{"shape", result}});
 }
 
+Value ExpandTo(const Value& x, const Extents& extents) {
+  if (!x.is_counted() && !IsCounted(extents)) return Expand(x, BoundsOf(extents));
+  const Extents result = Broadcast(x.builder(), x.extents(), extents);
+  return Expand(Cropped(x, result), BoundsOf(result)).Counted(result);
+}
+
 Value Repeat(const Value& x, const Ints& times) {
   Value result = Expand(x, Shape(times.size(), 1));
   for (int i = 0; i < std::ssize(times); ++i) {
     const int axis = result.rank() - static_cast<int>(times.size()) + i;
-    if (result.size(axis) == 1) {
-      result = Expand(result, WithExtent(result, axis, times[i]));
+    if (result.extent(axis) == Extent{1}) {
+      result = Stretched(result, axis, times[i]);
     } else if (times[i] != 1) {
-      const Value spread = Unsqueeze(result, axis);
-      result = Flatten(Expand(spread, WithExtent(spread, axis, times[i])), axis, axis + 1);
+      result = Flatten(Stretched(Unsqueeze(result, axis), axis, times[i]), axis, axis + 1);
     }
   }
   return result;
@@ -172,8 +196,8 @@ Value Repeat(const Value& x, const Ints& times) {
 
 Value RepeatEach(const Value& x, int64_t axis, int64_t times) {
   const int outer = x.Axis(axis);
-  const Value spread = Unflatten(x, outer, {x.size(outer), 1});
-  return Flatten(Expand(spread, WithExtent(spread, outer + 1, times)), outer, outer + 1);
+  const Value spread = x.rank() > 0 ? Unsqueeze(x, outer + 1) : Reshape(x, {1, 1});
+  return Flatten(Stretched(spread, outer + 1, times), outer, outer + 1);
 }
 
 Value StridedView(const Value& x, const Shape& shape, const Strides& strides, int64_t offset) {
@@ -201,13 +225,16 @@ Value Diagonal(const Value& x, int64_t offset, int64_t first_axis, int64_t secon
 
 Value Triangle(const Value& x, bool upper, const Value& diagonal) {
   Builder& builder = x.builder();
-  const Value offsets = Arange(builder, x.size(-1)) - Unsqueeze(Arange(builder, x.size(-2)), 1);
+  const Value offsets = Arange(builder, x.extent(-1)) - Unsqueeze(Arange(builder, x.extent(-2)), 1);
   return Where(upper ? diagonal <= offsets : offsets <= diagonal, x,
                Cast(Whole(builder, 0), x.type()));
 }
 
 Value Slice(const Value& x, int64_t axis, int64_t start, int64_t stop, int64_t step) {
   if (step == 0 || x.rank() == 0) throw Error("a slice needs an axis, and a step other than 0");
+  if (x.extent(axis).is_counted())
+    return counted::Slice(x, x.Axis(axis), Whole(x.builder(), start), Whole(x.builder(), stop), step);
+  if (x.is_counted()) return Slice(x.padded(), axis, start, stop, step).Counted(x.extents());
   const int64_t extent = x.size(axis);
   step = std::clamp(step, -extent - 1, extent + 1);
   const auto bound = [&](int64_t i) {
@@ -236,7 +263,15 @@ Value Slice(const Value& x, int64_t axis, int64_t start, int64_t stop, int64_t s
   return Apply("strided_slice", {x}, {{"begin", begin}, {"end", end}, {"strides", steps}});
 }
 
+Value Slice(const Value& x, int64_t axis, const Value& start, const Value& stop, int64_t step) {
+  if (start.is_constant() && stop.is_constant())
+    return Slice(x, axis, WholesOf(start).at(0), WholesOf(stop).at(0), step);
+  if (step == 0 || x.rank() == 0) throw Error("a slice needs an axis, and a step other than 0");
+  return counted::Slice(x, x.Axis(axis), Reshape(start, {}), Reshape(stop, {}), step);
+}
+
 Value Select(const Value& x, int64_t axis, int64_t index) {
+  if (x.extent(axis).is_counted()) return Take(x, axis, Whole(x.builder(), index));
   const int extent = x.size(axis);
   if (index < -extent || index >= extent)
     throw Error("index {} is outside an axis of {} elements", index, extent);
@@ -295,13 +330,17 @@ Value Concat(Values pieces, int64_t axis) {
       type = piece.is_float() || type == xir::kFloat32 ? xir::kFloat32 : xir::kInt64;
   }
   if (std::ranges::all_of(pieces, &Value::empty)) {
+    if (pieces[0].is_counted()) return pieces[0];
     int64_t total = 0;
     for (const Value& piece : pieces) total += piece.size(axis);
     return Empty(pieces[0].builder(), WithExtent(pieces[0], axis, total), type);
   }
   std::erase_if(pieces, std::mem_fn(&Value::empty));
   for (Value& piece : pieces) piece = Cast(piece, type);
-  return pieces.size() == 1 ? pieces[0] : Apply("concat", pieces, {{"axis", pieces[0].Axis(axis)}});
+  if (pieces.size() == 1) return pieces[0];
+  if (std::ranges::any_of(pieces, &Value::is_counted))
+    return counted::Concat(pieces, pieces[0].Axis(axis));
+  return Apply("concat", pieces, {{"axis", pieces[0].Axis(axis)}});
 }
 
 Value Stack(Values pieces, int64_t axis) {
@@ -341,6 +380,16 @@ Value Pad(const Value& x, const Ints& pads, PadMode mode, const Value& fill) {
       result = PadAxis(result, axis, pads[2 * axis], pads[2 * axis + 1], mode, fill);
   }
   return result;
+}
+
+Value PadBy(const Value& x, const Values& pads, PadMode mode, const Value& fill) {
+  if (x.is_counted() || !std::ranges::all_of(pads, &Value::is_constant)) {
+    if (mode != PadMode::kConstant) ThrowCounted();
+    return counted::Pad(x, pads, fill);
+  }
+  Ints sizes;
+  for (const Value& pad : pads) sizes.push_back(ExtentOf(pad).bound);
+  return Pad(x, sizes, mode, fill);
 }
 
 Value DepthToSpace(const Value& x, int r, bool channel_first) {

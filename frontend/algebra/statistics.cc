@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "frontend/algebra/counted.h"
+
 namespace dpuforge::frontend {
 namespace {
 
@@ -43,6 +45,7 @@ Values AffineLists(const Value& x, const Affine& affine, const Shape& shape) {
 Value Reduce(std::string_view type, const Value& x, Ints axes, bool keep_axes) {
   axes = Normalized(x, axes);
   const Value wide = type == "reduction_mean" ? ToFloat(x) : Widen(x);
+  if (x.is_counted()) return DropAxes(counted::Reduce(type, wide, axes), axes, keep_axes);
   return DropAxes(x.empty() ? ReduceNothing(type, wide, axes)
                             : Apply(type, {wide}, {{"axis", axes}, {"keep_dims", true}}),
                   axes, keep_axes);
@@ -77,6 +80,7 @@ Value LogSumExp(const Value& x, const Ints& axes, bool keep_axes) {
 }
 
 Value AlongAxis(std::string_view type, const Value& x, int64_t axis) {
+  if (x.is_counted()) return counted::AlongAxis(type, Widen(x), x.Axis(axis));
   return Apply(type, {Widen(x)}, {{"axis", x.Axis(axis)}});
 }
 

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/interrupt.h"
+#include "frontend/algebra/counted.h"
 #include "op_registry/numeric/strides.h"
 #include "op_registry/registry.h"
 
@@ -55,8 +56,12 @@ void ImportStep(std::string_view where, const std::function<void()>& step) {
 }
 
 void ThrowShapeDependsOnData() {
-  throw Error("a shape here depends on the values in a tensor, and the DPU needs fixed shapes; {}",
+  throw Error("a shape here depends on the values in a tensor, and has no bound; {}",
               kWayOut);
+}
+
+void ThrowCounted() {
+  throw Error("it works on a tensor whose size depends on the data, which this operator cannot do; {}", kWayOut);
 }
 
 void ThrowControlFlow() {
@@ -68,7 +73,33 @@ int Value::Axis(int64_t axis) const { return NormalizeAxis(axis, std::max(rank()
 
 int Value::size(int64_t axis) const {
   const int index = Axis(axis);
+  if (is_counted() && counts_[index] != nullptr) ThrowCounted();
   return shape_.empty() ? 1 : shape_[index];
+}
+
+Extent Value::extent(int64_t axis) const {
+  return {padded().size(axis), is_counted() ? counts_[Axis(axis)] : nullptr};
+}
+
+Extents Value::extents() const {
+  Extents all;
+  for (int axis = 0; axis < rank(); ++axis) all.push_back(extent(axis));
+  return all;
+}
+
+Value Value::Counted(const Extents& extents) const {
+  Value result = padded();
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (!extents.at(axis).is_counted() || shape_[axis] == 0) continue;
+    result.counts_.resize(rank());
+    result.counts_[axis] = extents[axis].count;
+  }
+  return result;
+}
+
+const Value& Value::Uncounted() const {
+  if (is_counted()) ThrowCounted();
+  return *this;
 }
 
 int CheckedCount(int64_t count) {
@@ -123,6 +154,8 @@ std::optional<double> AsNumber(const Value& x) {
 
 Value Apply(std::string_view type, const Values& operands, xir::Attrs attrs) {
   if (operands.empty()) throw Error("it has no operands");
+  if (std::ranges::any_of(operands, &Value::is_counted))
+    return counted::Apply(type, operands, std::move(attrs));
   if (std::ranges::any_of(operands, &Value::empty))
     return ApplyToNothing(type, operands, std::move(attrs));
   std::vector<xir::Op*> ops;
@@ -136,6 +169,7 @@ Value Apply(std::string_view type, const Values& operands, xir::Attrs attrs) {
 
 Value Cast(const Value& x, xir::DataType type) {
   if (x.type() == type) return x;
+  if (x.is_counted()) return Cast(x.padded(), type).Counted(x.extents());
   // A boolean survives any cast, so a detour through another type can be skipped.
   const bool detour = x.op().type() == "cast" && x.op().input().data_type() == xir::kBool;
   if (detour) return Cast({x.builder(), x.op().input(), x.shape()}, type);

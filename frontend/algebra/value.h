@@ -28,10 +28,25 @@ class Unsupported : public Error {
 void ImportStep(std::string_view where, const std::function<void()>& step);
 
 [[noreturn]] void ThrowShapeDependsOnData();
+[[noreturn]] void ThrowCounted();
 [[noreturn]] void ThrowControlFlow();
+
+// The size of an axis. If it depends on the data, an int64 op counts the rows that are valid, which
+// come first, and the rest up to the bound is padding.
+struct Extent {
+  int bound;
+  xir::Op* count = nullptr;
+
+  [[nodiscard]] bool is_counted() const { return count != nullptr; }
+  bool operator==(const Extent&) const = default;
+};
+using Extents = std::vector<Extent>;
 
 // A tensor in the source model's layout. It may have rank 0 or no elements, which an xmodel cannot
 // hold; its op then has the shape [1].
+//
+// If it is counted, the members that would pass off its padding as data throw Error. So a rule that
+// was written for fixed sizes either holds for counted ones too, or refuses them.
 class Value {
  public:
   Value(Builder& builder, xir::Op& op) : Value(builder, op, op.shape()) {}
@@ -39,23 +54,34 @@ class Value {
       : builder_(&builder), op_(&op), shape_(std::move(shape)) {}
 
   [[nodiscard]] Builder& builder() const { return *builder_; }
-  [[nodiscard]] xir::Op& op() const { return *op_; }
-  [[nodiscard]] const Shape& shape() const { return shape_; }
+  [[nodiscard]] xir::Op& op() const { return *Uncounted().op_; }
+  [[nodiscard]] const Shape& shape() const { return Uncounted().shape_; }
   [[nodiscard]] int rank() const { return static_cast<int>(shape_.size()); }
-  [[nodiscard]] int elements() const { return static_cast<int>(xir::ElementCount(shape_)); }
-  [[nodiscard]] bool empty() const { return elements() == 0; }
+  [[nodiscard]] int elements() const { return static_cast<int>(xir::ElementCount(shape())); }
+  [[nodiscard]] bool empty() const { return xir::ElementCount(shape_) == 0; }
   [[nodiscard]] xir::DataType type() const { return op_->data_type(); }
   [[nodiscard]] bool is_float() const { return type() == xir::kFloat32; }
-  [[nodiscard]] bool is_constant() const { return IsConstant(*op_); }
+  [[nodiscard]] bool is_constant() const { return !is_counted() && IsConstant(*op_); }
 
   // Both count from the end if negative. As in PyTorch, a scalar has the axes 0 and -1.
   [[nodiscard]] int Axis(int64_t axis) const;
   [[nodiscard]] int size(int64_t axis) const;
 
+  [[nodiscard]] bool is_counted() const { return !counts_.empty(); }
+  [[nodiscard]] Extent extent(int64_t axis) const;
+  [[nodiscard]] Extents extents() const;
+  // The whole of it, with the shape of its bounds.
+  [[nodiscard]] Value padded() const { return {*builder_, *op_, shape_}; }
+  // The reverse, which takes only the counts from `extents`.
+  [[nodiscard]] Value Counted(const Extents& extents) const;
+
  private:
+  [[nodiscard]] const Value& Uncounted() const;
+
   Builder* builder_;
   xir::Op* op_;
   Shape shape_;
+  std::vector<xir::Op*> counts_;  // For each axis, or empty if none is counted.
 };
 
 using Values = std::vector<Value>;

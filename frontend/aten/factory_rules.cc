@@ -8,8 +8,8 @@ namespace dpuforge::frontend::aten {
 namespace {
 
 Results Fill(const Node& n, const Value& value) {
-  return Expand(Cast(Reshape(value, {}), n.result_type()),
-                n.Has("size") ? n.IntList("size") : n.self().shape());
+  return ExpandTo(Cast(Reshape(value, {}), n.result_type()),
+                n.Has("size") ? n.ExtentList("size") : n.self().extents());
 }
 
 Rule Filling(std::string_view names, int64_t value) {
@@ -26,6 +26,10 @@ Value Sequence(const Node& n, int64_t count, const std::function<double(double)>
 Results Range(const Node& n) {
   const double start = n.Real("start", 0);
   const double step = n.Real("step", 1);
+  if (const Value end = n.Tensor("end"); !end.is_constant() && !end.is_float() && step == 1) {
+    const Value first = Whole(n.builder(), n.Int("start", 0));
+    return Arange(n.builder(), ExtentOf(end - first)) + first;
+  }
   const double steps = std::ceil((n.Real("end") - start) / step);
   if (std::isnan(steps) || steps < 0 || steps >= 1e18)
     throw Error("its step does not lead to its end");

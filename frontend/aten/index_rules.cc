@@ -21,9 +21,9 @@ Results LimitRows(const Node& n) {
 
 // PyTorch's source may be larger than the indices, or one number.
 Value Fitted(Value source, const Value& indices) {
-  if (source.rank() == 0) return Expand(source, indices.shape());
+  if (source.rank() == 0) return ExpandTo(source, indices.extents());
   for (int axis = 0; axis < std::min(source.rank(), indices.rank()); ++axis)
-    source = Slice(source, axis, 0, indices.size(axis));
+    source = Slice(source, axis, Whole(source.builder(), 0), SizeOf(indices, axis), 1);
   return source;
 }
 
@@ -36,7 +36,7 @@ Value ScatterReduce(const Node& n, const Value& indices, const Value& source,
   const int64_t axis = n.Int("dim");
   const std::string& reduce = reductions.at(name);
   const auto filled = [&](int64_t value, const Value& like) {
-    return Expand(Whole(n.builder(), value), like.shape());
+    return ExpandTo(Whole(n.builder(), value), like.extents());
   };
   Value start = n.self();
   Value counts = filled(1, start);
@@ -65,9 +65,9 @@ Results ScatterElements(const Node& n, const std::string& reduce) {
 Results ScatterSlices(const Node& n, const std::string& reduce) {
   const Value x = Expand(n.self(), {1});
   const Value indices = Along(n.Tensor("index"), x, n.Int("dim"));
-  Shape shape = x.shape();
-  shape[x.Axis(n.Int("dim"))] = indices.elements();
-  const Value source = Expand(n.Tensor(n.Has("source") ? "source" : "value"), shape);
+  Extents shape = x.extents();
+  shape[x.Axis(n.Int("dim"))] = indices.extent(0);
+  const Value source = ExpandTo(n.Tensor(n.Has("source") ? "source" : "value"), shape);
   return ScatterReduce(n, indices, n.Has("alpha") ? source * n.Tensor("alpha") : source,
                        n.Text("reduce", reduce));
 }
@@ -76,9 +76,9 @@ Results TakeAlong(const Node& n) {
   if (!n.Has("dim")) return Take(Reshape(n.self(), {-1}), 0, Reshape(n.Tensor("indices"), {-1}));
   const int axis = n.self().Axis(n.Int("dim"));
   const auto spread = [&](const Value& x, const Value& other) {
-    Shape shape = other.shape();
-    shape.at(axis) = 1;
-    return Expand(x, shape);
+    Extents shape = other.extents();
+    shape.at(axis) = {1};
+    return ExpandTo(x, shape);
   };
   return Gather(spread(n.self(), n.Tensor("indices")), axis, spread(n.Tensor("indices"), n.self()));
 }
@@ -102,7 +102,7 @@ Results Search(const Node& n, Value boundaries) {
 
 Results SortAll(const Node& n) {
   const int64_t axis = n.Int("dim", -1);
-  return Sort(n.self(), axis, n.self().size(axis), n.Flag("descending"));
+  return Sort(n.self(), axis, SizeOf(n.self(), axis), n.Flag("descending"));
 }
 
 Results Ranked(const Value& x, int64_t axis, int64_t rank, bool keep_axis) {
@@ -197,15 +197,16 @@ std::vector<Rule> IndexRules() {
       {"masked_scatter", MaskedScatter},
       {"masked_select",
        [](const Node& n) {
-         const Value x = Expand(n.self(), n.Tensor("mask").shape());
-         return Index(Reshape(x, {-1}), {Reshape(Expand(n.Tensor("mask"), x.shape()), {-1})});
+         const Value x = ExpandTo(n.self(), n.Tensor("mask").extents());
+         return Index(Reshape(x, {-1}), {Reshape(ExpandTo(n.Tensor("mask"), x.extents()), {-1})});
        }},
-      {"nonzero", [](const Node& n) { return NonZero(n.self()); }},
+      {"nonzero argwhere", [](const Node& n) { return NonZero(n.self()); }},
+      {"where nonzero_numpy", [](const Node& n) { return Unbind(NonZero(Expand(n.self(), {1})), 1); }},
       {"one_hot",
        [](const Node& n) {
          if (n.Int("num_classes", -1) < 0) ThrowShapeDependsOnData();
          const int classes = CheckedCount(n.Int("num_classes"));
-         return Equal(Unsqueeze(Apply("check-index", {n.self()}, {{"extent", classes}}), -1),
+         return Equal(Unsqueeze(Apply("check-index", {FillTails(n.self(), Whole(n.builder(), 0))}, {{"extent", classes}}), -1),
                       Arange(n.builder(), classes));
        }},
       {"max_unpool2d max_unpool3d", Unpool},
@@ -213,7 +214,7 @@ std::vector<Rule> IndexRules() {
       {"argsort argsort.stable", [](const Node& n) { return SortAll(n)[1]; }},
       {"topk",
        [](const Node& n) {
-         return Sort(n.self(), n.Int("dim", -1), n.Int("k"), n.Flag("largest", true));
+         return Sort(n.self(), n.Int("dim", -1), n.Tensor("k"), n.Flag("largest", true));
        }},
       {"kthvalue",
        [](const Node& n) {

@@ -13,6 +13,7 @@ const Argument* Node::Find(std::string_view name) const {
 std::vector<Number> Node::Numbers(std::string_view name) const {
   const Argument* argument = Find(name);
   if (argument == nullptr) return {};
+  if (!argument->computed.empty()) ThrowCounted();
   return argument->tensors.empty() ? argument->numbers : AsNumbers(Tensors(name).at(0));
 }
 
@@ -84,6 +85,20 @@ std::vector<double> Node::RealList(std::string_view name) const {
   std::vector<double> values;
   for (const Number& number : Numbers(name)) values.push_back(number.real);
   return values;
+}
+
+Values Node::ScalarList(std::string_view name) const {
+  if (Has(name) && !Find(name)->computed.empty()) return Find(name)->computed;
+  Values values;
+  for (const int value : IntList(name)) values.push_back(Whole(*builder_, value));
+  return values;
+}
+
+Extents Node::ExtentList(std::string_view name) const {
+  if (!Has(name) || Find(name)->computed.empty()) return Fixed(IntList(name));
+  Extents extents;
+  for (const Value& size : Find(name)->computed) extents.push_back(ExtentOf(size));
+  return extents;
 }
 
 std::vector<Number> AsNumbers(const Value& x) {

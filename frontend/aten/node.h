@@ -33,6 +33,7 @@ struct Argument {
   std::optional<std::string> text = std::nullopt;
   bool is_list = false;
   Placement placement = {};  // Of a single tensor.
+  Values computed = {};  // In place of a list of `numbers`, if one of them depends on the data.
 
   [[nodiscard]] bool is_none() const {
     return !is_list && tensors.empty() && numbers.empty() && !text;
@@ -81,6 +82,9 @@ class Node {
   // Empty if absent. A single number is a list of one.
   [[nodiscard]] Ints IntList(std::string_view name) const;
   [[nodiscard]] std::vector<double> RealList(std::string_view name) const;
+  // The same, where the numbers may be computed.
+  [[nodiscard]] Values ScalarList(std::string_view name) const;
+  [[nodiscard]] Extents ExtentList(std::string_view name) const;
 
  private:
   [[nodiscard]] std::vector<Number> Numbers(std::string_view name) const;

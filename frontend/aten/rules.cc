@@ -8,7 +8,7 @@ namespace {
 constexpr std::string_view kDefault = ".default";
 
 const RuleTable<Rule>& Table() {
-  static const RuleTable<Rule> table({ElementwiseRules, FactoryRules, GridRules, IndexRules,
+  static const RuleTable<Rule> table({DetectionRules, ElementwiseRules, FactoryRules, GridRules, IndexRules,
                                       LayerRules, MatrixRules, NormRules, ReductionRules,
                                       ShapeRules});
   return table;

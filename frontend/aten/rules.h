@@ -29,6 +29,7 @@ struct Rule {
   std::vector<Band> (*bands)(const Node&, const Values& results) = nullptr;
 };
 
+std::vector<Rule> DetectionRules();
 std::vector<Rule> ElementwiseRules();
 std::vector<Rule> FactoryRules();
 std::vector<Rule> GridRules();

@@ -13,8 +13,8 @@ constexpr Aliasing kMayCopy = Aliasing::kWhereStridesAllow;
 Results Same(const Node& n) { return n.self(); }
 
 Value SliceOf(const Node& n) {
-  return Slice(n.self(), n.Int("dim", 0), n.Int("start", 0), n.Int("end", INT64_MAX),
-               n.Int("step", 1));
+  return Slice(n.self(), n.Int("dim", 0), n.OptionalTensor("start").value_or(Whole(n.builder(), 0)),
+               n.OptionalTensor("end").value_or(Whole(n.builder(), INT64_MAX)), n.Int("step", 1));
 }
 Value SelectOf(const Node& n) { return Select(n.self(), n.Int("dim"), n.Int("index")); }
 Value DiagonalOf(const Node& n) {
@@ -25,6 +25,8 @@ std::vector<Band> BandOfCut(const Node& n, const Values& results) {
   const Value x = n.self();
   if (results.at(0).empty() || n.Int("step", 1) != 1) return {};
   const int axis = x.Axis(n.Int("dim", 0));
+  if (x.extent(axis).is_counted() || (!n.Has("index") && results[0].extent(axis).is_counted()))
+    return {};
   const int64_t start = n.Int(n.Has("index") ? "index" : "start", 0);
   return {{axis, static_cast<int>(start < 0 ? std::max<int64_t>(start + x.size(axis), 0) : start),
            n.Has("index") ? 1 : results[0].size(axis)}};
@@ -34,7 +36,8 @@ std::vector<Band> BandsOfPieces(const Node& n, const Values& results) {
   const Value x = n.self();
   if (results.size() < 2 || std::ranges::any_of(results, &Value::empty)) return {};
   const bool unbound = results[0].rank() < x.rank();
-  const auto cut = std::ranges::mismatch(x.shape(), results[0].shape()).in1 - x.shape().begin();
+  const Extents whole = x.extents();
+  const auto cut = std::ranges::mismatch(whole, results[0].extents()).in1 - whole.begin();
   if (!unbound && cut == x.rank()) return {};
   const int axis = x.Axis(unbound ? n.Int("dim", 0) : cut);
   std::vector<Band> bands;
@@ -93,16 +96,17 @@ Rule ScatteringCut(std::string_view names, Value (*view)(const Node&)) {
             const Value old = view(n);
             const std::vector<Band> bands = BandOfCut(n, {old});
             if (bands.empty()) return Scattering(names, view).import(n);
-            Shape shape = n.self().shape();
-            shape[bands[0].axis] = bands[0].count;
-            const Value piece = Reshape(Expand(n.Tensor("src"), old.shape()), shape);
+            Extents shape = n.self().extents();
+            shape[bands[0].axis] = {bands[0].count};
+            const Value piece = ReshapeTo(ExpandTo(n.Tensor("src"), old.extents()), shape);
             return ReplaceBands(n.self(), bands[0].axis, {{bands[0].start, piece}});
           }};
 }
 
-Value ExpandTo(const Value& x, Shape shape) {
-  std::ranges::replace(shape, -1, 1);
-  return Expand(x, shape);
+Results Expanding(const Node& n) {
+  Extents extents = n.ExtentList("size");
+  std::ranges::replace(extents, Extent{-1}, Extent{1});
+  return ExpandTo(n.self(), extents);
 }
 
 // The export names every piece, so more than that is damage, and is refused before any is cut.
@@ -153,10 +157,10 @@ Results Join(const Node& n, int rank, int axis) {
   return Concat(pieces, std::min(axis, pieces.at(0).rank() - 1));
 }
 
-Results Broadcast(Values tensors) {
-  Shape shape;
-  for (const Value& tensor : tensors) shape = BroadcastShape(shape, tensor.shape());
-  for (Value& tensor : tensors) tensor = Expand(tensor, shape);
+Results BroadcastAll(Values tensors) {
+  Extents shape;
+  for (const Value& x : tensors) shape = Broadcast(x.builder(), shape, x.extents());
+  for (Value& tensor : tensors) tensor = ExpandTo(tensor, shape);
   return tensors;
 }
 
@@ -165,10 +169,10 @@ Results Meshgrid(const Node& n) {
   const bool swapped = n.Text("indexing", "ij") == "xy" && lists.size() > 1;
   for (size_t i = 0; i < lists.size(); ++i) {
     Shape shape(lists.size(), 1);
-    shape[swapped && i < 2 ? 1 - i : i] = lists[i].elements();
+    shape[swapped && i < 2 ? 1 - i : i] = -1;
     lists[i] = Reshape(lists[i], shape);
   }
-  return Broadcast(lists);
+  return BroadcastAll(lists);
 }
 
 Results RollAxes(const Node& n) {
@@ -183,11 +187,11 @@ Results RollAxes(const Node& n) {
 
 // PyTorch lists the last axis first.
 Results Padding(const Node& n, PadMode mode) {
-  const Ints listed = n.IntList(n.Has("pad") ? "pad" : "padding");
-  Ints pads(size_t{2} * n.self().rank());
+  const Values listed = n.ScalarList(n.Has("pad") ? "pad" : "padding");
+  Values pads(size_t{2} * n.self().rank(), Whole(n.builder(), 0));
   for (size_t i = 0; i < listed.size(); ++i)
     pads.at(pads.size() - 2 - i / 2 * 2 + i % 2) = listed[i];
-  return Pad(n.self(), pads, mode, n.OptionalTensor("value").value_or(Whole(n.builder(), 0)));
+  return PadBy(n.self(), pads, mode, n.OptionalTensor("value").value_or(Whole(n.builder(), 0)));
 }
 
 Results PadByName(const Node& n) {
@@ -203,11 +207,11 @@ std::vector<Rule> Views() {
       {"alias detach positive real conj resolve_conj resolve_neg lift_fresh", Same, kView},
       {"dropout feature_dropout alpha_dropout feature_alpha_dropout", Same, kView},
       {"contiguous to.dtype to.device to.dtype_layout to.other type_as", Same, kMayCopy},
-      {"view _unsafe_view", [](const Node& n) { return Reshape(n.self(), n.IntList("size")); },
+      {"view _unsafe_view", [](const Node& n) { return ReshapeTo(n.self(), n.ExtentList("size")); },
        kView},
-      {"reshape", [](const Node& n) { return Reshape(n.self(), n.IntList("shape")); }, kMayCopy},
+      {"reshape", [](const Node& n) { return ReshapeTo(n.self(), n.ExtentList("shape")); }, kMayCopy},
       {"view_as reshape_as",
-       [](const Node& n) { return Reshape(n.self(), n.Tensor("other").shape()); }, kMayCopy},
+       [](const Node& n) { return ReshapeTo(n.self(), n.Tensor("other").extents()); }, kMayCopy},
       {"flatten.using_ints ravel",
        [](const Node& n) { return Flatten(n.self(), n.Int("start_dim", 0), n.Int("end_dim", -1)); },
        kMayCopy},
@@ -241,16 +245,17 @@ std::vector<Rule> Views() {
          return MoveAxes(n.self(), n.IntList("source"), n.IntList("destination"));
        },
        kView},
-      {"expand broadcast_to", [](const Node& n) { return ExpandTo(n.self(), n.IntList("size")); },
+      {"expand broadcast_to", Expanding,
        kView},
-      {"expand_as", [](const Node& n) { return Expand(n.self(), n.Tensor("other").shape()); },
+      {"expand_as", [](const Node& n) { return ExpandTo(n.self(), n.Tensor("other").extents()); },
        kView},
       {"slice.Tensor", SliceOf, kView, BandOfCut},
       {"select.int", SelectOf, kView, BandOfCut},
       {"narrow",
        [](const Node& n) {
          const int64_t axis = n.Int("dim");
-         return Slice(Slice(n.self(), axis, n.Int("start"), INT64_MAX), axis, 0, n.Int("length"));
+         return Slice(Slice(n.self(), axis, n.Tensor("start"), Whole(n.builder(), INT64_MAX), 1), axis,
+                      Whole(n.builder(), 0), n.Tensor("length"), 1);
        },
        kView, BandOfCut},
       {"diagonal", DiagonalOf, kView},
@@ -285,8 +290,8 @@ std::vector<Rule> Views() {
 std::vector<Rule> ShapeRules() {
   std::vector<Rule> rules = {
       {"clone lift_fresh_copy _to_copy native_dropout", Same},
-      {"view_copy", [](const Node& n) { return Reshape(n.self(), n.IntList("size")); }},
-      {"copy", [](const Node& n) { return Expand(n.Tensor("src"), n.self().shape()); }},
+      {"view_copy", [](const Node& n) { return ReshapeTo(n.self(), n.ExtentList("size")); }},
+      {"copy", [](const Node& n) { return ExpandTo(n.Tensor("src"), n.self().extents()); }},
       ScatteringCut("slice_scatter", SliceOf),
       ScatteringCut("select_scatter", SelectOf),
       Scattering("diagonal_scatter", DiagonalOf),
@@ -298,7 +303,7 @@ std::vector<Rule> ShapeRules() {
       {"vstack row_stack", [](const Node& n) { return Join(n, 2, 0); }},
       {"dstack", [](const Node& n) { return Join(n, 3, 2); }},
       {"meshgrid meshgrid.indexing", Meshgrid, Aliasing::kItemByItem},
-      {"broadcast_tensors", [](const Node& n) { return Broadcast(n.Tensors("tensors")); },
+      {"broadcast_tensors", [](const Node& n) { return BroadcastAll(n.Tensors("tensors")); },
        Aliasing::kItemByItem},
       {"repeat tile",
        [](const Node& n) { return Repeat(n.self(), n.IntList(n.arguments().at(1).name)); }},

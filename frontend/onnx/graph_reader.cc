@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "frontend/algebra/custom.h"
+#include "frontend/algebra/limits.h"
 #include "frontend/onnx/rules.h"
 #include "frontend/onnx/tensors.h"
 #include "op_registry/custom/custom_ops.h"
@@ -87,17 +88,27 @@ void GraphReader::Read(const ::onnx::GraphProto& graph) {
 void GraphReader::ReadNodes(const Nodes& nodes) {
   if (++depth_ > kMaxDepth)
     throw Error("its branches and functions are nested more than {} deep", kMaxDepth);
-  for (const NodeProto* node : ProducersFirst(nodes)) {
+  const std::vector<const NodeProto*> order = ProducersFirst(nodes);
+  Names outputs;
+  for (const auto& output : model_.graph().output()) outputs.push_back(output.name());
+  CutAdviser adviser([&] { return LinksOf(order); }, outputs,
+                     [&](const std::string& name) {
+                       return tensors_.contains(name) ? OptionalValue(Tensor(name)) : std::nullopt;
+                     });
+  for (size_t index = 0; const NodeProto* node : order) {
     const NodeProto& proto = *node;
     xir::CheckOpCount(++nodes_);  // With functions inlined.
     const Origin origin = OriginOfNode(proto);
     builder_.set_origin(origin);
-    ImportStep(fmt::format("{} '{}'", proto.op_type(), origin.stem), [&] {
-      const Values results = ReadNode(proto);
-      for (int i = 0; i < std::min<int64_t>(proto.output_size(), std::ssize(results)); ++i)
-        Define(proto.output(i), results[i]);
-      budget_.Update();
-    });
+    const auto step = [&] {
+      ImportStep(fmt::format("{} '{}'", proto.op_type(), origin.stem), [&] {
+        const Values results = ReadNode(proto);
+        for (int i = 0; i < std::min<int64_t>(proto.output_size(), std::ssize(results)); ++i)
+          Define(proto.output(i), Settled(results[i]));
+        budget_.Update();
+      });
+    };
+    depth_ == 1 ? adviser.Import(index++, builder_.graph(), step) : step();
   }
   --depth_;
 }
@@ -114,7 +125,7 @@ Values GraphReader::ReadNode(const NodeProto& proto) {
   if (!standard) return ReadCustomNode(proto, Describe(proto), type);
   if (op_type == "If") return ReadBranch(proto);
   if (op_type == "Loop" || op_type == "Scan") ThrowControlFlow();
-  if (op_type == "NonMaxSuppression" || op_type == "Unique") ThrowShapeDependsOnData();
+  if (op_type == "Unique") ThrowShapeDependsOnData();
   if (std::optional<Values> results = ReadSequenceNode(proto)) return *results;
 
   const Node node = Describe(proto);
@@ -129,12 +140,26 @@ Values GraphReader::ReadNode(const NodeProto& proto) {
   }
 }
 
-// Exporters branch on shapes, which are constants here.
+// Exporters branch on shapes, which are mostly constants here. Where one is counted, both branches
+// run, and the rows of the one that is not taken are dropped.
 Values GraphReader::ReadBranch(const NodeProto& proto) {
-  const std::optional<double> condition = AsNumber(Describe(proto).x());
-  if (!condition) ThrowControlFlow();
-  const AttributeProto* branch =
-      FindAttribute(proto, *condition != 0 ? "then_branch" : "else_branch");
+  const Value condition = Describe(proto).x();
+  if (const std::optional<double> known = AsNumber(condition)) return ReadArm(proto, *known != 0);
+  if (!LimitsOf(condition.op()).follows_count) ThrowControlFlow();
+  const auto rows_if = [](const Value& taken, const Value& x) {
+    return Slice(x, 0, Whole(x.builder(), 0), SizeOf(x, 0) * taken, 1);
+  };
+  Values results = ReadArm(proto, true);
+  const Values others = ReadArm(proto, false);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (results[i].rank() == 0 || results[i].rank() != others.at(i).rank()) ThrowControlFlow();
+    results[i] = Concat({rows_if(condition, results[i]), rows_if(Not(condition), others[i])}, 0);
+  }
+  return results;
+}
+
+Values GraphReader::ReadArm(const NodeProto& proto, bool taken) {
+  const AttributeProto* branch = FindAttribute(proto, taken ? "then_branch" : "else_branch");
   if (branch == nullptr) throw Error("a branch is missing");
   Read(branch->g());
   Values results;

@@ -36,6 +36,7 @@ class GraphReader {
   void ReadNodes(const Nodes& nodes);
   Values ReadNode(const ::onnx::NodeProto& proto);
   Values ReadBranch(const ::onnx::NodeProto& proto);
+  Values ReadArm(const ::onnx::NodeProto& proto, bool taken);
   Values ReadFunction(const ::onnx::NodeProto& proto, const ::onnx::FunctionProto& function);
   std::optional<Values> ReadSequenceNode(const ::onnx::NodeProto& proto);
   Values ReadCustomNode(const ::onnx::NodeProto& proto, const Node& node, const std::string& type);

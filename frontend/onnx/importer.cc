@@ -4,10 +4,12 @@
 #include "base/text.h"
 #include "frontend/algebra/ports.h"
 #include "frontend/import.h"
+#include "frontend/onnx/cut_model.h"
 #include "frontend/onnx/graph_reader.h"
 #include "frontend/open_batch.h"
 #include "op_registry/model/signature.h"
 #include "passes/passes.h"
+#include "vision/ultralytics.h"
 #include "xir/limits.h"
 #include "xir/wire.h"
 
@@ -99,6 +101,7 @@ xir::Graph ImportOnnx(const std::string& bytes, const std::string& path, const s
   ::onnx::ModelProto model;
   if (!model.ParseFromString(bytes) || !model.has_graph())
     throw Error("it is not an ONNX model, or it is damaged or cut short");
+  if (!options.outputs.empty()) onnx::EndAt(*model.mutable_graph(), options.outputs);
   const auto read = [&](const PickRows& rows) {
     return ReadModel(model, path, name, options, rows);
   };
@@ -120,6 +123,9 @@ xir::Graph ImportOnnx(const std::string& bytes, const std::string& path, const s
     }
   }
   passes::Optimize(graph);
+  std::map<std::string, std::string> metadata;
+  for (const auto& entry : model.metadata_props()) metadata[entry.key()] = entry.value();
+  vision::AdoptUltralyticsMetadata(metadata, graph);
   return graph;
 }
 

@@ -51,4 +51,19 @@ Ints Node::IntList(std::string_view name, size_t input) const {
   return values;
 }
 
+Values Node::ScalarList(std::string_view name, size_t input) const {
+  Values values;
+  if (const OptionalValue tensor = OptionalInput(input); tensor && !tensor->is_constant()) {
+    for (const Value& item : Unbind(Reshape(Widen(*tensor), {-1}), 0)) values.push_back(Settled(item));
+    return values;
+  }
+  for (const int64_t value : WholeList(name, input)) values.push_back(Whole(builder, value));
+  return values;
+}
+
+Extents Node::ExtentList(std::string_view name, size_t input) const {
+  const OptionalValue tensor = OptionalInput(input);
+  return tensor && !tensor->is_constant() ? ExtentsOf(*tensor) : Fixed(IntList(name, input));
+}
+
 }  // namespace dpuforge::frontend::onnx

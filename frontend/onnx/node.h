@@ -49,6 +49,9 @@ struct Node {
   // is neither.
   [[nodiscard]] Wholes WholeList(std::string_view name, size_t input = SIZE_MAX) const;
   [[nodiscard]] Ints IntList(std::string_view name, size_t input = SIZE_MAX) const;
+  // The same, where the input may be computed.
+  [[nodiscard]] Values ScalarList(std::string_view name, size_t input) const;
+  [[nodiscard]] Extents ExtentList(std::string_view name, size_t input) const;
 };
 
 }  // namespace dpuforge::frontend::onnx

@@ -64,4 +64,14 @@ std::vector<const ::onnx::NodeProto*> ProducersFirst(const Nodes& nodes) {
   return order;
 }
 
+std::vector<Links> LinksOf(const std::vector<const ::onnx::NodeProto*>& nodes) {
+  std::vector<Links> links;
+  for (const ::onnx::NodeProto* node : nodes) {
+    const std::vector<std::string_view> read = NamesRead(*node);
+    links.push_back({{read.begin(), read.end()}, {node->output().begin(), node->output().end()}});
+    std::erase(links.back().outputs, "");
+  }
+  return links;
+}
+
 }  // namespace dpuforge::frontend::onnx

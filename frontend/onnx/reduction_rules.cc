@@ -43,7 +43,7 @@ Rule Lengthwise(std::string_view names, Value (*apply)(const Value&, int axis)) 
             const Value x = n.x();
             if (n.opset >= 13) return apply(x, x.Axis(n.Int("axis", -1)));
             const int axis = x.Axis(n.Int("axis", 1));
-            return Reshape(apply(Flatten(x, axis, -1), axis), x.shape());
+            return ReshapeTo(apply(Flatten(x, axis, -1), axis), x.extents());
           }};
 }
 
@@ -62,7 +62,7 @@ Rule Scan(std::string_view names, std::string_view type, int64_t identity) {
 }
 
 Results TopK(const Node& n) {
-  const int64_t count = n.opset < 10 ? n.Int("k") : WholesOf(n.Input(1)).at(0);
+  const Value count = n.opset < 10 ? Whole(n.builder, n.Int("k")) : n.Input(1);
   return Sort(n.x(), n.Int("axis", -1), count, n.Flag("largest", true));
 }
 

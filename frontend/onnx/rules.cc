@@ -7,7 +7,7 @@ namespace {
 
 const RuleTable<Rule>& Table() {
   static const RuleTable<Rule> table(
-      {ElementwiseRules, LayerRules, ReductionRules, SequenceModelRules, ShapeRules});
+      {DetectionRules, ElementwiseRules, LayerRules, ReductionRules, SequenceModelRules, ShapeRules});
   return table;
 }
 

@@ -20,6 +20,7 @@ struct Rule {
   Typing typing = Typing::kAsFirstInput;  // Of the first result.
 };
 
+std::vector<Rule> DetectionRules();
 std::vector<Rule> ElementwiseRules();
 std::vector<Rule> LayerRules();
 std::vector<Rule> ReductionRules();

@@ -27,6 +27,10 @@ Results Literal(const Node& n) {
 
 Results Range(const Node& n) {
   const auto number = [&](size_t index) { return NumbersOf(n.Input(index)).at(0); };
+  if (!n.Input(1).is_constant() && !n.x().is_float() && number(2) == 1) {
+    const Value count = Binary("max", n.Input(1) - n.x(), Whole(n.builder, 0));
+    return Arange(n.builder, ExtentOf(count)) + Reshape(n.x(), {});
+  }
   const double count = std::ceil((number(1) - number(0)) / number(2));
   if (!(count < 1e18)) throw Error("its step does not lead to its end");
   return Arange(n.builder, static_cast<int64_t>(std::max(count, 0.0))) * Reshape(n.Input(2), {}) +
@@ -34,18 +38,31 @@ Results Range(const Node& n) {
 }
 
 Results Reshaping(const Node& n) {
-  Shape shape = n.IntList("shape", 1);
-  for (size_t i = 0; i < shape.size(); ++i) {
-    if (shape[i] == 0 && !n.Flag("allowzero")) shape[i] = n.x().shape().at(i);
+  Extents extents = n.ExtentList("shape", 1);
+  for (size_t i = 0; i < extents.size(); ++i) {
+    if (extents[i] == Extent{0} && !n.Flag("allowzero")) extents[i] = n.x().extents().at(i);
   }
-  return Reshape(n.x(), shape);
+  return ReshapeTo(n.x(), extents);
 }
 
 Results ToMatrix(const Node& n) {
   const Value x = n.x();
   const int64_t axis = n.Int("axis", 1);
-  const AxisSplit split(Unsqueeze(x, -1).shape(), axis == x.rank() ? x.rank() : x.Axis(axis));
+  const int first = axis == x.rank() ? x.rank() : x.Axis(axis);
+  if (x.is_counted())
+    return Flatten(Flatten(Unsqueeze(Unsqueeze(x, -1), 0), first + 1, -1), 0, first);
+  const AxisSplit split(Unsqueeze(x, -1).shape(), first);
   return Reshape(x, {CheckedCount(split.outer), CheckedCount(split.extent * split.inner)});
+}
+
+Results DropAxes(const Node& n) {
+  if (!n.Has("axes") && !n.OptionalInput(1)) return Squeeze(n.x(), IdentityOrder(n.x().rank()));
+  const Ints axes = n.IntList("axes", 1);
+  Extents extents = n.x().extents();
+  for (const int axis : axes) {
+    if (n.x().extent(axis).is_counted()) extents[n.x().Axis(axis)] = {1};
+  }
+  return Squeeze(n.x().is_counted() ? ReshapeTo(n.x(), extents) : n.x(), axes);
 }
 
 Results AddAxes(const Node& n) {
@@ -64,16 +81,17 @@ Results Transposing(const Node& n) {
 }
 
 Results Slicing(const Node& n) {
-  const Wholes starts = n.WholeList("starts", 1);
-  const Wholes ends = n.WholeList("ends", 2);
+  const Values starts = n.ScalarList("starts", 1);
+  const Values ends = n.ScalarList("ends", 2);
   const Wholes axes = n.WholeList("axes", 3);
   const Wholes steps = n.WholeList("steps", 4);
   Value x = n.x();
   for (size_t i = 0; i < starts.size(); ++i) {
     const int64_t axis = axes.empty() ? static_cast<int64_t>(i) : axes.at(i);
+    const int64_t step = steps.empty() ? 1 : steps.at(i);
     // Unlike Python's, a backward slice that starts before the first element starts at it.
-    x = Slice(x, axis, std::max<int64_t>(starts[i], -x.size(axis)), ends.at(i),
-              steps.empty() ? 1 : steps.at(i));
+    const Value start = step < 0 ? Binary("max", starts[i], -SizeOf(x, axis)) : starts[i];
+    x = Slice(x, axis, start, ends.at(i), step);
   }
   return x;
 }
@@ -95,13 +113,13 @@ Results Padding(const Node& n) {
                                    {"edge", PadMode::kReplicate},
                                    {"wrap", PadMode::kCircular}};
   const Value x = n.x();
-  const Ints listed = n.IntList("pads", 1);
+  const Values listed = n.ScalarList("pads", 1);
   const Ints axes = n.OptionalInput(3) ? n.IntList("axes", 3) : IdentityOrder(x.rank());
-  Ints pads(size_t{2} * x.rank());
+  Values pads(size_t{2} * x.rank(), Whole(n.builder, 0));
   for (size_t i = 0; i < 2 * axes.size(); ++i)
     pads.at(2 * x.Axis(axes[i % axes.size()]) + i / axes.size()) = listed.at(i);
   const Value fill = n.OptionalInput(2).value_or(Scalar(n.builder, n.Real("value", 0)));
-  return Pad(x, pads, modes.at(n.Text("mode", "constant")),
+  return PadBy(x, pads, modes.at(n.Text("mode", "constant")),
              fill.empty() ? Whole(n.builder, 0) : fill);
 }
 
@@ -124,7 +142,7 @@ Subscripts Coordinates(const Node& n) {
   const Values lists = Unbind(n.Input(1), -1);
   Subscripts subscripts;
   for (int axis = 0; axis < n.Int("batch_dims", 0); ++axis)
-    subscripts.emplace_back(Along(Arange(n.builder, n.x().size(axis)), lists.at(0), axis));
+    subscripts.emplace_back(Along(Arange(n.builder, n.x().extent(axis)), lists.at(0), axis));
   subscripts.insert(subscripts.end(), lists.begin(), lists.end());
   return subscripts;
 }
@@ -186,31 +204,26 @@ std::vector<Rule> ShapeRules() {
       {"Constant", Literal, kAsGiven},
       {"ConstantOfShape",
        [](const Node& n) {
-         return Expand(n.tensors.contains("value") ? Reshape(n.tensors.at("value"), {})
+         return ExpandTo(n.tensors.contains("value") ? Reshape(n.tensors.at("value"), {})
                                                    : Scalar(n.builder, 0),
-                       n.IntList("shape", 0));
+                       n.ExtentList("shape", 0));
        },
        kAsGiven},
       {"Range", Range},
       {"EyeLike", Eye, kAsGiven},
       {"Shape",
        [](const Node& n) {
-         const Shape shape = n.x().shape();
-         return Slice(List(n, {shape.begin(), shape.end()}), 0, n.Int("start", 0),
+         return Slice(SizesOf(n.builder, n.x().extents()), 0, n.Int("start", 0),
                       n.Int("end", INT32_MAX));
        },
        kAsGiven},
-      {"Size", [](const Node& n) { return Whole(n.builder, n.x().elements()); }, kAsGiven},
+      {"Size", [](const Node& n) { return ElementsOf(n.builder, n.x().extents()); }, kAsGiven},
       {"Reshape", Reshaping},
       {"Flatten", ToMatrix},
-      {"Squeeze",
-       [](const Node& n) {
-         const bool listed = n.Has("axes") || n.OptionalInput(1);
-         return Squeeze(n.x(), listed ? n.IntList("axes", 1) : IdentityOrder(n.x().rank()));
-       }},
+      {"Squeeze", DropAxes},
       {"Unsqueeze", AddAxes},
       {"Transpose", Transposing},
-      {"Expand", [](const Node& n) { return Expand(n.x(), n.IntList("shape", 1)); }},
+      {"Expand", [](const Node& n) { return ExpandTo(n.x(), n.ExtentList("shape", 1)); }},
       {"Tile", [](const Node& n) { return Repeat(n.x(), n.IntList("repeats", 1)); }},
       {"Concat", [](const Node& n) { return Concat(n.AllInputs(), n.Int("axis")); }},
       {"Slice", Slicing},

@@ -31,6 +31,7 @@ void SetNumbers(xir::Attrs& attrs, const aten::Argument& argument) {
 }
 
 void AddArgument(const aten::Argument& argument, CustomCall& call, Values& inputs) {
+  if (!argument.computed.empty()) ThrowCounted();
   std::string kind = "value";
   if (!argument.tensors.empty()) {
     kind = "[";

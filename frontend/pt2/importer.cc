@@ -35,7 +35,7 @@ class ProgramImporter {
         builder_(graph_, Origin{"model"}),
         scope_(module_.at("graph")) {}
 
-  xir::Graph Import() {
+  xir::Graph Import(const Names& outputs) {
     const Json& call = module_.at("module_call_graph").at(0).at("signature");
     ConstantBudget budget(graph_);
     for (const Json& spec : module_.at("signature").at("input_specs")) {
@@ -46,8 +46,15 @@ class ProgramImporter {
     }
     graph_.attrs.Set(kInputTreeAttr, pt2::InputTree(call, input_leaves_).dump());
     graph_.attrs.Set(kSourceDigestAttr, digest_);
-    pt2::ImportNodes(module_.at("graph"), builder_, scope_);
-    ReadOutputs(call);
+    if (outputs.empty()) {
+      pt2::ImportNodes(module_.at("graph"), builder_, scope_);
+      ReadOutputs(call);
+    } else {
+      const pt2::Cut cut = pt2::CutAt(module_.at("graph"), outputs);
+      const Values ends = pt2::ImportNodes(module_["graph"], builder_, scope_, &cut);
+      for (int i = 0; i < std::ssize(ends); ++i)
+        AddResult(ends[i], i, cut.titles[i], NumpyType(cut.tensors[i]));
+    }
     return std::move(graph_);
   }
 
@@ -134,12 +141,12 @@ class ProgramImporter {
 
 }  // namespace
 
-xir::Graph ImportPt2(std::string_view bytes, const std::string& name) {
+xir::Graph ImportPt2(std::string_view bytes, const std::string& name, const ImportOptions& options) {
   try {
     const pt2::Archive archive(bytes);
     ProgramImporter importer(archive, name, true);
-    xir::Graph graph = importer.Import();
-    const auto several = [&] { return ProgramImporter(archive, name, false).Import(); };
+    xir::Graph graph = importer.Import(options.outputs);
+    const auto several = [&] { return ProgramImporter(archive, name, false).Import(options.outputs); };
     if (importer.open_rows() > 1 && !IsBatch(graph, importer.open_rows(), several))
       graph = several();
     passes::Optimize(graph);

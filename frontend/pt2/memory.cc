@@ -40,7 +40,7 @@ void Alias::Refresh() {
   if (base_->written_view_ == this) return;
   base_->TakeWrittenView();
   if (base_version_ == base_->version_) return;
-  value_ = view_.band ? Reshape(base_->ReadBand(*view_.band), Outline().shape())
+  value_ = view_.band ? ReshapeTo(base_->ReadBand(*view_.band), Outline().extents())
                       : view_.derive(base_->Joined());
   pieces_.clear();
   written_view_ = nullptr;
@@ -54,10 +54,10 @@ void Alias::TakeWrittenView() {
   const Value value = written->Joined();
   if (const std::optional<Band>& band = written->view_.band) {
     if (CutsAcrossPieces(*band)) Joined();
-    Shape shape = Outline().shape();
-    shape.at(band->axis) = band->count;
+    Extents shape = Outline().extents();
+    shape.at(band->axis) = {band->count};
     pieces_axis_ = band->axis;
-    pieces_.insert_or_assign(band->start, Reshape(value, shape));
+    pieces_.insert_or_assign(band->start, ReshapeTo(value, shape));
   } else {
     value_ = WriteThrough(Joined(), written->view_.derive, value);
   }

@@ -32,6 +32,8 @@ class Alias {
   // Whether the memory is a parameter's or a buffer's.
   [[nodiscard]] bool is_state() const { return owner_->is_state_; }
 
+  [[nodiscard]] bool has_value() const { return value_.has_value(); }
+
   // The right shape and type at no cost, but perhaps with the values from before a write.
   [[nodiscard]] Value Outline() const;
   Value Read();

@@ -180,9 +180,9 @@ class NodeImporter {
     };
     if (target_ == "torch.ops.aten.sym_size.int") {
       const aten::Node n = ReadNode(true);
-      define(Whole(builder_, n.self().size(n.Int("dim"))));
+      define(SizeOf(n.self(), n.Int("dim")));
     } else if (target_ == "torch.ops.aten.sym_numel.default") {
-      define(Whole(builder_, ReadNode().self().elements()));
+      define(ElementsOf(builder_, ReadNode().self().extents()));
     } else if (target_ == "torch.ops.aten.item.default" ||
                target_ == "torch.ops.aten._local_scalar_dense.default" ||
                target_ == "torch.sym_float") {
@@ -262,7 +262,7 @@ class NodeImporter {
 
   std::optional<Values> TryRule(const aten::Rule& rule, const aten::Node& n) {
     const auto is_empty = [](const TensorType& result) {
-      return std::ranges::count(result.shape, 0) > 0;
+      return std::ranges::count(result.shape, 0) > 0 && std::ranges::count(result.shape, -1) == 0;
     };
     if (rule.aliasing == aten::Aliasing::kNever && std::ranges::all_of(n.results(), is_empty)) {
       Values results;
@@ -279,11 +279,13 @@ class NodeImporter {
 
   // The export is an independent witness of every rule's shapes.
   static Value Checked(const Value& result, const TensorType& recorded) {
-    const auto fits = [](int ours, int theirs) { return theirs < 0 || ours == theirs; };
-    if (std::ranges::equal(result.shape(), recorded.shape, fits))
+    const auto fits = [](const Extent& ours, int theirs) {
+      return theirs < 0 || ours.bound == theirs || (ours.is_counted() && ours.bound > theirs);
+    };
+    if (std::ranges::equal(result.extents(), recorded.shape, fits))
       return Cast(result, recorded.type);
     throw Error("it gives shape {} here but {} in the export, so this use of it is not supported",
-                ListText(result.shape()), ListText(recorded.shape));
+                ListText(result.padded().shape()), ListText(recorded.shape));
   }
 
   const Json& node_;
@@ -295,10 +297,16 @@ class NodeImporter {
 
 }  // namespace
 
-void ImportNodes(const Json& graph, Builder& builder, Scope& scope) {
+Values ImportNodes(const Json& graph, Builder& builder, Scope& scope, const Cut* cut) {
   for (const Json& node : graph.at("nodes")) RequireEvalMode(node);
   ConstantBudget budget(builder.graph());
-  for (const Json& node : graph.at("nodes")) {
+  CutAdviser adviser([&] { return LinksOf(graph); },
+                     cut != nullptr ? cut->tensors : NamesIn(graph.at("outputs")),
+                     [&](const std::string& name) { return scope.OptionalTensor(name); });
+  std::map<std::string, Value> ends;
+  for (size_t index = 0; index < graph["nodes"].size(); ++index) {
+    if (cut != nullptr && !cut->needed[index]) continue;
+    const Json& node = graph["nodes"][index];
     const Origin origin = OriginOfNode(node);
     builder.set_origin(origin);
     std::string where = node.at("target");
@@ -306,11 +314,20 @@ void ImportNodes(const Json& graph, Builder& builder, Scope& scope) {
     where += fmt::format(" in '{}'", origin.stem);
     if (const auto* source = origin.attrs.Find<std::string>(kSourceAttr))
       where += fmt::format(" ({})", *source);
-    ImportStep(where, [&] {
-      NodeImporter(node, builder, scope).Import();
-      budget.Update();
-    });
+    const auto step = [&] {
+      ImportStep(where, [&] {
+        NodeImporter(node, builder, scope).Import();
+        budget.Update();
+      });
+    };
+    scope.is_nested() ? step() : adviser.Import(index, builder.graph(), step);
+    for (const std::string& name : cut != nullptr ? NamesIn(node["outputs"]) : Names()) {
+      if (std::ranges::count(cut->tensors, name) > 0) ends.emplace(name, scope.Tensor(name));
+    }
   }
+  Values results;
+  for (const std::string& name : cut != nullptr ? cut->tensors : Names()) results.push_back(ends.at(name));
+  return results;
 }
 
 }  // namespace dpuforge::frontend::pt2

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "base/text.h"
 
@@ -37,6 +38,11 @@ std::vector<std::pair<int64_t, int64_t>> Runs(const Json& meta) {
     }
   }
   return runs;
+}
+
+void TakeAsComputed(aten::Argument& list, Builder& builder) {
+  for (const aten::Number& number : std::exchange(list.numbers, {}))
+    list.computed.push_back(frontend::Whole(builder, number.whole));
 }
 
 }  // namespace
@@ -76,7 +82,7 @@ bool Scope::LieAlike(const std::string& a, const std::string& b) const {
 void Scope::NoteExtents(const std::string& name, const Value& value) {
   const Json& sizes = graph_.at("tensor_values").at(name).at("sizes");
   for (int axis = 0; axis < value.rank(); ++axis) {
-    if (sizes.at(axis).contains("as_expr"))
+    if (sizes.at(axis).contains("as_expr") && !value.extent(axis).is_counted())
       open_extents_.emplace(sizes[axis]["as_expr"].at("expr_str"), value.size(axis));
   }
 }
@@ -97,16 +103,17 @@ void Scope::DefineView(const std::string& name, const Value& value, const std::s
   Alias& shared = Find(base);
   const Value whole = shared.Outline();
   // x[:] is x, and would otherwise stand between it and its pieces.
-  const bool same = &value.op() == &whole.op() && value.shape() == whole.shape();
+  const bool same = &value.padded().op() == &whole.padded().op() && value.extents() == whole.extents();
   tensors_[name] = same ? &shared : &aliases_->emplace_back(value, shared, std::move(view));
 }
 
 void Scope::Overwrite(const std::string& target, const std::string& name, const Value& value) {
   Alias& alias = Find(target);
   if (alias.is_state()) ThrowChangesState();
-  if (value.shape() != alias.Outline().shape())
+  const bool counted = value.is_counted() && value.rank() == alias.Outline().rank();
+  if (!counted && value.extents() != alias.Outline().extents())
     throw Error("it changes the shape of a tensor in place; use the form that returns a new one");
-  alias.Write(value);
+  alias.Write(counted ? ReshapeTo(value, alias.Outline().extents()) : value);
   tensors_[name] = &alias;
 }
 
@@ -122,6 +129,11 @@ Alias& Scope::Find(const std::string& name) const {
 }
 
 Value Scope::Tensor(const std::string& name) const { return Find(name).Read(); }
+
+OptionalValue Scope::OptionalTensor(const std::string& name) const {
+  const bool made = tensors_.contains(name) && Find(name).has_value();
+  return made ? OptionalValue(Tensor(name)) : std::nullopt;
+}
 
 // One element of an argument. The export wraps it in objects that say what kind it is.
 void Scope::ReadItem(const Json& item, bool names_tensor, aten::Argument& argument) const {
@@ -142,8 +154,11 @@ void Scope::ReadItem(const Json& item, bool names_tensor, aten::Argument& argume
     argument.tensors.emplace_back(Tensor(item.front()));
   } else if (kind == "as_name") {
     const auto number = numbers_.find(item.front());
-    if (number == numbers_.end() || (argument.is_list && !number->second.is_constant()))
-      ThrowShapeDependsOnData();
+    if (number == numbers_.end()) ThrowShapeDependsOnData();
+    if (!number->second.is_constant() && argument.is_list) {
+      TakeAsComputed(argument, number->second.builder());
+      return argument.computed.push_back(number->second);
+    }
     if (!number->second.is_constant()) {
       argument.tensors.emplace_back(number->second);
       return;
@@ -177,6 +192,7 @@ aten::Argument Scope::ReadArgument(const std::string& name, const Json& argument
   const bool names_tensor = kind.find("tensor") != std::string::npos;
   for (const Json& item : result.is_list ? content : Json::array({content}))
     ReadItem(item, names_tensor, result);
+  if (!result.computed.empty()) TakeAsComputed(result, result.computed[0].builder());
   return result;
 }
 

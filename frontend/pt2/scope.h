@@ -17,7 +17,9 @@ class Scope {
   // `graph` holds the recorded shapes, and must outlive it.
   explicit Scope(const Json& graph) : graph_(graph) {}
   // For a nested graph, whose tensors `outer` may adopt.
-  Scope(const Json& graph, const Scope& outer) : graph_(graph), aliases_(outer.aliases_) {}
+  Scope(const Json& graph, const Scope& outer) : graph_(graph), aliases_(outer.aliases_), is_nested_(true) {}
+
+  [[nodiscard]] bool is_nested() const { return is_nested_; }
 
   // An extent that the export left open is -1, unless an earlier tensor has shown its value.
   [[nodiscard]] TensorType RecordedType(const std::string& name) const;
@@ -37,6 +39,8 @@ class Scope {
   void Adopt(const std::string& name, const Scope& other, const std::string& other_name);
 
   [[nodiscard]] Value Tensor(const std::string& name) const;
+  // The same, or nothing if there is no such tensor.
+  [[nodiscard]] OptionalValue OptionalTensor(const std::string& name) const;
 
   // A size, or the result of `item()`, as a tensor of rank 0.
   void DefineNumber(const std::string& name, const Value& number) {
@@ -54,6 +58,7 @@ class Scope {
 
   const Json& graph_;
   std::shared_ptr<std::deque<Alias>> aliases_ = std::make_shared<std::deque<Alias>>();
+  bool is_nested_ = false;
   std::unordered_map<std::string, Alias*> tensors_;
   std::unordered_map<std::string, Value> numbers_;
   std::unordered_map<std::string, int> open_extents_;  // By the export's expression.

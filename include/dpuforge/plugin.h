@@ -16,6 +16,11 @@ extern "C" {
 #define DPUFORGE_PLUGIN_VERSION 1
 #define DPUFORGE_MAX_RANK 16
 
+/* As the first extent of every output, `infer` may give this for a number of rows that depends on
+ * the data. `run` then finds the bound in `outputs[0].shape[0]`, and leaves the count there. The
+ * inputs of such an operator may have fewer rows in `run` than in `create`. */
+#define DPUFORGE_UP_TO(rows) (-(rows))
+
 enum {
   DPUFORGE_FLOAT32,
   DPUFORGE_INT64,

@@ -3,6 +3,8 @@
 // Every fault throws a std::exception whose message has the cause and the next step.
 #pragma once
 
+#include <dpuforge/prediction.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -56,6 +58,11 @@ class Runner {
   [[nodiscard]] const std::string& backend() const;  // Never "auto".
   [[nodiscard]] int frames() const;
 
+  // What a model that records its task finds in a picture of any size, as dpuforge-run prints it.
+  // `pixels` are grey, or blue, green and red as OpenCV has them.
+  [[nodiscard]] Prediction Predict(const uint8_t* pixels, int width, int height, int channels,
+                                   size_t row_bytes, const PredictOptions& options = {});
+
   // One sample of zeros, in the model's order.
   [[nodiscard]] std::vector<Tensor> MakeInputs() const;
 
@@ -72,7 +79,8 @@ class Runner {
   [[nodiscard]] Tensor FromPixels(const uint8_t* pixels, int width, int height, int channels,
                                   size_t row_bytes) const;
 
-  // An input whose first axis is 1 in the model takes any batch size.
+  // An input whose first axis is 1 in the model takes any batch size, unless the size of an output
+  // depends on the data. Such an output comes back trimmed.
   [[nodiscard]] std::vector<Tensor> Run(const std::vector<Tensor>& inputs);
   // The same, reusing the memory of `outputs` from an earlier run.
   void Run(const std::vector<Tensor>& inputs, std::vector<Tensor>& outputs);
@@ -81,6 +89,9 @@ class Runner {
   struct __attribute__((visibility("hidden"))) State;
   std::unique_ptr<State> state_;
 };
+
+// Draws a prediction into the picture that it was made of, which must have three channels.
+void Draw(const Prediction& prediction, uint8_t* pixels, size_t row_bytes);
 
 }  // namespace dpuforge
 #pragma GCC visibility pop

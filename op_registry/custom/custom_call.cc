@@ -17,6 +17,7 @@ constexpr std::string_view kKinds = "call_argument_kinds";
 constexpr std::string_view kScalarInputs = "call_scalar_inputs";
 constexpr std::string_view kShapes = "call_result_shapes";
 constexpr std::string_view kTypes = "call_result_types";
+constexpr std::string_view kCountedInputs = "call_counted_inputs";  // Present if it is bounded.
 constexpr std::string_view kResult = "call_result_index";
 
 std::string StoredName(const std::string& name) {
@@ -44,10 +45,32 @@ TensorType AsStored(TensorType type) {
   return type;
 }
 
+// Takes the counts off the inputs of a bounded call, and returns whether all fits together.
+bool TakeCounts(CustomCall& call) {
+  for (size_t i = 0; i < call.counted_inputs.size(); ++i) {
+    if (call.inputs.empty() || call.inputs.back() != TensorType{{1}, xir::kInt64}) return false;
+    call.inputs.pop_back();
+  }
+  const auto has_rows = [&](int i) {
+    return i >= 0 && i < std::ssize(call.inputs) && !call.inputs[i].shape.empty();
+  };
+  const auto shares_bound = [&](const TensorType& result) {
+    return !result.shape.empty() && result.shape[0] == call.results[0].shape[0];
+  };
+  return !call.results.empty() && std::ranges::all_of(call.counted_inputs, has_rows) &&
+         std::ranges::all_of(call.results, shares_bound);
+}
+
 template <class T>
 concept Number = std::is_arithmetic_v<T>;
 
 }  // namespace
+
+std::vector<TensorType> CustomCall::ResultsAndCount() const {
+  std::vector<TensorType> all = results;
+  if (bounded) all.push_back({{1}, xir::kInt64});
+  return all;
+}
 
 bool IsCustom(const xir::Op& op) { return FindOpDef(op.type()) == nullptr; }
 
@@ -79,8 +102,9 @@ std::vector<xir::Op*> AddCustomCall(Builder& builder, const CustomCall& call,
   attrs.Set(kScalarInputs, scalars);
   attrs.Set(kShapes, shapes);
   attrs.Set(kTypes, types);
+  if (call.bounded) attrs.Set(kCountedInputs, call.counted_inputs);
   std::vector<xir::Op*> ops;
-  for (int index = 0; const TensorType& result : call.results) {
+  for (int index = 0; const TensorType& result : call.ResultsAndCount()) {
     attrs.Set(kResult, index++);
     attrs.Set("shape", AsStored(result).shape);
     attrs.Set("data_type", result.type.name());
@@ -118,21 +142,24 @@ CustomCall ReadCustomCall(const xir::Op& op) {
         AsStored(call.results.emplace_back(TensorType{shape->second, xir::ParseDataType(type)}));
     xir::CheckShape(stored.shape, stored.type);
   }
+  call.bounded = op.attrs().Has(kCountedInputs);
+  call.counted_inputs = op.attr(kCountedInputs, xir::Ints());
+  if (call.bounded && !TakeCounts(call)) throw damaged();
+  const std::vector<TensorType> results = call.ResultsAndCount();
   const auto index = static_cast<size_t>(op.attr<int>(kResult));
-  if (index >= call.results.size() ||
-      AsStored(call.results[index]) != TensorType{op.shape(), op.data_type()})
+  if (index >= results.size() || AsStored(results[index]) != TensorType{op.shape(), op.data_type()})
     throw damaged();
   return call;
 }
 
 std::vector<const xir::Op*> ResultOps(const xir::Graph& graph, const xir::Op& op) {
-  const std::vector<TensorType> results = ReadCustomCall(op).results;
+  const std::vector<TensorType> results = ReadCustomCall(op).ResultsAndCount();
   if (results.size() == 1) return {&op};
   std::vector<const xir::Op*> ops(results.size());
   const auto consider = [&](const xir::Op& other) {
     const bool shares = other.type() == op.type() && other.producers() == op.producers() &&
                         other.attr(kIdentity, int64_t{-1}) == op.attr<int64_t>(kIdentity);
-    if (shares && ReadCustomCall(other).results == results) ops[other.attr<int>(kResult)] = &other;
+    if (shares && ReadCustomCall(other).ResultsAndCount() == results) ops[other.attr<int>(kResult)] = &other;
   };
   if (op.producers().empty()) {
     std::ranges::for_each(graph, consider);

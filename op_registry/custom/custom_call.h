@@ -27,11 +27,22 @@ struct CustomCall {
   std::vector<TensorType> inputs = {};
   std::vector<TensorType> results = {};
   std::string op_name = {};  // Of the op that it was read from.
+
+  // Those inputs whose first axis is counted. An op has the counts as further operands.
+  xir::Ints counted_inputs = {};
+  // Whether the first extent of the results, which they share, is only a bound. The count is then
+  // one further result.
+  bool bounded = false;
+
+  [[nodiscard]] std::vector<TensorType> ResultsAndCount() const;
 };
+
+// Of a custom op: where the model could end instead, as the end of a message.
+inline constexpr std::string_view kCutAdviceAttr = "call_cut_advice";
 
 [[nodiscard]] bool IsCustom(const xir::Op& op);
 
-// Adds an op for each result.
+// Adds an op for each result, and for a count.
 std::vector<xir::Op*> AddCustomCall(Builder& builder, const CustomCall& call,
                                     const std::vector<xir::Op*>& inputs);
 

@@ -1,6 +1,8 @@
 #include "op_registry/custom/custom_ops.h"
 
 #include <memory>
+#include <algorithm>
+#include <cstring>
 #include <mutex>
 
 #include "base/fork.h"
@@ -66,10 +68,38 @@ bool IsClaimed(const std::string& type) {
 
 bool HasNativeKernel(const std::string& type) { return Lookup(type).first.prepare != nullptr; }
 
-CustomKernel PrepareCustomKernel(const CustomCall& call) {
+std::vector<TensorType> InputsNow(const CustomCall& call, std::span<const void* const> operands) {
+  std::vector<TensorType> types = call.inputs;
+  for (size_t next = types.size(); const int input : call.counted_inputs) {
+    int& rows = types[input].shape[0];
+    rows = static_cast<int>(std::clamp<int64_t>(*static_cast<const int64_t*>(operands[next++]), 0, rows));
+  }
+  return types;
+}
+
+BoundKernel PrepareCustomKernel(const CustomCall& call) {
   const auto [op, host] = Lookup(call.type);
-  if (op.prepare) return op.prepare(call);
-  return host.prepare ? host.prepare(call) : CustomKernel();
+  const auto& prepare = op.prepare ? op.prepare : host.prepare;
+  CustomKernel kernel = prepare ? prepare(call) : CustomKernel();
+  if (!kernel) return {};
+  return [call, kernel = std::move(kernel)](std::span<const void* const> operands,
+                                            std::span<void* const> results) {
+    CustomRun run = {operands.first(call.inputs.size()), call.inputs, results.first(call.results.size())};
+    if (!call.bounded) return kernel(run);
+    const std::vector<TensorType> types = InputsNow(call, operands);
+    run.input_types = types;
+    for (size_t i = 0; const TensorType& result : call.results)
+      std::memset(results[i++], 0, xir::ElementCount(result.shape) * result.type.bytes());
+    kernel(run);
+    if (const int bound = call.results[0].shape[0]; run.rows < 0 || run.rows > bound)
+      throw Error("it gives {} rows, past its bound of {}; declare a larger one", run.rows, bound);
+    *static_cast<int64_t*>(results.back()) = run.rows;
+  };
+}
+
+int DeclaredBound(const CustomCall& call) {
+  const CustomOpHost host = Lookup(call.type).second;
+  return host.bound ? host.bound(call) : 0;
 }
 
 std::vector<TensorType> InferCustomResults(const CustomCall& call) {
@@ -82,8 +112,8 @@ std::string MissingKernelMessage(const xir::Op& op) {
   return fmt::format(
       "{} has no C++ kernel, so only Python can run the model, with the operator's PyTorch "
       "definition imported; "
-      "write a plugin with `dpuforge new-op MODEL {}`, and name it with --plugin",
-      Where(op), op.type());
+      "write a plugin with `dpuforge new-op MODEL {}`, and name it with --plugin{}",
+      Where(op), op.type(), op.attr<std::string>(kCutAdviceAttr, ""));
 }
 
 }  // namespace dpuforge

@@ -12,9 +12,18 @@
 
 namespace dpuforge {
 
-// Gets a dense buffer for each of the call's inputs and results.
-using CustomKernel =
-    std::function<void(std::span<const void* const> inputs, std::span<void* const> results)>;
+// One run of a call. There is a dense buffer for each of its inputs and results.
+struct CustomRun {
+  std::span<const void* const> inputs;
+  std::span<const TensorType> input_types;  // With the sizes that they have in this run.
+  std::span<void* const> results;
+  int64_t rows = 0;  // The kernel of a bounded call sets how many its results have.
+};
+using CustomKernel = std::function<void(CustomRun&)>;
+
+// Takes a buffer for each operand and each result of the call's ops, counts included.
+using BoundKernel =
+    std::function<void(std::span<const void* const> operands, std::span<void* const> results)>;
 
 struct CustomOp {
   // An `aten::` type replaces dpuforge's own import of that operator.
@@ -22,7 +31,7 @@ struct CustomOp {
   // Called when a model is loaded, once for each call of the operator. It may throw Error.
   std::function<CustomKernel(const CustomCall&)> prepare;
   // The results' shapes and types, where the source model does not record them. `results` has the
-  // right length.
+  // right length. A negative first extent declares a bound.
   std::function<std::vector<TensorType>(const CustomCall&)> infer = {};
 };
 
@@ -40,6 +49,8 @@ struct CustomOpHost {
   // As in `CustomOp`; each gives an empty result for a call that the host does not know.
   std::function<CustomKernel(const CustomCall&)> prepare;
   std::function<std::vector<TensorType>(const CustomCall&)> infer;
+  // The most rows that the results can have, or 0 if their size does not depend on the data.
+  std::function<int(const CustomCall&)> bound;
 };
 void SetCustomOpHost(CustomOpHost host);
 
@@ -48,9 +59,14 @@ void SetCustomOpHost(CustomOpHost host);
 [[nodiscard]] bool HasNativeKernel(const std::string& type);
 
 // The C++ kernel, or else the host's. Empty if there is neither.
-[[nodiscard]] CustomKernel PrepareCustomKernel(const CustomCall& call);
+[[nodiscard]] BoundKernel PrepareCustomKernel(const CustomCall& call);
 // Empty if nobody has a rule.
 [[nodiscard]] std::vector<TensorType> InferCustomResults(const CustomCall& call);
+// The bound that the host has for the call, or 0.
+[[nodiscard]] int DeclaredBound(const CustomCall& call);
+// The inputs with the sizes that `operands` give them.
+[[nodiscard]] std::vector<TensorType> InputsNow(const CustomCall& call,
+                                                std::span<const void* const> operands);
 
 // What the compiler warns with, and the runner refuses with.
 [[nodiscard]] std::string MissingKernelMessage(const xir::Op& op);

@@ -62,10 +62,17 @@ class PluginCall {
     created_ = true;
   }
 
-  void Run(std::span<const void* const> inputs, std::span<void* const> outputs) {
-    for (size_t i = 0; i < inputs_.size(); ++i) inputs_[i].data = const_cast<void*>(inputs[i]);
-    for (size_t i = 0; i < outputs_.size(); ++i) outputs_[i].data = outputs[i];
+  void Run(CustomRun& run) {
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      inputs_[i] = Describe(run.input_types[i]);
+      inputs_[i].data = const_cast<void*>(run.inputs[i]);
+    }
+    for (size_t i = 0; i < outputs_.size(); ++i) {
+      outputs_[i] = Describe(call_.results[i]);
+      outputs_[i].data = run.results[i];
+    }
     Invoke(op_.run, state_);
+    if (call_.bounded) run.rows = outputs_[0].shape[0];
   }
 
   std::vector<TensorType> Infer() {
@@ -121,8 +128,8 @@ CustomOp AdaptPluginOp(const dpuforge_op& op) {
   CustomOp adapted = {op.type, [&op](const CustomCall& call) -> CustomKernel {
                         const auto prepared = std::make_shared<PluginCall>(op, call);
                         prepared->Create();
-                        return [prepared](auto inputs, auto outputs) {
-                          prepared->Run(inputs, outputs);
+                        return [prepared](CustomRun& run) {
+                          prepared->Run(run);
                         };
                       }};
   if (op.infer != nullptr)

@@ -17,8 +17,9 @@ constexpr int kFormatVersion = 1;
 constexpr std::string_view kFormatAttr = "writer_format_version";
 constexpr std::string_view kInputIndex = "model_input";
 constexpr std::string_view kOutputIndex = "model_output";
-constexpr std::array<std::string_view, 6> kPortAttrs = {kInputIndex,  kOutputIndex, "user_name",
-                                                        "user_shape", "user_order", "user_dtype"};
+constexpr std::string_view kCountedAxes = "user_counted_axes";
+constexpr std::array<std::string_view, 7> kPortAttrs = {kInputIndex,  kOutputIndex, "user_name",
+                                                        "user_shape", "user_order", "user_dtype", kCountedAxes};
 
 Port PortOf(const xir::Op& op, const std::string& default_name) {
   Port port = {
@@ -39,6 +40,11 @@ Port PortOf(const xir::Op& op, const std::string& default_name) {
     throw Error("'{}' is recorded with shape {}, but its tensor has {}", port.name,
                 ListText(port.shape), ListText(op.shape()));
   }
+  port.counted_axes = op.attr(kCountedAxes, xir::Ints());
+  if (port.counted_axes.empty()) return port;
+  if (op.type() != "identity" || op.input().type() != "trim" || port.shape != op.shape())
+    throw Error("'{}' is recorded with a size that depends on the data, but has none", port.name);
+  port.sizes = &op.input().input(1);
   return port;
 }
 
@@ -46,6 +52,7 @@ void Mark(xir::Op& op, std::string_view index_attr, int index, const Port& port)
   op.attrs().Set(index_attr, index);
   op.attrs().Set("user_name", port.name);
   op.attrs().Set("user_dtype", port.dtype);
+  if (!port.counted_axes.empty()) op.attrs().Set(kCountedAxes, port.counted_axes);
   SetPortLayout(op, port.shape, port.order);
 }
 
@@ -98,6 +105,8 @@ Signature SignatureOf(const xir::Graph& graph) {
   }
   return signature;
 }
+
+bool IsCount(const xir::Op& op) { return op.type() == "count" || op.type() == "check-count"; }
 
 bool IsQuantized(const xir::Graph& graph) {
   return graph.attrs.Has(kQuantizedAttr) || std::ranges::any_of(graph, [](const xir::Op& op) {

@@ -18,6 +18,10 @@ struct Port {
   // Axis i of the op's tensor is axis order[i] of the user's. Empty if nothing moves.
   xir::Ints order = {};
   std::string dtype = {};  // NumPy's name.
+  // The axes of an output whose sizes depend on the data. `shape` has their bounds, the valid
+  // elements are packed at the tensor's start, and `sizes` computes the shape that they have.
+  xir::Ints counted_axes = {};
+  const xir::Op* sizes = nullptr;
 };
 
 struct Signature {
@@ -39,9 +43,15 @@ inline constexpr std::string_view kQuantizedAttr = "quantized";
 // How pictures were prepared for calibration, as JSON. The runner does the same.
 inline constexpr std::string_view kPreprocessingAttr = "preprocessing";
 
+// What the outputs mean, as JSON: the task, the head and the class names.
+inline constexpr std::string_view kTaskAttr = "task";
+
 // A digest of the source model's parameters, taken before any pass so that it is the same in every
 // release. It ties a calibration to its model.
 inline constexpr std::string_view kSourceDigestAttr = "source_digest";
+
+// Whether the op gives a size that depends on the data.
+[[nodiscard]] bool IsCount(const xir::Op& op);
 
 // Also true of a compiled model.
 [[nodiscard]] bool IsQuantized(const xir::Graph& graph);

@@ -27,6 +27,8 @@ std::vector<OpDef> Reductions();
 std::vector<OpDef> Resizes();
 std::vector<OpDef> Conversions();
 std::vector<OpDef> Blocks();
+std::vector<OpDef> Counts();
+std::vector<OpDef> Detection();
 
 // These also make the int8 twins, which share a kernel with their float operators.
 OpDef Convolution(std::string type, std::string doc, xir::DataType data_type, WindowKind window);

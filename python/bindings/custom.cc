@@ -72,35 +72,40 @@ Array Copy(const TensorType& type, const void* data) {
   return array;
 }
 
-void Store(const std::vector<InputArray>& arrays, const CustomCall& call,
-           std::span<void* const> results) {
+void Store(const std::vector<InputArray>& arrays, const CustomCall& call, CustomRun& run) {
+  const std::span<void* const> results = run.results;
   if (arrays.size() != results.size())
     throw Error("it gave {} results, but was exported with {}", arrays.size(), results.size());
   for (size_t i = 0; i < arrays.size(); ++i) {
     const ArrayView view = ViewOf(arrays[i]);
-    const TensorType& wanted = call.results[i];
+    TensorType wanted = call.results[i];
+    if (call.bounded && !view.shape.empty()) {
+      if (i == 0) run.rows = view.shape[0];
+      if (run.rows > wanted.shape[0]) return;  // The caller reports it.
+      wanted.shape[0] = static_cast<int>(run.rows);
+    }
     const bool scalar = view.shape.empty() && wanted.shape == xir::Shape{1};
     if ((view.shape != wanted.shape && !scalar) || view.type != wanted.type) {
       throw Error(
-          "result {} is {} {}, but was exported as {} {}; shapes must not depend on the data", i,
+          "result {} is {} {}, but was exported as {} {}; an operator whose shapes depend on the data needs a bound, and as many rows in each result", i,
           NumpyName(view.type), ListText(view.shape), NumpyName(wanted.type),
           ListText(wanted.shape));
     }
-    std::memcpy(results[i], view.data, arrays[i].nbytes());
+    std::copy_n(static_cast<const char*>(view.data), arrays[i].nbytes(), static_cast<char*>(results[i]));
   }
 }
 
 CustomKernel KernelOf(const Callback& function, const CustomCall& call) {
-  return [function, call](std::span<const void* const> inputs, std::span<void* const> results) {
+  return [function, call](CustomRun& run) {
     std::vector<Array> arrays;
-    for (const void* input : inputs) arrays.push_back(Copy(call.inputs[arrays.size()], input));
-    function.With([&](nb::handle run) {
-      Store(nb::cast<std::vector<InputArray>>(run(ToNumpy(std::move(arrays)))), call, results);
+    for (const void* input : run.inputs) arrays.push_back(Copy(run.input_types[arrays.size()], input));
+    function.With([&](nb::handle compute) {
+      Store(nb::cast<std::vector<InputArray>>(compute(ToNumpy(std::move(arrays)))), call, run);
     });
   };
 }
 
-void SetHost(nb::object claims, nb::object prepare, nb::object infer) {
+void SetHost(nb::object claims, nb::object prepare, nb::object infer, nb::object bound) {
   SetCustomOpHost(
       {[claims = Callback(std::move(claims))](const std::string& type) {
          return claims.With([&](nb::handle function) { return nb::cast<bool>(function(type)); });
@@ -118,6 +123,9 @@ void SetHost(nb::object claims, nb::object prepare, nb::object infer) {
              types.push_back({shape, FromNumpyName(dtype)});
            return types;
          });
+       },
+       [bound = Callback(std::move(bound))](const CustomCall& call) {
+         return bound.With([&](nb::handle function) { return nb::cast<int>(function(CustomCall(call))); });
        }});
 }
 
@@ -147,15 +155,23 @@ std::vector<Trial> TryKernel(Session& session, const std::string& type,
     for (const xir::Op* input : op.producers()) {
       inputs.push_back(IsConstant(*input) ? ConstantBytes(*input).view().data()
                                           : seen.at(input).data());
-      trial.inputs.push_back(Copy(trial.call.inputs[trial.inputs.size()], inputs.back()));
     }
-    for (const TensorType& result : trial.call.results)
+    for (const TensorType& input : InputsNow(trial.call, inputs))
+      trial.inputs.push_back(Copy(input, inputs[trial.inputs.size()]));
+    for (const TensorType& result : trial.call.ResultsAndCount())
       trial.results.emplace_back(result.shape, result.type);
     for (Array& result : trial.results) {
       std::ranges::fill(result.data, '\xFF');  // NaN, so that an element that is not written shows.
       results.push_back(result.data.data());
     }
     PrepareCustomKernel(trial.call)(inputs, results);
+    if (!trial.call.bounded) return;
+    const auto rows = static_cast<int>(trial.results.back().values<int64_t>()[0]);
+    trial.results.pop_back();
+    for (Array& result : trial.results) {
+      result.shape[0] = rows;
+      result.data.resize(result.elements() * result.type.bytes());
+    }
   });
   return trials;
 }

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "frontend/aten/rules.h"
+#include "op_registry/model/compiled_model.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
 #include "python/bindings/interrupt.h"
@@ -53,17 +54,18 @@ void BindError(nb::module_& module) {
 }
 
 void BindGraph(nb::module_& module) {
-  using PortState = std::tuple<std::string, xir::Shape, xir::Ints, std::string>;
+  using PortState = std::tuple<std::string, xir::Shape, xir::Ints, std::string, xir::Ints>;
   nb::class_<Port>(module, "Port")
       .def_ro("name", &Port::name)
       .def_ro("shape", &Port::shape)
       .def_ro("dtype", &Port::dtype)
+      .def_ro("counted_axes", &Port::counted_axes)
       .def(
           "__getstate__",
-          [](const Port& port) { return PortState(port.name, port.shape, port.order, port.dtype); })
+          [](const Port& port) { return PortState(port.name, port.shape, port.order, port.dtype, port.counted_axes); })
       .def("__setstate__", [](Port* self, const PortState& state) {
-        const auto& [name, shape, order, dtype] = state;
-        new (self) Port{nullptr, name, shape, order, dtype};
+        const auto& [name, shape, order, dtype, counted_axes] = state;
+        new (self) Port{nullptr, name, shape, order, dtype, counted_axes};
       });
   nb::class_<xir::Graph>(module, "Graph")
       .def("__getstate__",
@@ -85,6 +87,7 @@ void BindGraph(nb::module_& module) {
                      for (std::string& note : notes) note = Printable(note);
                      return notes;
                    })
+      .def_prop_ro("is_compiled", IsCompiled)
       .def_prop_ro("op_types", [](const xir::Graph& graph) {
         std::vector<std::string> types;
         for (const xir::Op& op : graph) types.push_back(op.type());
@@ -94,11 +97,11 @@ void BindGraph(nb::module_& module) {
     WriteFileAtomically(Path(path), {content.c_str(), content.size()});
   });
   module.def("load_model", [](const nb::bytes& path) { return LoadModel(Path(path)); });
-  module.def("import_file", [](const nb::bytes& path, const std::vector<xir::Shape>& shapes) {
-    return frontend::ImportFile(Path(path), {shapes});
+  module.def("import_file", [](const nb::bytes& path, const std::vector<xir::Shape>& shapes, const xir::Strings& outputs) {
+    return frontend::ImportFile(Path(path), {shapes, outputs});
   });
-  module.def("import_pt2", [](const nb::bytes& archive, const std::string& name) {
-    return frontend::ImportPt2({archive.c_str(), archive.size()}, name);
+  module.def("import_pt2", [](const nb::bytes& archive, const std::string& name, const xir::Strings& outputs) {
+    return frontend::ImportPt2({archive.c_str(), archive.size()}, name, {{}, outputs});
   });
   module.def("known_aten_operators", frontend::aten::KnownOperators);
 }
@@ -110,11 +113,12 @@ std::pair<std::string, std::string> Texts(const compiler::Report& report) {
 
 void BindSteps(nb::module_& module) {
   using steps::Compilation;
+  module.attr("usual_target") = std::string(steps::kUsualTarget);
   module.def("require_other_file", [](const nb::bytes& output, const nb::bytes& model) {
     steps::RequireOtherFile(Path(output), Path(model));
   });
-  module.def("load_at_any_stage", [](const nb::bytes& path, const std::vector<xir::Shape>& shapes) {
-    return steps::LoadAtAnyStage(Path(path), {shapes});
+  module.def("load_at_any_stage", [](const nb::bytes& path, const std::vector<xir::Shape>& shapes, const xir::Strings& outputs) {
+    return steps::LoadAtAnyStage(Path(path), {shapes, outputs});
   });
   nb::class_<Compilation>(module, "Compilation")
       .def("__init__",
@@ -147,6 +151,8 @@ NB_MODULE(_core, module) {
   BindQuantizer(module);
   BindNodes(module);
   BindSteps(module);
+  BindVision(module);
+  BindData(module);
   BindInspector(module);
   BindXir(module);
 }

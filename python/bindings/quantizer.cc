@@ -11,7 +11,7 @@
 #include "quantizer/apply/quantize.h"
 #include "quantizer/calibrator.h"
 #include "quantizer/positions/solver.h"
-#include "runtime/preprocessing.h"
+#include "vision/preprocessing.h"
 #include "steps/steps.h"
 
 namespace dpuforge::python {
@@ -71,10 +71,10 @@ void BindSettings(nb::module_& module) {
           [](const QuantInfo& info) { return std::pair(info.check.ToJson(), info.check.ToText()); })
       .def("require_signal", [](const QuantInfo& info) { steps::RequireSignal(info, kForce); });
   module.def("preprocessing_to_record", [](const std::string& settings) {
-    return Preprocessing::FromSettings(settings).ToJson();
+    return vision::Preprocessing().With(settings).ToJson();
   });
   module.def("recorded_preprocessing", [](const QuantInfo& info) {
-    return Preprocessing::FromJson(info.preprocessing).ToJson();
+    return vision::Preprocessing::FromJson(info.preprocessing).ToJson();
   });
 }
 
@@ -154,9 +154,8 @@ void BindQuantizer(nb::module_& module) {
         [&, path = Path(output)] { return steps::Quantize(graph, info, force, kForce, path); });
   });
   module.def("adopt_given_scales",
-             [](xir::Graph graph, const Config& config, const std::string& preprocessing) {
+             [](const xir::Graph& graph, const Config& config) {
                std::vector<std::string> notes;
-               if (!preprocessing.empty()) graph.attrs.Set(kPreprocessingAttr, preprocessing);
                xir::Graph quantized = QuantizeWithoutData(graph, config, Unknown::kRefuse, notes);
                return std::pair(std::move(quantized), notes);
              });

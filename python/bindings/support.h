@@ -20,10 +20,12 @@ auto WithoutGil(const Body& body) {
 inline std::string Path(const nanobind::bytes& path) { return {path.c_str(), path.size()}; }
 
 void BindCustomOps(nanobind::module_& module);
+void BindData(nanobind::module_& module);
 void BindInspector(nanobind::module_& module);
 void BindNodes(nanobind::module_& module);
 void BindQuantizer(nanobind::module_& module);
 void BindSession(nanobind::module_& module);
+void BindVision(nanobind::module_& module);
 void BindXir(nanobind::module_& module);
 
 }  // namespace dpuforge::python

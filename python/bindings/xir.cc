@@ -69,6 +69,7 @@ nb::typed<nb::tuple, nb::str, AttrDict, nb::typed<nb::list, nb::any>, nb::any> G
 
 // A session of this graph takes and gives its tensors as they are stored, so maps are NHWC.
 xir::Graph InStoredLayout(xir::Graph graph) {
+  graph.attrs.Erase(kTaskAttr);
   const Signature signature = SignatureOf(graph);
   for (const std::vector<Port>& ports : {signature.inputs, signature.outputs}) {
     for (const Port& port : ports)
@@ -91,6 +92,7 @@ xir::Graph WithOutputs(xir::Graph graph, const Names& names) {
     throw Error("outputs cannot be added to a compiled model; give the quantized one");
   AdoptSignature(graph);
   graph.attrs.Erase(kOutputTreeAttr);
+  graph.attrs.Erase(kTaskAttr);
   for (const std::string& name : names) {
     xir::Op* op = graph.Find(name);
     if (op == nullptr) {

@@ -14,9 +14,12 @@ from dpuforge._api.compile import (
 )
 from dpuforge._api.convert import convert
 from dpuforge._api.custom_ops import load_plugin, register_custom_op
+from dpuforge._api.evaluate import Comparison, Evaluation, evaluate
 from dpuforge._api.inspect import InspectedLayer, Inspection, Inspector
+from dpuforge._api.prediction import ClassScore, Detection, Prediction
 from dpuforge._api.quantize import Analysis, LayerAnalysis, analyze, quantize
 from dpuforge._api.session import Session
+from dpuforge._api.ultralytics import as_yolo
 from dpuforge._bridge.report import OutputCheck, QuantizeReport
 from dpuforge._core import DpuSubgraph, Error, Port
 from dpuforge._core import version as __version__
@@ -25,11 +28,15 @@ from dpuforge._vitis.torch_quantizer import torch_quantizer
 
 __all__ = [
     "Analysis",
+    "ClassScore",
+    "Comparison",
     "CompileReport",
     "CpuPlacement",
+    "Detection",
     "DpuSubgraph",
     "Error",
     "Estimate",
+    "Evaluation",
     "InspectedLayer",
     "Inspection",
     "Inspector",
@@ -37,16 +44,19 @@ __all__ = [
     "LayerReport",
     "OutputCheck",
     "Port",
+    "Prediction",
     "QatProcessor",
     "QuantizeReport",
     "Session",
     "SubgraphReport",
     "__version__",
     "analyze",
+    "as_yolo",
     "check_custom_op",
     "compile",
     "convert",
     "deploy",
+    "evaluate",
     "load_plugin",
     "quantize",
     "register_custom_op",

@@ -1,4 +1,4 @@
-"""Pieces for PyTorch models: quant stubs and fake quantization."""
+"""Pieces for PyTorch models: quant stubs, fake quantization and non-maximum suppression."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dpuforge import _core
+from dpuforge._bridge.calling_convention import to_array
 from dpuforge._core import Error
 
-__all__ = ["DeQuantStub", "QuantStub", "fake_quantize"]
+__all__ = ["DeQuantStub", "QuantStub", "fake_quantize", "nms"]
 
 
 @torch.library.custom_op("dpuforge::stub", mutates_args=())
@@ -33,6 +35,29 @@ class DeQuantStub(torch.nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return _stub(x, False) if torch.compiler.is_exporting() else x
+
+
+@torch.library.custom_op("dpuforge::nms", mutates_args=())
+def _nms(boxes: Tensor, scores: Tensor, iou_threshold: float, groups: Tensor | None) -> Tensor:
+    arrays = to_array(boxes.float(), "boxes"), to_array(scores.float(), "scores")
+    kinds = None if groups is None else to_array(groups.long(), "groups")
+    kept = _core.nms(*arrays, iou_threshold, kinds)
+    return torch.tensor(kept, dtype=torch.int64, device=boxes.device)
+
+
+@_nms.register_fake
+def _nms_shape(boxes: Tensor, scores: Tensor, iou_threshold: float, groups: Tensor | None) -> Tensor:
+    return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
+
+
+def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, groups: Tensor | None = None) -> Tensor:
+    """The indices of the boxes that non-maximum suppression keeps, by falling score.
+
+    A row of `boxes` is x0, y0, x1, y1, or for a rotated one x, y, width, height and an angle in
+    radians that turns the x axis towards the y axis. A box suppresses only within its group.
+    """
+    kept: Tensor = _nms(boxes.detach(), scores.detach(), float(iou_threshold), groups)
+    return kept
 
 
 def _half_up(x: Tensor) -> Tensor:

@@ -27,6 +27,16 @@ OpSet Choices(const xir::Graph& graph, const OpSet& heads) {
   return chosen;
 }
 
+// Their rows have no fixed places, so two models cannot be compared on them.
+OpSet BehindCounts(const xir::Graph& graph) {
+  OpSet behind;
+  for (const xir::Op& op : graph) {
+    if (IsCount(op) || std::ranges::any_of(op.producers(), [&](const xir::Op* x) { return behind.contains(x); }))
+      behind.insert(&op);
+  }
+  return behind;
+}
+
 // A channel that is constant, or mostly off, has no size of its own.
 std::vector<size_t> BandsOf(const TensorStatistics& seen, int channels) {
   constexpr double kWidth = 16 * 16;  // Between the variances of two bands.
@@ -64,6 +74,7 @@ Results::Results(const xir::Graph& graph, const Int8Plan& plan,
     tails[layer.ops.tail] = layer.output;
   }
   const OpSet chosen = Choices(graph, heads);
+  const OpSet counted = BehindCounts(graph);
   std::unordered_map<const xir::Op*, size_t> places;
   const auto place = [&](const xir::Op* op) {
     const auto [entry, is_new] = places.try_emplace(op, ops.size());
@@ -78,7 +89,8 @@ Results::Results(const xir::Graph& graph, const Int8Plan& plan,
       const xir::Op* op = open.back();
       open.pop_back();
       if (!seen.insert(op).second || IsConstant(*op)) continue;
-      if (chosen.contains(op) || op->type() == "reshape" || op->type() == "transpose" ||
+      const bool piece = counted.contains(port.op) && op->type() == "strided_slice";
+      if (piece || chosen.contains(op) || op->type() == "reshape" || op->type() == "transpose" ||
           (op->type() == "concat" && !heads.contains(op))) {
         std::ranges::copy(op->producers(), std::back_inserter(open));
       } else {
@@ -89,7 +101,7 @@ Results::Results(const xir::Graph& graph, const Int8Plan& plan,
   }
   part_count = ops.size();
   for (size_t i = 0; i < ports.size(); ++i) {
-    if (const xir::Op* value = &ports[i].op->input(); chosen.contains(value))
+    if (const xir::Op* value = &ports[i].op->input(); chosen.contains(value) && !counted.contains(value))
       outputs[i].chosen = place(value);
   }
   for (const xir::Op* op : ops) {

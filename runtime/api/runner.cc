@@ -1,11 +1,12 @@
 #include <dpuforge/runner.h>
 
+#include <cmath>
 #include <functional>
 #include <numeric>
 #include <utility>
 
 #include "base/text.h"
-#include "runtime/picture_input.h"
+#include "vision/drawing.h"
 #include "runtime/session.h"
 
 namespace dpuforge {
@@ -40,32 +41,16 @@ float* Tensor::floats() { return const_cast<float*>(std::as_const(*this).floats(
 
 struct Runner::State {
   State(const std::string& xmodel, const SessionOptions& options) : session(xmodel, options) {
-    WithContext(xmodel, [&] {
-      session.CheckRunnable();
-      const auto recorded = session.graph().attrs.Get<std::string>(kPreprocessingAttr, "");
-      if (!recorded.empty()) preprocessing = Preprocessing::FromJson(recorded);
-    });
+    WithContext(xmodel, [&] { session.CheckRunnable(); });
   }
 
-  // A guess would give wrong numbers that look right.
-  [[nodiscard]] const Preprocessing& Recorded() const {
-    if (!preprocessing || session.signature().inputs.empty()) {
-      throw Error(
-          "the model records no preprocessing; fill a tensor from MakeInputs yourself, or quantize "
-          "it with --mean, --std, --divisor, --bgr and --fit, or with preprocessing= in Python");
-    }
-    preprocessing->Check();
-    return *preprocessing;
-  }
-
-  [[nodiscard]] Tensor Prepare(const Pixels& pixels) const {
-    const Preprocessing& recorded = Recorded();
+  [[nodiscard]] Tensor Prepare(const vision::Pixels& pixels) const {
+    const vision::Preprocessing& recorded = session.preprocessing();
     const Port& port = session.signature().inputs[0];
-    return TensorOf(port, PictureToInput(pixels, port, recorded));
+    return TensorOf(port, vision::PictureToInput(pixels, port, recorded));
   }
 
   Session session;
-  std::optional<Preprocessing> preprocessing;
 };
 
 Runner::Runner(const std::string& xmodel, const RunnerOptions& options)
@@ -90,10 +75,29 @@ std::vector<Tensor> Runner::MakeInputs() const {
 }
 
 PictureFit Runner::FitPicture(int width, int height) const {
-  const Preprocessing& preprocessing = state_->Recorded();
-  const PictureFormat format(state_->session.signature().inputs[0]);
-  const PictureWindow part = WindowOf(width, height, format, preprocessing);
-  return {part.x, part.y, part.width, part.height, format.width, format.height, format.channels};
+  const vision::Preprocessing& preprocessing = state_->session.preprocessing();
+  if (preprocessing.pads())
+    throw Error("the model pads its pictures, which no part of one can describe; use FromPicture");
+  const vision::PictureFormat format(state_->session.signature().inputs[0]);
+  // To the nearest pixel.
+  const auto part = [](const vision::AxisFit& axis) {
+    const int size = std::max(1, static_cast<int>(std::lrint(axis.input * axis.step())));
+    return std::pair(std::min(static_cast<int>(std::lrint(axis.ToPicture(0))), axis.source - size), size);
+  };
+  const auto [x, y] = vision::Placement({width, height}, format.size(), preprocessing);
+  return {part(x).first, part(y).first, part(x).second, part(y).second, format.width, format.height, format.channels};
+}
+
+Prediction Runner::Predict(const uint8_t* pixels, int width, int height, int channels,
+                           size_t row_bytes, const PredictOptions& options) {
+  return state_->session.Predict({pixels, width, height, channels, static_cast<int64_t>(row_bytes)}, options);
+}
+
+void Draw(const Prediction& prediction, uint8_t* pixels, size_t row_bytes) {
+  const auto step = static_cast<int64_t>(row_bytes);
+  if (step < int64_t{3} * prediction.width) throw Error("rows of {} bytes are too short for {} pixels in colour", step, prediction.width);
+  vision::Image drawn = vision::Draw({pixels, prediction.width, prediction.height, 3, step}, prediction);
+  for (int y = 0; y < drawn.height; ++y) std::copy_n(drawn.row(y), drawn.row_bytes(), pixels + y * step);
 }
 
 Tensor Runner::FromPicture(const uint8_t* pixels, int width, int height, int channels,
@@ -109,14 +113,14 @@ Tensor Runner::FromPicture(const uint16_t* pixels, int width, int height, int ch
 
 Tensor Runner::FromPixels(const uint8_t* pixels, int width, int height, int channels,
                           size_t row_bytes) const {
-  Preprocessing uncropped = state_->Recorded();
+  vision::Preprocessing uncropped = state_->session.preprocessing();
   uncropped.fit = "stretch";
   const Port& port = state_->session.signature().inputs[0];
-  if (const PictureFormat format(port); width != format.width || height != format.height) {
+  if (const vision::PictureFormat format(port); width != format.width || height != format.height) {
     throw Error("input '{}' takes {}x{} pixels, not {}x{}; FromPicture takes any size", port.name,
                 format.width, format.height, width, height);
   }
-  const Pixels scaled = {pixels, width, height, channels, static_cast<int64_t>(row_bytes)};
+  const vision::Pixels scaled = {pixels, width, height, channels, static_cast<int64_t>(row_bytes)};
   return TensorOf(port, PictureToInput(scaled, port, uncropped));
 }
 

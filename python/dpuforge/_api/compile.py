@@ -1,16 +1,20 @@
 """Compiles a quantized model, or a float one after quantizing it."""
 
 import json
+import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from dpuforge import _core
 from dpuforge._api.convert import Model
-from dpuforge._api.quantize import quantized
+from dpuforge._api.quantize import Job
 from dpuforge._bridge import paths
 from dpuforge._bridge.config import ConfigSource, load_config
+from dpuforge._bridge.meaning import ClassNames, Meaning
 from dpuforge._bridge.report import QuantizeReport, warn_of
+from dpuforge._core import Error
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,8 @@ class CompileReport:
     unseen_modes: list[str]
     summary: str = field(repr=False)
     warnings: list[str] = field(default_factory=list)
-    quantization: QuantizeReport | None = None  # From `deploy`.
+    quantization: QuantizeReport | None = None  # These two are from `deploy`.
+    output: str = ""
 
     def __str__(self) -> str:
         return self.summary
@@ -100,26 +105,48 @@ def compile(
 
 def deploy(
     model: Model,
-    batches: Iterable[Any],
-    target: paths.Path | int,
-    output: paths.Path,
+    batches: Iterable[Any] | paths.Path | None = None,
+    target: paths.Path | int | None = None,
+    output: paths.Path | None = None,
     finetune: bool = False,
     *,
+    data: paths.Path | None = None,
+    example_inputs: Any = None,
     threads: int = 0,
     config: ConfigSource = None,
     keep_float: Sequence[str | type] = (),
-    preprocessing: Mapping[str, Any] | None = None,
     force: bool = False,
     schedule: str = "fast",
+    outputs: Sequence[str] = (),
+    preprocessing: Mapping[str, Any] | None = None,
+    task: str = "",
+    head: str = "",
+    class_names: ClassNames = (),
+    keypoints: Sequence[int] = (),
 ) -> CompileReport:
     """Does what `quantize` and then `compile` do, and writes only the compiled model.
 
-    The report's `quantization` is what `quantize` would have returned.
+    The report's `quantization` is what `quantize` would have returned. An Ultralytics model needs
+    no other argument: it is calibrated on its training data, for the KV260, as NAME_kv260.xmodel.
     """
+    from dpuforge._ultralytics import export as ultralytics  # It also runs as a program.
+
+    if ultralytics.is_ultralytics(model):
+        model = ultralytics.load(model)
+        target = _core.usual_target if target is None else target
+        named = os.fsdecode(paths.encode_target(target))
+        output = output or f"{ultralytics.stem_of(model)}_{Path(named).stem}.xmodel"
+        if batches is None and not (data := data or ultralytics.training_data(model)):
+            raise Error(
+                "the data that the model was trained on is not on this machine; give data=, with a "
+                "data.yaml or a folder of pictures"
+            )
+    if target is None or output is None:
+        raise Error("deploy needs a `target`, such as 'kv260', and the path of its `output`")
     compilation = _core.Compilation(paths.encode_target(target), str(schedule))
     path = paths.output_path(output, model)
+    meaning = Meaning(outputs, preprocessing, task, head, class_names, keypoints)
     settings = load_config(config, keep_float)
-    graph, report = quantized(
-        model, batches, path, settings, preprocessing, threads, finetune, force
-    )
-    return _report(*compilation.write(graph, path), report)
+    job = Job(model, batches, data, example_inputs, meaning, settings, threads, finetune, force)
+    graph, report = job.run(path)
+    return replace(_report(*compilation.write(graph, path), report), output=os.fsdecode(path))

@@ -26,6 +26,7 @@ def register_custom_op(
     mapping_to_xir: bool = False,
     *,
     shape_rule: Callable[..., Any] | None = None,
+    bound: int | Callable[..., int] | None = None,
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Makes a function one operator of the model, which a plugin can then supply for the board.
 
@@ -38,12 +39,18 @@ def register_custom_op(
 
     `shape_rule` takes the function's arguments, with tensors that have no data, and returns such a
     tensor or a shape for each result. Without one, the function is run to find them.
+
+    If the number of rows in its results depends on the data, `bound` is the most that there can
+    be, or a function that takes the same as `shape_rule` and returns it. All results have as many
+    rows. Only such an operator takes tensors whose own number of rows depends on the data.
     """
     if not isinstance(op_type, str) or not op_type:
         raise Error("op_type must be a name; write @register_custom_op('my_op')")
     attrs = tuple(attrs_list or ())
     if isinstance(attrs_list, str) or not all(isinstance(name, str) for name in attrs):
         raise Error(f"attrs_list must be a list of names, not {attrs_list!r}")
+    if not (bound is None or callable(bound) or (isinstance(bound, int) and bound > 0)):
+        raise Error(f"bound must be a number of rows above 0, or a function, not {bound!r}")
     if _core.is_built_in(op_type) and not mapping_to_xir:
         raise Error(
             f"'{op_type}' is a built-in operator; choose another name, or pass mapping_to_xir=True"
@@ -72,9 +79,11 @@ def register_custom_op(
                 function(*args, **kwargs) if is_operator else function(Context(), *args, **kwargs)
             )
 
-        registration = Registration(op_type, without_context, attrs, shape_rule, origin)
+        registration = Registration(op_type, without_context, attrs, shape_rule, origin, bound)
         REGISTRATIONS[op_type] = registration
         if custom_ops.find_operator(op_type) is not None:
+            if bound is not None:
+                custom_ops.make_exportable(registration)
             return function if is_operator else without_context
 
         @functools.wraps(function)
@@ -131,9 +140,17 @@ def _infer(call: _core.CustomCall) -> list[tuple[list[int], str]]:
     return custom_ops.infer(call, REGISTRATIONS[call.type])
 
 
+def _bound(call: _core.CustomCall) -> int:
+    if call.type not in REGISTRATIONS:
+        return 0
+    from dpuforge._torch import custom_ops
+
+    return custom_ops.bound_of(call, REGISTRATIONS[call.type])
+
+
 # Where a session that is being made finds the kernels that no plugin has.
 KERNEL_SOURCE: ContextVar[Callable[[_core.CustomCall], Kernel | None]] = ContextVar(
     "kernel_source", default=prepare
 )
 
-_core.set_custom_op_host(REGISTRATIONS.__contains__, lambda call: KERNEL_SOURCE.get()(call), _infer)
+_core.set_custom_op_host(REGISTRATIONS.__contains__, lambda call: KERNEL_SOURCE.get()(call), _infer, _bound)

@@ -1,5 +1,6 @@
 """Runs a model."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dpuforge import _core
+from dpuforge._api.prediction import Prediction, options_of, to_pixels
 from dpuforge._bridge import paths
 from dpuforge._bridge.calling_convention import CallingConvention, to_array
 from dpuforge._core import Error
@@ -53,6 +55,12 @@ class Session:
             timeout,
         )
         self._convention = CallingConvention(self._session)
+        recorded = json.loads(_core.task_of(self._session))
+        # What the model records of its outputs' meaning. Each may be empty.
+        self.task: str = recorded["task"]
+        self.head: str = recorded["head"]
+        self.class_names: list[str] = recorded["names"]
+        self.keypoints: list[int] = recorded["keypoints"]
 
     @property
     def backend(self) -> str:
@@ -76,7 +84,10 @@ class Session:
 
     @property
     def outputs(self) -> list[_core.Port]:
-        """The `name`, `shape` and `dtype` of each output tensor."""
+        """The `name`, `shape` and `dtype` of each output tensor.
+
+        The sizes of its `counted_axes` depend on the data, and `shape` has their bounds.
+        """
         return self._session.outputs
 
     @property
@@ -87,6 +98,24 @@ class Session:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Arrays or tensors in, arrays out: the model's own layout and nesting, any batch size."""
         return self._convention.nest(self._session.run(self._convention.flatten(args, kwargs)))
+
+    def predict(
+        self,
+        picture: Any,
+        confidence: float = 0.25,
+        iou: float | None = None,
+        *,
+        max_detections: int = 300,
+        top: int = 5,
+        rgb: bool = False,
+    ) -> Prediction:
+        """What the model finds in a picture of any size, as `dpuforge-run` gives it.
+
+        `picture` is a path, a PIL image, or an array of height, width and colours. An array has
+        blue first, as in OpenCV, unless `rgb` is set.
+        """
+        options = options_of(confidence, iou, max_detections, top)
+        return Prediction(_core.predict(self._session, to_pixels(picture, rgb), options))
 
     def run_subgraph(self, name: str, inputs: Mapping[str, Any]) -> dict[str, NDArray[np.int8]]:
         """Runs one DPU subgraph on raw int8 tensors, by their names in the xmodel."""

@@ -25,12 +25,13 @@ def load_config(source: ConfigSource, keep_float: Sequence[str | type] = ()) -> 
     return config.extended(json.dumps({"keep_float": names})) if names else config
 
 
-def load_preprocessing(settings: Mapping[str, Any] | None) -> str:
-    """As it is recorded, or empty."""
-    if settings is None:
-        return ""
+def preprocessing_settings(settings: Mapping[str, Any]) -> str:
     try:
-        text = json.dumps(dict(settings), default=lambda array: array.tolist())
+        return json.dumps(dict(settings), default=lambda array: array.tolist())
     except (AttributeError, TypeError, ValueError):
         raise Error("preprocessing must be a dict, such as {'mean': 0.5, 'std': 0.25}") from None
-    return _core.preprocessing_to_record(text)
+
+
+def load_preprocessing(settings: Mapping[str, Any] | None) -> str:
+    """As it is recorded, or empty."""
+    return "" if settings is None else _core.preprocessing_to_record(preprocessing_settings(settings))

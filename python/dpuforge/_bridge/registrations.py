@@ -16,6 +16,7 @@ class Registration:
     attrs: tuple[str, ...]
     shape_rule: Callable[..., Any] | None
     origin: tuple[str, str]
+    bound: int | Callable[..., int] | None = None
 
 
 REGISTRATIONS: dict[str, Registration] = {}

@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from dpuforge import _core
 
@@ -23,7 +24,8 @@ class OutputCheck:
 class QuantizeReport:
     """Each output's figures on `samples` of the data, and what was mended. It prints as a summary.
 
-    `tuning` tells what came of fine-tuning, and `cause` why an output is noise.
+    `tuning` tells what came of fine-tuning, and `cause` why an output is noise. With labelled
+    data, `evaluation` has the accuracy of the float model and of the quantized one.
     """
 
     samples: int
@@ -32,6 +34,7 @@ class QuantizeReport:
     tuning: str
     cause: str
     summary: str = field(repr=False)
+    evaluation: Sequence[Any] = ()
 
     def __str__(self) -> str:
         return self.summary

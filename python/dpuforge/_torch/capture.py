@@ -6,7 +6,7 @@ import io
 import re
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from torch.utils import _pytree as pytree
 from dpuforge import _core
 from dpuforge._bridge.registrations import REGISTRATIONS
 from dpuforge._core import Error
+from dpuforge._torch import cutting, detectors
 from dpuforge._torch.fx_quantized import with_fake_quantization
 from dpuforge._torch.records import from_records, spec_with_records, to_records
 from dpuforge._torch.untouched import untouched
@@ -176,7 +177,7 @@ def _used_members(model: torch.nn.Module, program: torch.export.ExportedProgram)
     return frozenset(path.split(".")[0] for path in paths)
 
 
-def _import(program: torch.export.ExportedProgram, source: Any) -> Exported:
+def _import(program: torch.export.ExportedProgram, source: Any, ends: Sequence[str]) -> Exported:
     program = _prepared(program)
     root, *parts = copy.deepcopy(program.module_call_graph)
     assert root.signature is not None
@@ -186,61 +187,88 @@ def _import(program: torch.export.ExportedProgram, source: Any) -> Exported:
     program._example_inputs = None  # They would be pickled, and are never read.
     archive = io.BytesIO()
     torch.export.save(program, archive)
-    graph = _core.import_pt2(archive.getvalue(), type(source).__name__)
+    graph = _core.import_pt2(archive.getvalue(), type(source).__name__, ends)
     used = _used_members(source, program) if isinstance(source, torch.nn.Module) else frozenset()
     return Exported(graph, root.signature.out_spec, source, used)
 
 
-def _capture(model: torch.nn.Module, call: Call) -> Exported:
+def _capture(model: torch.nn.Module, call: Call, ends: Sequence[str]) -> Exported:
     if REGISTRATIONS:  # A custom operator remembers the shapes that real data gives it.
         _run(model, call)
     with _evaluating(model) as module:  # The program shares its weights until it is imported.
-        return _import(torch.export.export(module, *_rows(call)), model)
+        return _import(torch.export.export(module, *_rows(call)), model, ends)
 
 
-def _capture_one_sample(model: torch.nn.Module, call: Call) -> Exported:
+def _capture_one_sample(model: torch.nn.Module, call: Call, ends: Sequence[str]) -> Exported:
     """Or the example as it is, unless its graph proves that the rows are samples."""
     sizes = {x.shape[0] if x.ndim else 0 for x in _tensors(call)}
     if not sizes:
         raise Error("a module needs example inputs, with at least one tensor")
     if len(sizes) > 1 or min(sizes) < 2:
-        return _capture(model, call)
+        return _capture(model, call, ends)
     try:
-        whole = _capture(model, call)
+        whole = _capture(model, call, ends)
     except Error:  # A large batch may pass the limit on a tensor's size, which one sample does not.
         if min(sizes) <= _FEW_ROWS:
             raise
         call = _rows(call, slice(_FEW_ROWS))
-        whole = _capture(model, call)
+        whole = _capture(model, call, ends)
         if not (_has_independent_rows(whole.graph) and _acts_alike_on_one_row(model, call)):
             raise
-        return _capture(model, _rows(call, slice(1)))
+        return _capture(model, _rows(call, slice(1)), ends)
     if _has_independent_rows(whole.graph) and _acts_alike_on_one_row(model, call):
-        return _capture(
-            model, _rows(call, slice(1))
-        )  # The same graph, whatever the example's size.
+        # The same graph, whatever the example's size.
+        return _capture(model, _rows(call, slice(1)), ends)
     return whole
 
 
-def export(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Exported:
+def _export_module(model: torch.nn.Module, call: Call, ends: Sequence[str]) -> Exported:
+    if cutting.are_submodules(model, ends):
+        with untouched(model):
+            calls = cutting.count_calls(model, ends)
+            with contextlib.suppress(Exception):  # The part that is cut off may fail.
+                _run(model, call)
+        with untouched(model):
+            cutting.end_at(model, ends, calls.copy())
+            return _capture_one_sample(model, call, ())
+    detectors.refuse_two_stages(model)
+    exported = _capture_one_sample(model, call, ends)
+    if detectors.is_detector(model) and len(_core.ports(exported.graph)[1]) == 3 and not ends:
+        detectors.meaning_of(model).record_in(exported.graph)
+    return exported
+
+
+def _way_out(model: Any, call: Call) -> str:
+    """Names the last child that an export gets past."""
+    finished: list[str] = []
+    with contextlib.suppress(Exception), _evaluating(model) as module, detectors.exportable_nms():
+        finished = cutting.note_finished(module)
+        torch.export.export(module, *_rows(call))
+    return f" with outputs=['{finished[-1]}']" if finished else " with outputs="
+
+
+def export(
+    model: Any, args: tuple[Any, ...], kwargs: dict[str, Any], ends: Sequence[str] = ()
+) -> Exported:
     if not isinstance(model, torch.nn.Module | torch.export.ExportedProgram):
         raise Error(f"model must be a torch.nn.Module, not {type(model).__name__}")
     if isinstance(model, torch.nn.DataParallel | torch.nn.parallel.DistributedDataParallel):
         model = model.module
     name = type(model).__name__
+    call: Call = (args, kwargs)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), detectors.exportable_nms():
             warnings.simplefilter("ignore", FutureWarning)  # PyTorch's, about its own internals.
             if not isinstance(model, torch.nn.Module):
-                return _import(model, model)
-            call = pytree.tree_map_only(np.ndarray, torch.tensor, to_records((args, kwargs)))
-            return _capture_one_sample(model, call)
+                return _import(model, model, ends)
+            call = pytree.tree_map_only(np.ndarray, torch.tensor, to_records(call))
+            return _export_module(model, call, ends)
     except Error:
         raise
     except Exception as error:
         cause = str(error).strip().split("\n")[0]
         raise Error(
             f"PyTorch cannot export {name}{_user_line(error)}: {cause}. Check the example inputs; "
-            "if the code there depends on the values in a tensor, cut the model before it, "
-            "or wrap that code with dpuforge.register_custom_op"
+            "if the code there depends on the values in a tensor, cut the model before it"
+            f"{_way_out(model, call)}, or wrap that code with dpuforge.register_custom_op"
         ) from error

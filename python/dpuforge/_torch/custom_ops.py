@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import operator
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +12,7 @@ from typing import Any, TypeAlias
 
 import torch
 from torch._library.custom_ops import CustomOpDef
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils import _pytree as pytree
 
 from dpuforge import _core
@@ -39,9 +42,16 @@ def _node(
 def _node_shapes(
     inputs: list[torch.Tensor], op_type: str, attributes: str, results: str
 ) -> list[torch.Tensor]:
+    return _fakes(inputs[0], json.loads(results))
+
+
+def _fakes(like: torch.Tensor, metas: Sequence[Meta]) -> list[torch.Tensor]:
+    """A first extent of -1 depends on the data."""
+    counted = metas[0][0][:1] == [-1]
+    rows = [torch.library.get_ctx().new_dynamic_size()] if counted else []
     return [
-        inputs[0].new_empty(shape, dtype=getattr(torch, dtype))
-        for shape, dtype in json.loads(results)
+        like.new_empty([*rows, *shape[counted:]], dtype=getattr(torch, dtype))
+        for shape, dtype in metas
     ]
 
 
@@ -122,6 +132,33 @@ def run_eagerly(registration: Registration, args: Sequence[Any]) -> Any:
     return result
 
 
+def _bounded_outline(registration: Registration, args: Sequence[Any]) -> Outline:
+    """Only the results' other extents count, so two rows stand in for a number that varies."""
+
+    def fixed(x: torch.Tensor) -> Meta:
+        shape = [size if isinstance(size, int) else 2 for size in x.shape]
+        return shape, str(x.dtype).removeprefix("torch.")
+
+    metas = {i: fixed(x) for i, x in enumerate(args) if isinstance(x, torch.Tensor)}
+    results, spec = _probe(
+        registration,
+        lambda device: [_blanks([metas[i]], device)[0] if i in metas else x for i, x in enumerate(args)],
+    )
+    return [([-1, *shape[1:]], dtype) for shape, dtype in results], spec
+
+
+def make_exportable(registration: Registration) -> None:
+    """For an existing operator, whose library may not have told PyTorch its results' shapes."""
+
+    def shapes(*args: Any) -> Any:
+        results, spec = _bounded_outline(registration, args)
+        like = next(x for x in args if isinstance(x, torch.Tensor))
+        return pytree.tree_unflatten(_fakes(like, results), spec)
+
+    with contextlib.suppress(RuntimeError):  # It has.
+        torch.library.register_fake(registration.op_type, shapes)
+
+
 def trace(registration: Registration, args: Sequence[Any]) -> Any:
     count = len(args) - len(registration.attrs)
     tensors, values = args[:count], args[count:]
@@ -134,10 +171,18 @@ def trace(registration: Registration, args: Sequence[Any]) -> Any:
     attributes = [
         (name, _encode(value, name)) for name, value in zip(registration.attrs, values, strict=True)
     ]
-    metas = [_meta(x) for x in tensors]
-    results, spec = _outlines.get(_key(registration, args)) or _probe(
-        registration, lambda device: [*_blanks(metas, device), *values]
-    )
+    if registration.bound is not None:
+        results, spec = _bounded_outline(registration, args)
+    elif any(free_unbacked_symbols(x) for x in tensors):
+        raise Error(
+            f"the custom operator '{registration.op_type}' takes a tensor whose size depends on "
+            "the data; give register_custom_op a `bound` for its results"
+        )
+    else:
+        metas = [_meta(x) for x in tensors]
+        results, spec = _outlines.get(_key(registration, args)) or _probe(
+            registration, lambda device: [*_blanks(metas, device), *values]
+        )
     return pytree.tree_unflatten(
         _node(list(tensors), registration.op_type, json.dumps(attributes), json.dumps(results)),
         spec,
@@ -229,6 +274,16 @@ def make_kernel(call: _core.CustomCall, registration: Registration | None) -> Ke
         ]
 
     return run
+
+
+def bound_of(call: _core.CustomCall, registration: Registration) -> int:
+    bound = registration.bound
+    if not callable(bound):
+        return min(bound or 0, 2**31 - 1)
+    rows = operator.index(bound(*_user_arguments(call, registration, _blanks(call.inputs, "meta"))))
+    if not 0 < rows < 2**31:
+        raise Error(f"its bound cannot be {rows}")
+    return rows
 
 
 def infer(call: _core.CustomCall, registration: Registration) -> list[Meta]:

@@ -178,7 +178,8 @@ class Interpreter:
             x = values[name].laid_out(first=tuple(order) == LAST)
             if order and tuple(order) != LAST:
                 x = x.permute(np.argsort(order).tolist())
-            results.append(self._shaped(x, port.shape).to(getattr(torch, port.dtype)))
+            x = x if port.counted_axes else self._shaped(x, port.shape)
+            results.append(x.to(getattr(torch, port.dtype)))
         return results
 
     def _compute(self, step: Step, operands: list[_Value], rounder: Rounder) -> _Value:
@@ -189,6 +190,9 @@ class Interpreter:
         if step.type in AS_STORED:
             tensors = [x.laid_out(first=False) for x in operands]
             return _Value(self._shaped(AS_STORED[step.type](attrs, *tensors), shape))
+        if step.type == "trim":
+            padded, sizes = (x.laid_out(first=False) for x in operands)
+            return _Value(padded[tuple(slice(size) for size in sizes.tolist())])
         if step in self.opaque:
             return _Value(self._in_engine(step, [x.laid_out(first=False) for x in operands]))
         first = any(x.first for x in operands) and len(shape) <= 4

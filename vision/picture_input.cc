@@ -1,0 +1,162 @@
+#include "vision/picture_input.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "base/text.h"
+#include "op_registry/int8/fixed_point.h"
+#include "op_registry/numeric/quantize_values.h"
+#include "vision/scaling.h"
+
+namespace dpuforge::vision {
+namespace {
+
+constexpr int kPadding = 114;  // The grey of 8 bits with which YOLO models are trained.
+
+// Fills an input of that layout with `convert(channel, value)`.
+template <class T, class Out, class Convert>
+void Fill(const Pixels& pixels, const Placement& placement, const PictureFormat& format,
+          const Preprocessing& preprocessing, T padding, Out* out, const Convert& convert) {
+  const int64_t pixel_step = format.planar ? 1 : format.channels;
+  const int64_t channel_step = format.planar ? int64_t{format.width} * format.height : 1;
+  const int left = placement.x.first();
+  const int columns = placement.x.count();
+  const auto pad = [&](int64_t first, int64_t end) {
+    for (int c = 0; c < format.channels; ++c) {
+      const Out value = convert(c, padding);
+      for (int64_t at = first; at < end; ++at) out[at * pixel_step + c * channel_step] = value;
+    }
+  };
+  int64_t done = 0;
+  Scale(pixels, placement, !preprocessing.pads(), format.channels == 1, [&](int row, const void* values) {
+    const int64_t start = int64_t{placement.y.first() + row} * format.width + left;
+    pad(std::exchange(done, start + columns), start);
+    const int64_t step = std::min(pixels.channels, format.channels);
+    for (int c = 0; c < format.channels; ++c) {
+      const T* from = static_cast<const T*>(values) + (step == 1 ? 0 : (preprocessing.bgr ? c : 2 - c));
+      Out* const to = out + start * pixel_step + c * channel_step;
+      for (int64_t x = 0, stride = pixel_step, count = columns; x < count; ++x) to[x * stride] = convert(c, from[x * step]);
+    }
+  });
+  pad(done, int64_t{format.width} * format.height);
+}
+
+// In float32 and in this order, as PyTorch's usual transforms do it.
+float Normalised(const Preprocessing& preprocessing, int channel, float value) {
+  const auto mean = static_cast<float>(preprocessing.mean[channel % preprocessing.mean.size()]);
+  const auto deviation = static_cast<float>(preprocessing.std[channel % preprocessing.std.size()]);
+  return (value / static_cast<float>(preprocessing.divisor) - mean) / deviation;
+}
+
+template <class Out>
+using Levels = std::array<Out, size_t{3} * 256>;
+
+Levels<float> NormalisedLevels(const Preprocessing& preprocessing) {
+  Levels<float> table;
+  for (int i = 0; i < std::ssize(table); ++i) table[i] = Normalised(preprocessing, i / 256, static_cast<float>(i % 256));
+  return table;
+}
+
+template <class Out>
+void FillFromBytes(const Pixels& pixels, const Placement& placement, const PictureFormat& format,
+                   const Preprocessing& preprocessing, const Levels<Out>& table, Array& array) {
+  Fill<uint8_t>(pixels, placement, format, preprocessing, kPadding, array.values<Out>().data(),
+                [levels = table.data()](int c, uint8_t level) { return levels[c * 256 + level]; });
+}
+
+Placement Checked(const Pixels& pixels, const Port& input, const Preprocessing& preprocessing) {
+  const PictureFormat format(input);
+  if (std::cmp_greater(std::max(preprocessing.mean.size(), preprocessing.std.size()),
+                       format.channels))
+    throw UsageError("the model takes grey pictures; give one value for --mean and --std");
+  const Placement placement({pixels.width, pixels.height}, format.size(), preprocessing);
+  if ((pixels.channels != 1 && pixels.channels != 3) ||
+      pixels.row_bytes < int64_t{pixels.width} * pixels.channels * (pixels.bits / 8)) {
+    throw Error("a picture has 1 or 3 channels and whole rows, not {} pixels of {} in {} bytes",
+                pixels.width, pixels.channels, pixels.row_bytes);
+  }
+  if (input.op->data_type() == xir::kUint8) {
+    if (pixels.bits == 8) return placement;
+    throw Error("it has {}-bit values, but input '{}' takes bytes; save it with 8 bits",
+                pixels.bits, input.name);
+  }
+  if (preprocessing.TakesDepth(pixels.bits)) return placement;
+  throw Error(
+      "it has {0}-bit values, but the divisor {1} is for pictures of another depth; give the "
+      "--divisor that such pictures had in training ({2}), with --bits={0}",
+      pixels.bits, preprocessing.divisor,
+      pixels.bits == 16 ? "65535 for their full range, 4095 for a 12-bit sensor"
+                        : (pixels.bits == 8 ? "usually 255" : "1 leaves them as they are"));
+}
+
+// With a batch axis, which torchvision's detectors do without.
+xir::Shape BatchOf(xir::Shape shape) {
+  if (shape.size() == 3 && shape[0] != 1 && (shape[0] == 3 || shape[2] == 3)) shape.insert(shape.begin(), 1);
+  return shape;
+}
+
+bool HasColoursAt(const xir::Shape& shape, int axis) {
+  return shape.size() == 4 && shape[0] == 1 && (shape[axis] == 1 || shape[axis] == 3);
+}
+
+}  // namespace
+
+bool TakesPictures(const Port& input) {
+  const xir::Shape shape = BatchOf(input.shape);
+  return (HasColoursAt(shape, 1) || HasColoursAt(shape, 3)) &&
+         (input.op->data_type() == xir::kUint8 || input.dtype.starts_with("float"));
+}
+
+PictureFormat::PictureFormat(const Port& input) {
+  if (!TakesPictures(input)) {
+    throw Error("input '{}' is {} of shape {}, which is not a picture; give .npy files", input.name,
+                input.dtype, ListText(input.shape));
+  }
+  const xir::Shape shape = BatchOf(input.shape);
+  planar = HasColoursAt(shape, 1);
+  width = shape[planar ? 3 : 2];
+  height = shape[planar ? 2 : 1];
+  channels = shape[planar ? 1 : 3];
+}
+
+Array PictureToInput(const Pixels& pixels, const Port& input, const Preprocessing& preprocessing) {
+  const Placement placement = Checked(pixels, input, preprocessing);
+  const PictureFormat format(input);
+  if (input.op->data_type() == xir::kUint8) {
+    Array bytes(input.shape, xir::kUint8);
+    Fill<uint8_t>(pixels, placement, format, preprocessing, kPadding, bytes.values<uint8_t>().data(),
+                  [](int, uint8_t level) { return level; });
+    return bytes;
+  }
+  Array array(input.shape, xir::kFloat32);
+  float* const out = array.values<float>().data();
+  const auto normalise = [&](int c, float value) { return Normalised(preprocessing, c, value); };
+  const double grey = preprocessing.divisor * kPadding / 255;
+  if (pixels.bits == 8) {
+    FillFromBytes(pixels, placement, format, preprocessing, NormalisedLevels(preprocessing), array);
+  } else if (pixels.bits == 16) {
+    const auto padding = static_cast<uint16_t>(std::lrint(std::min<double>(grey, UINT16_MAX)));
+    Fill(pixels, placement, format, preprocessing, padding, out, normalise);
+  } else {
+    Fill(pixels, placement, format, preprocessing, static_cast<float>(grey), out, normalise);
+  }
+  return array;
+}
+
+PreparedPicture PreparePicture(const Pixels& pixels, const Port& input, const Preprocessing& preprocessing) {
+  const Placement placement = Checked(pixels, input, preprocessing);
+  PictureFormat stored(input);
+  const bool interleaves = stored.planar && input.order == xir::Ints{0, 2, 3, 1};
+  if (pixels.bits != 8 || input.op->data_type() != xir::kFixed8 || (!interleaves && !input.order.empty()))
+    return {PictureToInput(pixels, input, preprocessing), placement};
+  if (interleaves) stored.planar = false;
+  Levels<int8_t> table;
+  QuantizeValues(NormalisedLevels(preprocessing), PositionOf(*input.op), table.data(), input.name);
+  Array array(input.op->shape(), xir::kFixed8);
+  FillFromBytes(pixels, placement, stored, preprocessing, table, array);
+  return {std::move(array), placement};
+}
+
+}  // namespace dpuforge::vision
