@@ -20,7 +20,7 @@ CXX_FILES = $(shell find * \( -name build -o -name site-packages \) -prune -o \
 demo:
 	tools/scripts/setup demo "$(VENV)"
 	$(INSTALL) $(WITH_CCACHE) .
-	python samples/resnet18_demo.py --output_dir=build/demo
+	python samples/detector_demo.py --output_dir=build/demo
 
 # Edits in Python are then live, and those in C++ need this again.
 develop:

@@ -25,14 +25,16 @@ size_t EditDistance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
-// Unicode's control characters are C0, DEL and C1.
+// Unicode's control characters are C0, DEL and C1. Those that set the direction of writing count
+// too, since they would turn the rest of a line around.
 template <class Replacement>
 std::string ReplaceControls(std::string_view text, const Replacement& replacement) {
   const std::string valid = ValidUtf8(text);
   std::string shown;
   for (auto next = valid.begin(); next != valid.end();) {
     const uint32_t code = utf8::next(next, valid.end());
-    if (code < 0x20 || (code >= 0x7F && code < 0xA0)) {
+    if (code < 0x20 || (code >= 0x7F && code < 0xA0) || (code >= 0x202A && code <= 0x202E) ||
+        (code >= 0x2066 && code <= 0x2069)) {
       shown += replacement(code);
     } else {
       utf8::append(code, std::back_inserter(shown));

@@ -26,8 +26,10 @@ class PnmReader {
 
   int Number(size_t most_digits = SIZE_MAX) {
     while (!rest_.empty() && (rest_[0] == '#' || std::isspace(static_cast<uint8_t>(rest_[0])) != 0))
-      rest_.remove_prefix(rest_[0] == '#' ? std::min(rest_.find_first_of("\r\n"), rest_.size()) : 1);
-    const std::string_view digits = rest_.substr(0, std::min(rest_.find_first_not_of("0123456789"), most_digits));
+      rest_.remove_prefix(rest_[0] == '#' ? std::min(rest_.find_first_of("\r\n"), rest_.size())
+                                          : 1);
+    const std::string_view digits =
+        rest_.substr(0, std::min(rest_.find_first_not_of("0123456789"), most_digits));
     const std::optional<int> number = ParseNumber<int>(digits);
     if (!number) throw Error("a number is missing");
     rest_.remove_prefix(digits.size());
@@ -49,11 +51,14 @@ StoredPicture ReadWebp(std::string_view file) {
   const WebPData bytes = {reinterpret_cast<const uint8_t*>(file.data()), file.size()};
   int width = 0;
   int height = 0;
-  if (WebPGetInfo(bytes.bytes, bytes.size, &width, &height) == 0) throw Error("its header cannot be read");
+  if (WebPGetInfo(bytes.bytes, bytes.size, &width, &height) == 0)
+    throw Error("its header cannot be read");
   vision::Image image(width, height, 3);
-  if (WebPDecodeBGRInto(bytes.bytes, bytes.size, image.bytes.data(), image.bytes.size(), 3 * width) == nullptr)
+  if (WebPDecodeBGRInto(bytes.bytes, bytes.size, image.bytes.data(), image.bytes.size(),
+                        3 * width) == nullptr)
     throw Error("its pixels cannot be read");
-  const std::unique_ptr<WebPMux, decltype(&WebPMuxDelete)> webp(WebPMuxCreate(&bytes, 0), WebPMuxDelete);
+  const std::unique_ptr<WebPMux, decltype(&WebPMuxDelete)> webp(WebPMuxCreate(&bytes, 0),
+                                                                WebPMuxDelete);
   const auto chunk = [&](const char* name) {
     WebPData data = {};
     if (WebPMuxGetChunk(webp.get(), name, &data) != WEBP_MUX_OK) return std::string();
@@ -85,7 +90,8 @@ StoredPicture ReadBmp(std::string_view file) {
   int height = 0;
   const std::unique_ptr<uint8_t, decltype(&stbi_image_free)> pixels(
       stbi_load_from_callbacks(&callbacks, &reader, &width, &height, nullptr, 3), stbi_image_free);
-  if (pixels == nullptr || reader.overran) throw Error("{}", reader.overran ? "it ends early" : stbi_failure_reason());
+  if (pixels == nullptr || reader.overran)
+    throw Error("{}", reader.overran ? "it ends early" : stbi_failure_reason());
   vision::Image image({pixels.get(), width, height, 3, int64_t{3} * width});
   SwapRedAndBlue(image);
   return {std::move(image)};
@@ -115,7 +121,8 @@ StoredPicture ReadPnm(std::string_view file) {
     if (image.bits == 16) {
       reinterpret_cast<uint16_t*>(image.bytes.data())[i] = static_cast<uint16_t>(value);
     } else {
-      image.bytes[i] = static_cast<uint8_t>(((kind == 0 ? 1 - value : value) * 255 + white / 2) / white);
+      image.bytes[i] =
+          static_cast<uint8_t>(((kind == 0 ? 1 - value : value) * 255 + white / 2) / white);
     }
   }
   SwapRedAndBlue(image);
@@ -124,7 +131,8 @@ StoredPicture ReadPnm(std::string_view file) {
 
 void SwapRedAndBlue(vision::Image& image) {
   const int64_t size = image.bits / 8;
-  for (auto pixel = image.bytes.begin(); image.channels == 3 && pixel != image.bytes.end(); pixel += 3 * size)
+  for (auto pixel = image.bytes.begin(); image.channels == 3 && pixel != image.bytes.end();
+       pixel += 3 * size)
     std::swap_ranges(pixel, pixel + size, pixel + 2 * size);
 }
 

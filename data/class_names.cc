@@ -31,11 +31,13 @@ void RecordTask(xir::Graph& model, vision::Task given, const std::string& names_
   vision::RecordTask(model, {given.kind, given.head, {}, given.keypoints});
   // NumPy's heading. A class may be called "#" too.
   const int count = Classes(model).count;
-  while (std::ssize(names) > std::max(count, 1) && names[0].starts_with("# ")) names.erase(names.begin());
+  while (std::ssize(names) > std::max(count, 1) && names[0].starts_with("# "))
+    names.erase(names.begin());
   WithContext(names_path, [&] { vision::RecordTask(model, given); });
 }
 
-std::map<int64_t, int> MatchClasses(const std::map<int64_t, std::string>& numbered, const Classes& classes) {
+std::map<int64_t, int> MatchClasses(const std::map<int64_t, std::string>& numbered,
+                                    const Classes& classes) {
   std::multimap<std::string, int> known;
   for (const auto& [name, number] : classes.numbers) known.emplace(Folded(name), number);
   std::map<int64_t, int> by_name;
@@ -45,7 +47,9 @@ std::map<int64_t, int> MatchClasses(const std::map<int64_t, std::string>& number
   for (const auto& [number, name] : numbered) {
     if (known.count(Folded(name)) == 1) by_name[number] = known.find(Folded(name))->second;
     const int64_t own = closed ? std::ssize(by_number) : number;
-    by_number[number] = own >= 0 && own < (classes.count > 0 ? classes.count : INT32_MAX) ? static_cast<int>(own) : -1;
+    by_number[number] = own >= 0 && own < (classes.count > 0 ? classes.count : INT32_MAX)
+                            ? static_cast<int>(own)
+                            : -1;
   }
   for (const auto& [number, own] : by_name) {
     if (by_number[number] != own) return by_name;

@@ -22,8 +22,9 @@ struct Classes {
 // name on each line.
 void RecordTask(xir::Graph& model, vision::Task given, const std::string& names_path);
 
-// The model's class for each class of a data set, which has numbers of its own. Those decide, unless
-// a name shows that the two count differently; then names do. A class that the model lacks is absent.
+// The model's class for each class of a data set, which has numbers of its own. Those decide,
+// unless a name shows that the two count differently; then names do. A class that the model lacks
+// is absent.
 [[nodiscard]] std::map<int64_t, int> MatchClasses(const std::map<int64_t, std::string>& numbered,
                                                   const Classes& classes);
 

@@ -29,7 +29,8 @@ auto InFile(const std::string& path, const Body& body) {
     try {
       return body();
     } catch (const Json::exception& error) {
-      throw Error("it is not in COCO's format, with images, annotations and categories ({})", error.what());
+      throw Error("it is not in COCO's format, with images, annotations and categories ({})",
+                  error.what());
     }
   });
 }
@@ -52,7 +53,8 @@ std::vector<int64_t> UnpackRuns(const std::string& text) {
   return runs;
 }
 
-vision::Truth TruthOf(const Json& object, int width, int height, const std::string& task, const ClassNumbers& numbers) {
+vision::Truth TruthOf(const Json& object, int width, int height, const std::string& task,
+                      const ClassNumbers& numbers) {
   const Json outline = object.value("segmentation", Json::array());
   const int class_id = numbers(object.at("category_id"));
   vision::Truth truth = {class_id, {}};
@@ -66,7 +68,9 @@ vision::Truth TruthOf(const Json& object, int width, int height, const std::stri
     truth.mask = vision::FromPolygons(outline, width, height);
   } else {
     const Json& counts = outline.at("counts");
-    truth.mask = vision::FromRuns(counts.is_string() ? UnpackRuns(counts) : counts.get<std::vector<int64_t>>(), width, height);
+    truth.mask = vision::FromRuns(
+        counts.is_string() ? UnpackRuns(counts) : counts.get<std::vector<int64_t>>(), width,
+        height);
   }
   return truth;
 }
@@ -76,11 +80,15 @@ fs::path FolderOfPictures(const fs::path& file, const std::string& picture) {
   const std::string stem = file.stem();
   const std::string split = stem.substr(stem.rfind('_') + 1);
   for (const fs::path& base : {file.parent_path(), file.parent_path() / ".."}) {
-    for (const fs::path& folder : {base, base / split, base / "images" / split, base / "images", base / "data"}) {
+    for (const fs::path& folder :
+         {base, base / split, base / "images" / split, base / "images", base / "data"}) {
       if (std::error_code ignored; fs::exists(folder / picture, ignored)) return folder;
     }
   }
-  throw Error("its picture '{}' is not beside it; give the pictures' folder as --data, and this file as --labels", picture);
+  throw Error(
+      "its picture '{}' is not beside it; give the pictures' folder as --data, and this file as "
+      "--labels",
+      picture);
 }
 
 }  // namespace
@@ -99,7 +107,10 @@ Annotations ReadCoco(const std::string& path, const std::string& folder, const C
       std::string name = image.at("file_name");
       std::ranges::replace(name, '\\', '/');
       if (by_id.empty() && folder.empty()) base = FolderOfPictures(path, name);
-      if (!by_id.emplace(image.at("id"), Entry{base / name, image.value("width", 0), image.value("height", 0)}).second)
+      if (!by_id
+               .emplace(image.at("id"),
+                        Entry{base / name, image.value("width", 0), image.value("height", 0)})
+               .second)
         throw Error("two pictures have the id {}", image["id"].dump());
     }
     if (by_id.empty()) throw Error("it lists no pictures");
@@ -108,7 +119,8 @@ Annotations ReadCoco(const std::string& path, const std::string& folder, const C
         entry->second.objects.push_back(std::move(object));
     }
     std::map<int64_t, std::string> names;
-    for (const Json& category : root.at("categories")) names[category.at("id")] = category.value("name", "");
+    for (const Json& category : root.at("categories"))
+      names[category.at("id")] = category.value("name", "");
     numbers.matched = MatchClasses(names, classes);
     for (auto& [id, entry] : by_id) {
       annotations.pictures.push_back(entry.path);
@@ -117,17 +129,21 @@ Annotations ReadCoco(const std::string& path, const std::string& folder, const C
     }
   });
   if (!classes.task.finds_objects()) return annotations;
-  annotations.objects = [=, task = classes.task.kind](const std::string& picture, int width, int height) {
+  annotations.objects = [=, task = classes.task.kind](const std::string& picture, int width,
+                                                      int height) {
     return InFile(path, [&] {
       const auto found = entries->find(picture);
       if (found == entries->end()) throw Error("it does not list '{}'", picture);
       const Entry& entry = found->second;
       if (entry.width != 0 && std::pair(entry.width, entry.height) != std::pair(width, height)) {
-        throw Error("it gives the picture {}x{} pixels, but upright that has {}x{}; label it as it is shown",
-                    entry.width, entry.height, width, height);
+        throw Error(
+            "it gives the picture {}x{} pixels, but upright that has {}x{}; label it as it is "
+            "shown",
+            entry.width, entry.height, width, height);
       }
       std::vector<vision::Truth> truths;
-      for (const Json& object : entry.objects) truths.push_back(TruthOf(object, width, height, task, numbers));
+      for (const Json& object : entry.objects)
+        truths.push_back(TruthOf(object, width, height, task, numbers));
       return truths;
     });
   };

@@ -9,7 +9,7 @@ namespace dpuforge::data {
 
 struct StoredPicture {
   vision::Image image;
-  int orientation = 1;  // In EXIF's numbers.
+  int orientation = 1;         // In EXIF's numbers.
   bool premultiplied = false;  // Whether transparency has darkened the colours.
 };
 

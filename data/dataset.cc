@@ -37,7 +37,8 @@ Dataset::Dataset(const std::vector<std::string>& paths, std::vector<Port> inputs
                 columns_[i].size(), inputs_[i].name, paths[0], size());
   }
   if (!skipped_.empty()) {
-    Note("skipped {} files that are hidden or of no known format, such as '{}'", skipped_.size(), std::ranges::min(skipped_));
+    Note("skipped {} files that are hidden or of no known format, such as '{}'", skipped_.size(),
+         std::ranges::min(skipped_));
   }
 }
 
@@ -160,21 +161,26 @@ const vision::Preprocessing& Dataset::FixDepth(size_t sample) {
 Dataset::Sample Dataset::FromPicture(vision::Image picture, const Port& input,
                                      const vision::Preprocessing& preprocessing, Form form) {
   const vision::Pixels pixels = picture.pixels();
-  Sample sample = {{}, std::move(picture),
-                   {{pixels.width, pixels.height}, vision::PictureFormat(input).size(), preprocessing}};
-  sample.inputs.push_back(form == Form::kForSession ? vision::PreparePicture(pixels, input, preprocessing).input
-                                                    : vision::PictureToInput(pixels, input, preprocessing));
+  Sample sample = {
+      {},
+      std::move(picture),
+      {{pixels.width, pixels.height}, vision::PictureFormat(input).size(), preprocessing}};
+  sample.inputs.push_back(form == Form::kForSession
+                              ? vision::PreparePicture(pixels, input, preprocessing).input
+                              : vision::PictureToInput(pixels, input, preprocessing));
   return sample;
 }
 
 Dataset::Sample Dataset::LoadItem(const Item& item, const Port& input, Form form) const {
   if (!item.array && !IsRawName(item.path)) {
     vision::Image picture = DecodePicture(item.path);
-    return WithContext(item.path, [&] { return FromPicture(std::move(picture), input, preprocessing_, form); });
+    return WithContext(
+        item.path, [&] { return FromPicture(std::move(picture), input, preprocessing_, form); });
   }
   Sample sample;
   sample.inputs.push_back(item.array ? LoadArray(item, input) : LoadRaw(item.path, input));
-  if (vision::TakesPictures(input)) sample.placement = vision::Placement(vision::PictureFormat(input).size());
+  if (vision::TakesPictures(input))
+    sample.placement = vision::Placement(vision::PictureFormat(input).size());
   return sample;
 }
 

@@ -18,8 +18,8 @@ vision::Image Upright(StoredPicture picture) {
   const bool transposed = orientation >= 5;
   const bool mirrored = orientation % 4 >= 2;
   const bool upside_down = orientation % 4 == 3 || orientation % 4 == 0;
-  vision::Image image(transposed ? stored.height : stored.width, transposed ? stored.width : stored.height,
-                      stored.channels, stored.bits);
+  vision::Image image(transposed ? stored.height : stored.width,
+                      transposed ? stored.width : stored.height, stored.channels, stored.bits);
   const int64_t size = image.pixel_bytes();
   for (int y = 0; y < image.height; ++y) {
     for (int x = 0; x < image.width; ++x) {
@@ -52,9 +52,11 @@ vision::Image Decode(const std::string& path, bool indices) {
     cause = fmt::format(" ({})", error.what());
   }
   if (!picture && !IsPictureName(path))
-    throw Error("'{}' is of a format that is not read; convert it to PNG, JPEG, TIFF or .npy", path);
+    throw Error("'{}' is of a format that is not read; convert it to PNG, JPEG, TIFF or .npy",
+                path);
   if (!picture)
-    throw Error("'{}' is not a picture, or it is damaged or cut short{}; remove or replace it", path, cause);
+    throw Error("'{}' is not a picture, or it is damaged or cut short{}; remove or replace it",
+                path, cause);
   if (picture->premultiplied)
     throw Error("'{}' is a TIFF with transparency; save it as PNG, or without that", path);
   return Upright(std::move(*picture));

@@ -21,7 +21,8 @@ bool IsJpegName(const std::string& path) {
 std::string EncodePicture(vision::Image image, const std::string& path) {
   constexpr int kQuality = 92;
   const bool jpeg = IsJpegName(path);
-  if (image.bytes.size() > INT32_MAX / 2 || (jpeg && std::max(image.width, image.height) > UINT16_MAX))
+  if (image.bytes.size() > INT32_MAX / 2 ||
+      (jpeg && std::max(image.width, image.height) > UINT16_MAX))
     throw Error("cannot write '{}': {}x{} pixels are too many", path, image.width, image.height);
   SwapRedAndBlue(image);
   std::string file;
@@ -29,7 +30,8 @@ std::string EncodePicture(vision::Image image, const std::string& path) {
     static_cast<std::string*>(to)->append(static_cast<const char*>(bytes), size);
   };
   const auto write = jpeg ? stbi_write_jpg_to_func : stbi_write_png_to_func;
-  if (write(append, &file, image.width, image.height, image.channels, image.bytes.data(), jpeg ? kQuality : 0) == 0)
+  if (write(append, &file, image.width, image.height, image.channels, image.bytes.data(),
+            jpeg ? kQuality : 0) == 0)
     throw std::bad_alloc();
   return file;
 }

@@ -55,7 +55,8 @@ StoredPicture ReadJpeg(std::string_view file) {
   jpeg_read_header(&jpeg, TRUE);
   if (jpeg.out_color_space == JCS_RGB) jpeg.out_color_space = JCS_EXT_BGR;
   jpeg_calc_output_dimensions(&jpeg);
-  if (jpeg.output_components == 2 || jpeg.output_components > 4) throw Error("its colours are of no known kind");
+  if (jpeg.output_components == 2 || jpeg.output_components > 4)
+    throw Error("its colours are of no known kind");
   vision::Image image(jpeg.output_width, jpeg.output_height, jpeg.output_components);
   jpeg_start_decompress(&jpeg);
   for (int y = 0; y < image.height; ++y) {
@@ -67,7 +68,8 @@ StoredPicture ReadJpeg(std::string_view file) {
     const std::string_view block(reinterpret_cast<const char*>(marker->data), marker->data_length);
     (block.starts_with(kExifHeader) ? metadata.exif : metadata.xmp) += block;
   }
-  return {image.channels == 4 ? InksToColours(image) : std::move(image), OrientationOf(metadata).value_or(1)};
+  return {image.channels == 4 ? InksToColours(image) : std::move(image),
+          OrientationOf(metadata).value_or(1)};
 }
 
 }  // namespace dpuforge::data

@@ -18,10 +18,11 @@ struct ClassNumbers {
   int count;                                      // Of the model's classes, or 0.
 };
 
-// Each line is a class and then, as shares of the picture, a box's centre and size, perhaps with key
-// points, or else the corners of an outline.
+// Each line is a class and then, as shares of the picture, a box's centre and size, perhaps with
+// key points, or else the corners of an outline.
 [[nodiscard]] std::vector<vision::Truth> ReadObjects(const std::string& path, int width, int height,
-                                                     const vision::Task& task, const ClassNumbers& numbers);
+                                                     const vision::Task& task,
+                                                     const ClassNumbers& numbers);
 
 // 255 stands for no class, and becomes -1.
 [[nodiscard]] std::vector<int16_t> ReadClassMap(const std::string& path, int width, int height,

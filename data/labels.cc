@@ -183,11 +183,16 @@ std::vector<LabelledSample> Match(std::vector<Row> rows, const std::string& spli
 
 // Gives each folder its class, and returns whether they are classes.
 bool NumberFolders(std::map<std::string, int>& folders, const Classes& classes) {
-  const auto is_named = [&](const auto& folder) { return ClassNamed(folder.first, classes).has_value(); };
+  const auto is_named = [&](const auto& folder) {
+    return ClassNamed(folder.first, classes).has_value();
+  };
   if (std::ranges::any_of(folders, is_named)) {
     for (auto& [name, label] : folders) {
       label = ClassNamed(name, classes).value_or(-1);
-      if (label < 0) throw Error("the folder '{}' is not one of the class names; correct it, or give --class_names", name);
+      if (label < 0)
+        throw Error(
+            "the folder '{}' is not one of the class names; correct it, or give --class_names",
+            name);
     }
     return true;
   }
@@ -210,7 +215,8 @@ bool NumberFolders(std::map<std::string, int>& folders, const Classes& classes) 
   if (numbered && std::ranges::all_of(
                       folders, [&](const auto& folder) { return folder.second < classes.count; }))
     return true;
-  Note("the {} subfolders are not the model's {} classes; top-1 needs --class_names or --labels", folders.size(), classes.count);
+  Note("the {} subfolders are not the model's {} classes; top-1 needs --class_names or --labels",
+       folders.size(), classes.count);
   return false;
 }
 

@@ -81,13 +81,15 @@ void NpyWriter::WriteAt(int64_t offset, std::string_view bytes) const {
 }
 
 void NpyWriter::Append(const Array& sample) {
-  Write(sample, runtime::BatchShape(sample.shape, samples_ + 1), runtime::BatchShape(sample.shape, INT32_MAX));
+  Write(sample, runtime::BatchShape(sample.shape, samples_ + 1),
+        runtime::BatchShape(sample.shape, INT32_MAX));
 }
 
 void NpyWriter::AppendRows(const Array& rows) {
   xir::Shape whole = rows.shape;
   xir::Shape longest = rows.shape;
-  if (rows.shape[0] > INT32_MAX - rows_) throw Error("cannot write '{}': it has too many rows", path_);
+  if (rows.shape[0] > INT32_MAX - rows_)
+    throw Error("cannot write '{}': it has too many rows", path_);
   whole[0] = rows_ += rows.shape[0];
   longest[0] = INT32_MAX;
   Write(rows, whole, longest);

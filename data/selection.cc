@@ -23,7 +23,8 @@ bool IsFolder(const std::string& path) {
 }
 
 bool IsDescribed(const Choice& choice, const vision::Task& task) {
-  return !choice.YamlFor(task).empty() || Extension(choice.data) == ".json" || Extension(choice.labels) == ".json";
+  return !choice.YamlFor(task).empty() || Extension(choice.data) == ".json" ||
+         Extension(choice.labels) == ".json";
 }
 
 bool HasTable(const Choice& choice, const vision::Task& task) {
@@ -33,17 +34,20 @@ bool HasTable(const Choice& choice, const vision::Task& task) {
 // Ultralytics keeps a classifier's data in the folders train and val, each with the classes.
 std::string SplitFolder(const std::string& folder, const std::vector<std::string>& splits) {
   for (const std::string& split : splits) {
-    if (IsFolder(folder + "/train") && IsFolder(fs::path(folder) / split)) return fs::path(folder) / split;
+    if (IsFolder(folder + "/train") && IsFolder(fs::path(folder) / split))
+      return fs::path(folder) / split;
   }
   return folder;
 }
 
-Annotations Resolve(const Choice& choice, Purpose purpose, const Signature& signature, const Classes& classes) {
+Annotations Resolve(const Choice& choice, Purpose purpose, const Signature& signature,
+                    const Classes& classes) {
   std::vector<std::string> splits = {"val", "valid", "validation"};
   if (purpose == Purpose::kCalibration) splits.insert(splits.begin(), "train");
   if (!choice.split.empty()) splits = {choice.split};
   if (const std::string yaml = choice.YamlFor(classes.task); !yaml.empty()) {
-    if (!choice.labels.empty()) throw UsageError("a data.yaml brings its own labels; leave out --labels");
+    if (!choice.labels.empty())
+      throw UsageError("a data.yaml brings its own labels; leave out --labels");
     return ReadYaml(yaml, splits, classes);
   }
   if (!choice.split.empty() && !HasTable(choice, classes.task))
@@ -56,7 +60,8 @@ Annotations Resolve(const Choice& choice, Purpose purpose, const Signature& sign
   }
   if (HasTable(choice, classes.task)) return {{choice.data}};
   const bool by_splits = classes.task.kind == "classify" && purpose == Purpose::kTest;
-  return WithLabelFolder(by_splits ? SplitFolder(choice.data, splits) : choice.data, choice.labels, classes);
+  return WithLabelFolder(by_splits ? SplitFolder(choice.data, splits) : choice.data, choice.labels,
+                         classes);
 }
 
 }  // namespace
@@ -65,7 +70,10 @@ std::string Choice::YamlFor(const vision::Task& task) const {
   if (IsYamlName(data)) return data;
   const fs::path inside = fs::path(data) / "data.yaml";
   std::error_code ignored;
-  return !task.kind.empty() && task.kind != "classify" && labels.empty() && fs::exists(inside, ignored) ? inside : "";
+  return !task.kind.empty() && task.kind != "classify" && labels.empty() &&
+                 fs::exists(inside, ignored)
+             ? inside
+             : "";
 }
 
 Selection::Selection(const Choice& choice, Purpose purpose, const xir::Graph& model,
@@ -76,8 +84,10 @@ Selection::Selection(const Choice& choice, Purpose purpose, const xir::Graph& mo
   const bool classifies = classes_.task.kind == "classify";
   if (HasTable(choice, classes_.task)) {
     if (!classifies && purpose == Purpose::kTest && choice.split.empty()) {
-      throw UsageError("--labels needs a classifier, whose one output has a score for each class; for other tasks, "
-                       "give a COCO file or a folder of labels");
+      throw UsageError(
+          "--labels needs a classifier, whose one output has a score for each class; for other "
+          "tasks, "
+          "give a COCO file or a folder of labels");
     }
     if (!classifies) classes_ = Classes();
     samples_ = MatchLabels(choice.labels, choice.split, files_, classes_);
@@ -91,13 +101,15 @@ Selection::Selection(const Choice& choice, Purpose purpose, const xir::Graph& mo
   if (samples_.size() < files_.size() && choice.split.empty())
     Note("left out {} samples that have no label", files_.size() - samples_.size());
   const bool capped = purpose == Purpose::kCalibration && IsDescribed(choice, classes_.task);
-  const size_t kept = choice.subset_len > 0 ? choice.subset_len : (capped ? kUsualCalibrationSize : SIZE_MAX);
+  const size_t kept =
+      choice.subset_len > 0 ? choice.subset_len : (capped ? kUsualCalibrationSize : SIZE_MAX);
   if (kept >= samples_.size()) return;
   for (size_t i = 0; i < kept; ++i) samples_[i] = samples_[i * samples_.size() / kept];
   samples_.resize(kept);
 }
 
-void Selection::ForEach(const ProgressReport& progress, Dataset::Form form, const Visit& visit) const {
+void Selection::ForEach(const ProgressReport& progress, Dataset::Form form,
+                        const Visit& visit) const {
   for (size_t done = 0; const LabelledSample& entry : samples_) {
     if (progress) progress(done++, samples_.size());
     const Dataset::Sample sample = files_.Load(entry.sample, form);

@@ -26,12 +26,13 @@ struct Choice {
 
 class Selection {
  public:
-  // A test finds labels by itself: in class folders, and beside a folder `images`. Calibration takes
-  // the split `train` of a data.yaml, and a test the split `val`.
+  // A test finds labels by itself: in class folders, and beside a folder `images`. Calibration
+  // takes the split `train` of a data.yaml, and a test the split `val`.
   enum class Purpose : uint8_t { kCalibration, kTest };
 
   // The model must outlive it.
-  Selection(const Choice& choice, Purpose purpose, const xir::Graph& model, const vision::Preprocessing& preprocessing);
+  Selection(const Choice& choice, Purpose purpose, const xir::Graph& model,
+            const vision::Preprocessing& preprocessing);
 
   [[nodiscard]] size_t size() const { return samples_.size(); }
   [[nodiscard]] const Dataset& files() const { return files_; }

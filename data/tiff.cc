@@ -39,10 +39,12 @@ T Field(TIFF* tiff, uint32_t tag) {
 void ReadShallow(TIFF* tiff, StoredPicture& picture) {
   vision::Image& image = picture.image;
   std::vector<uint32_t> pixels(int64_t{image.width} * image.height);
-  if (TIFFReadRGBAImageOriented(tiff, image.width, image.height, pixels.data(), picture.orientation, 1) == 0)
+  if (TIFFReadRGBAImageOriented(tiff, image.width, image.height, pixels.data(), picture.orientation,
+                                1) == 0)
     throw Error("its pixels cannot be read");
   for (uint8_t* out = image.bytes.data(); const uint32_t pixel : pixels) {
-    for (const uint32_t value : {TIFFGetB(pixel), TIFFGetG(pixel), TIFFGetR(pixel)}) *out++ = static_cast<uint8_t>(value);
+    for (const uint32_t value : {TIFFGetB(pixel), TIFFGetG(pixel), TIFFGetR(pixel)})
+      *out++ = static_cast<uint8_t>(value);
     picture.premultiplied = picture.premultiplied || TIFFGetA(pixel) < UINT8_MAX;
   }
 }
@@ -52,8 +54,9 @@ template <class Stored, class Held>
 void ReadDeep(TIFF* tiff, vision::Image& image) {
   const bool tiled = TIFFIsTiled(tiff) != 0;
   const int64_t columns = tiled ? Field<uint32_t>(tiff, TIFFTAG_TILEWIDTH) : image.width;
-  const int64_t rows = tiled ? Field<uint32_t>(tiff, TIFFTAG_TILELENGTH)
-                             : std::min<int64_t>(Field<uint32_t>(tiff, TIFFTAG_ROWSPERSTRIP), image.height);
+  const int64_t rows =
+      tiled ? Field<uint32_t>(tiff, TIFFTAG_TILELENGTH)
+            : std::min<int64_t>(Field<uint32_t>(tiff, TIFFTAG_ROWSPERSTRIP), image.height);
   const bool planes = Field(tiff, TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
   const int64_t samples = planes ? 1 : Field(tiff, TIFFTAG_SAMPLESPERPIXEL);
   if (columns < 1 || rows < 1 || columns * samples > vision::Image::kMaxPixels / rows)
@@ -62,13 +65,16 @@ void ReadDeep(TIFF* tiff, vision::Image& image) {
   const auto bytes = static_cast<tmsize_t>(piece.size() * sizeof(Stored));
   const auto copy = [&](uint32_t left, uint32_t top, int channel) {
     const int plane = planes ? channel : 0;
-    const tmsize_t read = tiled ? TIFFReadEncodedTile(tiff, TIFFComputeTile(tiff, left, top, 0, plane), piece.data(), bytes)
-                                : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, top, plane), piece.data(), bytes);
+    const tmsize_t read =
+        tiled ? TIFFReadEncodedTile(tiff, TIFFComputeTile(tiff, left, top, 0, plane), piece.data(),
+                                    bytes)
+              : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, top, plane), piece.data(), bytes);
     if (read < 0) throw Error("its pixels cannot be read");
     for (int64_t y = 0; y < std::min<int64_t>(rows, image.height - top); ++y) {
       Held* out = reinterpret_cast<Held*>(image.row(top + y)) + image.channels - 1 - channel;
       for (int64_t x = 0; x < std::min<int64_t>(columns, image.width - left); ++x)
-        out[(left + x) * image.channels] = static_cast<Held>(piece[(y * columns + x) * samples + channel - plane]);
+        out[(left + x) * image.channels] =
+            static_cast<Held>(piece[(y * columns + x) * samples + channel - plane]);
     }
   };
   for (int channel = 0; channel < image.channels; ++channel) {
@@ -96,9 +102,10 @@ StoredPicture ReadTiff(std::string_view file) {
   (void)silenced;
   Cursor cursor = {file};
   const std::unique_ptr<TIFF, decltype(&TIFFClose)> opened(
-      TIFFClientOpen("", "rm", &cursor, Read, Read, Seek, [](thandle_t) { return 0; },
-                     [](thandle_t handle) -> toff_t { return static_cast<Cursor*>(handle)->file.size(); },
-                     nullptr, nullptr),
+      TIFFClientOpen(
+          "", "rm", &cursor, Read, Read, Seek, [](thandle_t) { return 0; },
+          [](thandle_t handle) -> toff_t { return static_cast<Cursor*>(handle)->file.size(); },
+          nullptr, nullptr),
       TIFFClose);
   TIFF* tiff = opened.get();
   if (tiff == nullptr) throw Error("its header cannot be read");
@@ -113,7 +120,8 @@ StoredPicture ReadTiff(std::string_view file) {
     return picture;
   }
   const int kind = Field(tiff, TIFFTAG_PHOTOMETRIC);
-  if (kind != PHOTOMETRIC_MINISBLACK && kind != PHOTOMETRIC_RGB) throw Error("it is deep, but neither grey nor RGB");
+  if (kind != PHOTOMETRIC_MINISBLACK && kind != PHOTOMETRIC_RGB)
+    throw Error("it is deep, but neither grey nor RGB");
   const auto read = DeepReader(format, bits);
   picture.image = vision::Image(width, height, Field(tiff, TIFFTAG_SAMPLESPERPIXEL) < 3 ? 1 : 3,
                                 format == SAMPLEFORMAT_UINT && bits == 16 ? 16 : 32);

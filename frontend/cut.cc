@@ -79,8 +79,7 @@ std::string CutAdviser::Advice(size_t failed) const {
   for (size_t i = 0; i < nodes.size(); ++i) {
     for (const std::string& name : nodes[i].outputs) {
       const OptionalValue value = i < failed ? find_(name) : std::nullopt;
-      if (value ? !value->is_constant() : HasAny(computed, nodes[i].inputs))
-        computed.insert(name);
+      if (value ? !value->is_constant() : HasAny(computed, nodes[i].inputs)) computed.insert(name);
     }
   }
   std::vector<bool> tail(nodes.size());

@@ -42,7 +42,8 @@ xir::Graph LoadOrImport(const std::string& path) {
 xir::Graph ImportFile(const std::string& path, const ImportOptions& options) {
   const std::string extension = Extension(path);
   if (extension == ".xmodel" && !options.outputs.empty())
-    throw UsageError("'{}' is an xmodel, which cannot be cut; cut the model that it came from", path);
+    throw UsageError("'{}' is an xmodel, which cannot be cut; cut the model that it came from",
+                     path);
   if (extension == ".xmodel") return ImportXmodel(path);
   const std::string bytes = ReadFile(path);
   if (extension != ".pt2" && extension != ".onnx") {
@@ -52,7 +53,8 @@ xir::Graph ImportFile(const std::string& path, const ImportOptions& options) {
   }
   const std::string name = ValidUtf8(std::filesystem::path(path).stem().string());
   return WithContext(path, [&] {
-    return extension == ".pt2" ? ImportPt2(bytes, name, options) : ImportOnnx(bytes, path, name, options);
+    return extension == ".pt2" ? ImportPt2(bytes, name, options)
+                               : ImportOnnx(bytes, path, name, options);
   });
 }
 

@@ -24,7 +24,8 @@ std::set<std::string_view> FloatScalars(const xir::Graph& graph) {
 }  // namespace
 
 bool IsBatch(const xir::Graph& one, int rows, const std::function<xir::Graph()>& several) {
-  if (std::ranges::any_of(one, IsCount)) return true;  // Its results could not be joined, so it takes single rows.
+  if (std::ranges::any_of(one, IsCount))
+    return true;  // Its results could not be joined, so it takes single rows.
   try {
     xir::Graph graph = several();
     RemoveDeadOps(graph);

@@ -22,7 +22,8 @@ xir::DataType GivenType(const Port& port) {
 }
 
 bool IsAsStored(const Port& port, const ArrayView& input) {
-  return input.type == xir::kFixed8 && input.type == port.op->data_type() && input.shape == port.op->shape();
+  return input.type == xir::kFixed8 && input.type == port.op->data_type() &&
+         input.shape == port.op->shape();
 }
 
 int SamplesIn(const Port& port, const ArrayView& input) {

@@ -25,7 +25,8 @@ void ForEachValue(int64_t values, int64_t inner, int64_t cell, const Visit& visi
 
 }  // namespace
 
-CellDecoder::CellDecoder(const CellGraph& level, const std::vector<const xir::Op*>& tensors, ThreadPool& pool)
+CellDecoder::CellDecoder(const CellGraph& level, const std::vector<const xir::Op*>& tensors,
+                         ThreadPool& pool)
     : level_(level), executor_(StepsOf(level.graph, pool), level.inputs, {level.result}) {
   for (const CellSource& source : level.sources) {
     places_.push_back(std::ranges::find(tensors, source.tensor) - tensors.begin());
@@ -35,8 +36,10 @@ CellDecoder::CellDecoder(const CellGraph& level, const std::vector<const xir::Op
 
 void CellDecoder::AddPassing(Inputs buffers, float confidence, vision::CellRows& rows) {
   const auto passes = [&](float gate) { return gate > confidence; };
-  const auto least = std::ranges::find_if(level_.largest_gate, passes) - level_.largest_gate.begin() - 128;
-  const int8_t* scores = static_cast<const int8_t*>(buffers[places_[level_.gate_source]]) + level_.gate_offset;
+  const auto least =
+      std::ranges::find_if(level_.largest_gate, passes) - level_.largest_gate.begin() - 128;
+  const int8_t* scores =
+      static_cast<const int8_t*>(buffers[places_[level_.gate_source]]) + level_.gate_offset;
   const int gates = level_.gates;
   std::vector<int> cells;
   for (int cell = 0; const int place : level_.sources[level_.gate_source].cells) {
@@ -46,7 +49,8 @@ void CellDecoder::AddPassing(Inputs buffers, float confidence, vision::CellRows&
     ++cell;
   }
   for (size_t first = 0; first < cells.size(); first += kCells)
-    Decode(buffers, std::span(cells).subspan(first, std::min<size_t>(kCells, cells.size() - first)), rows.values);
+    Decode(buffers, std::span(cells).subspan(first, std::min<size_t>(kCells, cells.size() - first)),
+           rows.values);
   for (const int cell : cells) rows.cells.push_back(level_.first_cell + cell);
 }
 

@@ -66,7 +66,8 @@ std::optional<View> BeforeReshape(const xir::Op& op, const View& view) {
     passed *= extent;
     ++axis;
   }
-  if (xir::ElementCount(Permuted(op.input().shape(), before.axes)) != cells || before.axes.empty()) return std::nullopt;
+  if (xir::ElementCount(Permuted(op.input().shape(), before.axes)) != cells || before.axes.empty())
+    return std::nullopt;
   return before;
 }
 
@@ -97,7 +98,8 @@ class Tracer {
       xir::Op* input = before ? Trace(op.input(), *before) : nullptr;
       return input != nullptr ? &builder_.Reshape(*input, view.Small(op.shape())) : nullptr;
     }
-    if (type == "transpose") return Copy(op, {Trace(op.input(), {Permuted(OrderOf(op), view.axes), view.shift})});
+    if (type == "transpose")
+      return Copy(op, {Trace(op.input(), {Permuted(OrderOf(op), view.axes), view.shift})});
     if (type == "strided_slice") return Sliced(op, view);
     if (type == "concat" && AxisOf(op) == view.axes[0]) return Piece(op, view);
     const bool across = (type == "concat" || type == "softmax") && !view.Has(AxisOf(op));
@@ -118,7 +120,9 @@ class Tracer {
   }
 
   xir::Op* Whole(const xir::Op& op) {
-    return IsConstant(op) && op.data_type() == xir::kFloat32 ? &builder_.Constant(op.shape(), op.data_type(), ConstantBytes(op)) : nullptr;
+    return IsConstant(op) && op.data_type() == xir::kFloat32
+               ? &builder_.Constant(op.shape(), op.data_type(), ConstantBytes(op))
+               : nullptr;
   }
 
   // Only a constant may be broadcast over cells.
@@ -129,19 +133,25 @@ class Tracer {
     const bool full = Permuted(shape, view.axes) == Permuted(op.shape(), view.axes);
     if (full && operand.rank() == op.rank()) return Trace(operand, view);
     for (const int axis : view.axes) shape[axis] = op.shape()[axis];
-    return IsConstant(operand) && operand.data_type() == xir::kFloat32 ? AddSource(operand, shape, view) : nullptr;
+    return IsConstant(operand) && operand.data_type() == xir::kFloat32
+               ? AddSource(operand, shape, view)
+               : nullptr;
   }
 
   xir::Op* Copy(const xir::Op& op, const std::vector<xir::Op*>& operands) {
-    return std::ranges::count(operands, nullptr) > 0 ? nullptr : &builder_.Add(op.type(), operands, op.attrs());
+    return std::ranges::count(operands, nullptr) > 0
+               ? nullptr
+               : &builder_.Add(op.type(), operands, op.attrs());
   }
 
   xir::Op* Sliced(const xir::Op& op, const View& view) {
-    if (op.rank() != op.input().rank() || op.attr("begin_mask", 0) + op.attr("end_mask", 0) != 0) return nullptr;
+    if (op.rank() != op.input().rank() || op.attr("begin_mask", 0) + op.attr("end_mask", 0) != 0)
+      return nullptr;
     xir::Attrs attrs = op.attrs();
     auto end = op.attr<xir::Ints>("end");
     for (const int axis : view.axes) {
-      if (op.shape()[axis] != op.input().shape()[axis] || op.attr<xir::Ints>("begin").at(axis) != 0) return nullptr;
+      if (op.shape()[axis] != op.input().shape()[axis] || op.attr<xir::Ints>("begin").at(axis) != 0)
+        return nullptr;
       end.at(axis) = view.Small(op.shape())[axis];
     }
     attrs.Set("end", end);
@@ -151,7 +161,8 @@ class Tracer {
 
   xir::Op* Piece(const xir::Op& concat, View view) {
     for (const xir::Op* piece : concat.inputs()) {
-      const int stop = view.shift + static_cast<int>(xir::ElementCount(Permuted(piece->shape(), view.axes)));
+      const int stop =
+          view.shift + static_cast<int>(xir::ElementCount(Permuted(piece->shape(), view.axes)));
       if (first_ < stop) {
         end_ = std::min(end_, stop);
         return Trace(*piece, view);
@@ -182,7 +193,8 @@ class Tracer {
     const Strides strides = BroadcastStrides(op.shape(), shape);
     const auto steps_to = [&](const xir::Ints& axes, int64_t number) {
       int64_t steps = 0;
-      for (size_t i = axes.size(); i-- > 0; number /= shape[axes[i]]) steps += number % shape[axes[i]] * strides[axes[i]];
+      for (size_t i = axes.size(); i-- > 0; number /= shape[axes[i]])
+        steps += number % shape[axes[i]] * strides[axes[i]];
       return steps;
     };
     xir::Ints others = IdentityOrder(static_cast<int>(shape.size()));
@@ -191,8 +203,11 @@ class Tracer {
     for (int64_t j = 0; j < std::ssize(value_steps); ++j) value_steps[j] = steps_to(others, j);
 
     const xir::Shape small = view.Small(shape);
-    CellSource source = {fixed ? &origin->input() : origin, fixed ? std::ldexp(1.0F, -PositionOf(origin->input())) : 0,
-                         {}, {}, AxisSplit(small, view.axes.back()).inner};
+    CellSource source = {fixed ? &origin->input() : origin,
+                         fixed ? std::ldexp(1.0F, -PositionOf(origin->input())) : 0,
+                         {},
+                         {},
+                         AxisSplit(small, view.axes.back()).inner};
     for (int cell = first_; cell < end_; ++cell) {
       const float* own = &places[steps_to(view.axes, cell - view.shift)];
       source.cells.push_back(static_cast<int>(*own));
@@ -202,7 +217,8 @@ class Tracer {
         if (source.values[j] != place) return nullptr;
       }
     }
-    xir::Op& input = builder_.Add("data", {}, {{"shape", small}, {"data_type", xir::kFloat32.name()}});
+    xir::Op& input =
+        builder_.Add("data", {}, {{"shape", small}, {"data_type", xir::kFloat32.name()}});
     level_.sources.push_back(std::move(source));
     level_.inputs.push_back(&input);
     return &input;
@@ -244,7 +260,8 @@ bool FindGates(CellGraph& level, const vision::Grid& grid) {
       level,
       [&](size_t s, int64_t i) {
         const int64_t inner = level.sources[s].inner;
-        return static_cast<float>((i / inner / kCells * inner + i % inner) * count + static_cast<int64_t>(s));
+        return static_cast<float>((i / inner / kCells * inner + i % inner) * count +
+                                  static_cast<int64_t>(s));
       },
       [](const xir::Op& op, const std::vector<const Floats*>& operands) {
         if (IsMove(op) || op.type() == "concat") return Computed(op, operands);
@@ -254,8 +271,10 @@ bool FindGates(CellGraph& level, const vision::Grid& grid) {
   level.gates = grid.gates;
   for (int gate = 0; gate < grid.gates; ++gate) {
     const auto origin = static_cast<int64_t>(origins[at(gate, 0)]);
-    if (origin < 0 || origin >= kExactFloats || level.sources[origin % count].step == 0) return false;
-    const std::pair<size_t, int> start(origin % count, level.sources[origin % count].values[origin / count] - gate);
+    if (origin < 0 || origin >= kExactFloats || level.sources[origin % count].step == 0)
+      return false;
+    const std::pair<size_t, int> start(origin % count,
+                                       level.sources[origin % count].values[origin / count] - gate);
     if (gate == 0) std::tie(level.gate_source, level.gate_offset) = start;
     if (start != std::pair(level.gate_source, level.gate_offset)) return false;
   }
@@ -263,7 +282,8 @@ bool FindGates(CellGraph& level, const vision::Grid& grid) {
     const Floats results = Propagated(
         level,
         [&](size_t s, int64_t i) {
-          return static_cast<float>(first - 128 + i / level.sources[s].inner % kCells) * level.sources[s].step;
+          return static_cast<float>(first - 128 + i / level.sources[s].inner % kCells) *
+                 level.sources[s].step;
         },
         [](const xir::Op& op, const std::vector<const Floats*>& operands) {
           if (!IsConstant(op)) return Computed(op, operands);
@@ -271,7 +291,8 @@ bool FindGates(CellGraph& level, const vision::Grid& grid) {
         });
     for (int cell = 0; cell < kCells; ++cell) {
       float& largest = level.largest_gate[first + cell] = -INFINITY;
-      for (int gate = 0; gate < grid.gates; ++gate) largest = std::max(largest, results[at(gate, cell)]);
+      for (int gate = 0; gate < grid.gates; ++gate)
+        largest = std::max(largest, results[at(gate, cell)]);
     }
   }
   return true;
@@ -302,7 +323,8 @@ std::vector<const xir::Op*> Int8Sources(const std::vector<CellGraph>& levels) {
   std::vector<const xir::Op*> tensors;
   for (const CellGraph& level : levels) {
     for (const CellSource& source : level.sources) {
-      if (source.step != 0 && std::ranges::count(tensors, source.tensor) == 0) tensors.push_back(source.tensor);
+      if (source.step != 0 && std::ranges::count(tensors, source.tensor) == 0)
+        tensors.push_back(source.tensor);
     }
   }
   return tensors;

@@ -19,8 +19,7 @@ Lane::Lane(const RunPlan& plan, int index, int threads, RunnerMaker make_runner)
   }
   if (plan.op_without_kernel != nullptr) return;
   const Signature& signature = plan.signature;
-  const Executor& executor =
-      executor_.emplace(MakeSteps(), OpsOf(signature.inputs), plan.results);
+  const Executor& executor = executor_.emplace(MakeSteps(), OpsOf(signature.inputs), plan.results);
   for (const Port& port : signature.inputs)
     feeds_.emplace_back(port, executor.input_home(feeds_.size()));
   for (const Port& port : signature.outputs) drains_.emplace_back(port);
@@ -97,14 +96,15 @@ void Lane::Run(std::span<const ArrayView> inputs, int sample, std::span<Array> o
   WithProcessor([&] { Compute(inputs, sample, outputs, observer, std::nullopt); });
 }
 
-vision::CellRows Lane::RunPassing(std::span<const ArrayView> inputs, std::span<Array> outputs,
-                                  float confidence) {
-  vision::CellRows rows;
+Clock::time_point Lane::RunPassing(std::span<const ArrayView> inputs, std::span<Array> outputs,
+                                   float confidence, vision::CellRows& rows) {
+  Clock::time_point computed;
   WithProcessor([&] {
     const Inputs results = Compute(inputs, 0, outputs, {}, plan_.levels[0].output);
+    computed = Clock::now();
     for (CellDecoder& decoder : decoders_) decoder.AddPassing(results, confidence, rows);
   });
-  return rows;
+  return computed;
 }
 
 Inputs Lane::Compute(std::span<const ArrayView> inputs, int sample, std::span<Array> outputs,
@@ -114,7 +114,8 @@ Inputs Lane::Compute(std::span<const ArrayView> inputs, int sample, std::span<Ar
   for (size_t i = 0; i < feeds_.size(); ++i)
     tensors_[i] = feeds_[i].Prepare(inputs[i], sample, pool_);
   if (!executor_) throw InternalError("a model that lacks a kernel was run");
-  const Inputs results = executor_->Run(tensors_, observer, skipped ? &steps_without_grid_ : nullptr);
+  const Inputs results =
+      executor_->Run(tensors_, observer, skipped ? &steps_without_grid_ : nullptr);
   Enter(static_cast<int>(plan_.stages.size()) - 1);
   for (size_t i = 0, sizes = drains_.size(); i < drains_.size(); ++i) {
     if (i != skipped) drains_[i].Store(results[i], sample, outputs[i]);

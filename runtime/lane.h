@@ -25,9 +25,9 @@ class Lane {
            const Observer& observer);
 
   // The same for a plan that has `levels`, and one sample. The grid's output is left alone. In its
-  // place come the cells that could reach the confidence.
-  [[nodiscard]] vision::CellRows RunPassing(std::span<const ArrayView> inputs,
-                                            std::span<Array> outputs, float confidence);
+  // place come the cells that could reach the confidence. Returns when their decoding began.
+  Clock::time_point RunPassing(std::span<const ArrayView> inputs, std::span<Array> outputs,
+                               float confidence, vision::CellRows& rows);
 
   [[nodiscard]] ThreadPool& pool() { return pool_; }
   [[nodiscard]] DpuRunner& runner(size_t subgraph) { return *runners_[subgraph]; }

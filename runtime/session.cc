@@ -49,7 +49,8 @@ Session::Session(const std::string& path, const SessionOptions& options) {
   WithContext(path, [&] { Prepare(options, path); });
 }
 
-Session::Session(xir::Graph graph, const SessionOptions& options, const std::string& path) : graph_(std::move(graph)) {
+Session::Session(xir::Graph graph, const SessionOptions& options, const std::string& path)
+    : graph_(std::move(graph)) {
   CheckOptions(options);
   Verify(graph_);
   if (path.empty()) {
@@ -159,8 +160,10 @@ void Session::RunInto(std::span<const ArrayView> inputs, std::vector<Array>& out
   const int samples = runtime::CountSamples(signature().inputs, inputs);
   const auto counted = std::ranges::find_if(signature().outputs, &Port::sizes);
   if (samples > 1 && !observer && counted != signature().outputs.end()) {
-    throw Error("the size of output '{}' depends on the data, so {} samples cannot share it; give one at a time",
-                counted->name, samples);
+    throw Error(
+        "the size of output '{}' depends on the data, so {} samples cannot share it; give one at a "
+        "time",
+        counted->name, samples);
   }
   runtime::FitOutputs(signature().outputs, samples, outputs);
   const auto run = [&](int sample) {
@@ -179,6 +182,8 @@ void Session::RunInto(std::span<const ArrayView> inputs, std::vector<Array>& out
 }
 
 const vision::Head* Session::head() const { return plan_->head ? &*plan_->head : nullptr; }
+
+bool Session::decodes_cells() const { return !plan_->levels.empty(); }
 
 const vision::Preprocessing& Session::preprocessing() const {
   if (!preprocessing_ || signature().inputs.empty()) {
@@ -200,8 +205,12 @@ void Session::CheckHasTask() const {
 Prediction Session::Predict(const vision::Pixels& picture, const PredictOptions& options) {
   CheckHasTask();
   const vision::Preprocessing& recorded = preprocessing();
+  const auto start = runtime::Clock::now();
   const auto [input, placement] = vision::PreparePicture(picture, signature().inputs[0], recorded);
-  return Predict(std::array{ArrayView(input)}, placement, options);
+  const auto prepared = runtime::Clock::now();
+  Prediction prediction = Predict(std::array{ArrayView(input)}, placement, options);
+  prediction.prepare_ms = runtime::Milliseconds(prepared - start);
+  return prediction;
 }
 
 Prediction Session::Predict(std::span<const ArrayView> inputs, const vision::Placement& placement,
@@ -210,18 +219,27 @@ Prediction Session::Predict(std::span<const ArrayView> inputs, const vision::Pla
   vision::CheckOptions(options);
   if (runtime::CountSamples(signature().inputs, inputs) > 1)
     throw Error("a prediction is of one picture, not of a batch");
-  if (plan_->levels.empty()) return head()->Decode(Run(inputs), placement, options);
   CheckOwnsDevice();
   CheckRunnable();
+  const auto start = runtime::Clock::now();
+  runtime::Clock::time_point computed;
   std::vector<Array> outputs(signature().outputs.size());
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (i != plan_->levels[0].output) outputs[i] = runtime::MakeOutput(signature().outputs[i], 1);
-  }
-  const vision::CellRows passing = [&] {
+  vision::CellRows passing;
+  if (decodes_cells()) {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (i != plan_->levels[0].output) outputs[i] = runtime::MakeOutput(signature().outputs[i], 1);
+    }
     const runtime::LeaseQueue::Lease lease(*free_lanes_);
-    return lanes_[lease.index()]->RunPassing(inputs, outputs, options.confidence);
-  }();
-  return head()->Decode(outputs, placement, options, &passing);
+    computed = lanes_[lease.index()]->RunPassing(inputs, outputs, options.confidence, passing);
+  } else {
+    RunInto(inputs, outputs);
+    computed = runtime::Clock::now();
+  }
+  Prediction prediction =
+      head()->Decode(outputs, placement, options, decodes_cells() ? &passing : nullptr);
+  prediction.network_ms = runtime::Milliseconds(computed - start);
+  prediction.decode_ms = runtime::Milliseconds(runtime::Clock::now() - computed);
+  return prediction;
 }
 
 // Threads that each have a sample of their own never wait for each other.

@@ -60,7 +60,8 @@ class Session {
   // for hardware that is missing or is not what the model was compiled for.
   explicit Session(const std::string& path, const SessionOptions& options = {});
   // `path` is the graph's file, for messages.
-  explicit Session(xir::Graph graph, const SessionOptions& options = {}, const std::string& path = "");
+  explicit Session(xir::Graph graph, const SessionOptions& options = {},
+                   const std::string& path = "");
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
@@ -98,10 +99,14 @@ class Session {
   [[nodiscard]] const vision::Head* head() const;
   void CheckHasTask() const;
 
+  // Whether `Predict` compares scores in int8, and decodes only the cells that pass.
+  [[nodiscard]] bool decodes_cells() const;
+
   // The answers for one sample, whose picture lies in it as `placement` says. Throws Error if the
   // model has no task.
   [[nodiscard]] Prediction Predict(std::span<const ArrayView> inputs,
-                                   const vision::Placement& placement, const PredictOptions& options);
+                                   const vision::Placement& placement,
+                                   const PredictOptions& options);
   // The same for a picture, which is prepared as the model records.
   [[nodiscard]] Prediction Predict(const vision::Pixels& picture, const PredictOptions& options);
   // Throws Error if the model records none, since a guess would give wrong numbers that look right.

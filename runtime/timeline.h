@@ -11,6 +11,10 @@ namespace dpuforge::runtime {
 
 using Clock = std::chrono::steady_clock;
 
+inline double Milliseconds(Clock::duration time) {
+  return std::chrono::duration<double, std::milli>(time).count();
+}
+
 // A subgraph, or the conversion of the inputs or of the outputs.
 struct Stage {
   std::string name;

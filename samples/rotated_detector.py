@@ -1,4 +1,4 @@
-"""Takes a rotated-box detector from PyTorch to dpuforge-run, without an edit or a plugin.
+"""Takes a rotated-box detector from PyTorch to drawn boxes, without an edit or a plugin.
 
 It is an FCOS head on MobileNetV3, with GroupNorm, in-place arithmetic, `meshgrid` and box decoding
 inside the model. The weights are random, so the boxes mean nothing.
@@ -9,11 +9,11 @@ import math
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 import torchvision
 from torch import Tensor, nn
+from torchvision.utils import save_image
 
 import dpuforge
 
@@ -70,16 +70,19 @@ def main() -> None:
     model = RotatedDetector()
     torch.optim.swa_utils.update_bn([pictures], model)  # Stands in for training.
 
-    dpuforge.quantize(model.eval(), [(pictures[1:],)], output=quantized)
+    scaling = {"mean": 0.5, "std": 0.25}
+    dpuforge.quantize(
+        model.eval(), [(pictures[1:],)], quantized, task="obb", head="boxes", preprocessing=scaling
+    )
     print(dpuforge.compile(quantized, target="kv260", output=compiled))
 
-    np.save(folder / "picture.npy", pictures[:1].numpy())
-    options = ["--backend=sim", f"--output_dir={folder}"]
-    subprocess.run(["dpuforge-run", compiled, folder / "picture.npy", *options], check=True)
+    save_image(pictures[0] * 0.25 + 0.5, folder / "picture.png")
+    options = ["--backend=sim", "--confidence=0.6", "--max_detections=5", f"--draw={folder}/drawn"]
+    subprocess.run(["dpuforge-run", compiled, folder / "picture.png", *options], check=True)
 
     with torch.no_grad():
         exact = model(pictures[:1])[1].numpy()
-    error = np.abs(np.load(folder / "output_1.npy") - exact).mean()
+    error = abs(dpuforge.Session(compiled, "sim")(pictures[:1])[1] - exact).mean()
     print(f"Scores differ from PyTorch's float ones by {error:.3f} on average")
 
 

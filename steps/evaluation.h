@@ -17,7 +17,7 @@ struct Score {
   std::string model;
   std::string task;
   size_t samples;
-  std::vector<std::pair<std::string, double>> figures;  // Fractions, by their keys in JSON.
+  std::vector<std::pair<std::string, double>> figures;       // Fractions, by their keys in JSON.
   std::vector<std::pair<std::string, double>> classes = {};  // The first figure, by class name.
 };
 
@@ -33,7 +33,8 @@ void ShareDescriptions(std::vector<xir::Graph>& models);
                              const PredictOptions& options, const ProgressReport& progress);
 
 // The scores of a float model and of its quantized form, or none if the data has no labels.
-[[nodiscard]] std::vector<Score> CompareIfLabelled(const xir::Graph& float_graph, const xir::Graph& quantized,
+[[nodiscard]] std::vector<Score> CompareIfLabelled(const xir::Graph& float_graph,
+                                                   const xir::Graph& quantized,
                                                    const data::Choice& choice, int threads,
                                                    const ProgressReport& progress);
 

@@ -38,7 +38,8 @@ add_subdirectory(board)
 dpuforge_import(opencv opencv2/imgcodecs.hpp PATH_SUFFIXES opencv4
   LIBRARIES opencv_core opencv_imgcodecs)
 add_library(cpp_sample OBJECT EXCLUDE_FROM_ALL
-  ${PROJECT_SOURCE_DIR}/samples/cpp/classify.cc ${PROJECT_SOURCE_DIR}/samples/custom_op/kernel.cc)
+  ${PROJECT_SOURCE_DIR}/samples/cpp/classify.cc ${PROJECT_SOURCE_DIR}/samples/cpp/detect.cc
+  ${PROJECT_SOURCE_DIR}/samples/custom_op/kernel.cc)
 target_link_libraries(cpp_sample PRIVATE dpuforge_library opencv)
 
 # Likewise for the program that `make benchmark` builds.

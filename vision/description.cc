@@ -23,8 +23,10 @@ Json Short(std::span<const float> values) {
 }
 
 Json Describe(const Detection& detection, int width, int height) {
-  Json json = {{"box", Short(detection.box)}, {"score", Short(detection.score)},
-               {"class", detection.class_id}, {"name", detection.name}};
+  Json json = {{"box", Short(detection.box)},
+               {"score", Short(detection.score)},
+               {"class", detection.class_id},
+               {"name", detection.name}};
   if (detection.rotated) json["rotated"] = Short(*detection.rotated);
   for (const Keypoint& point : detection.keypoints)
     json["keypoints"].push_back(Short(std::array{point.x, point.y, point.score}));
@@ -40,7 +42,8 @@ Json Regions(const std::vector<int16_t>& class_map, const Task& task) {
   }
   Json regions = Json::array();
   for (int i = 0; i < std::ssize(pixels); ++i) {
-    if (pixels[i] > 0) regions.push_back({{"class", i}, {"name", task.NameOf(i)}, {"pixels", pixels[i]}});
+    if (pixels[i] > 0)
+      regions.push_back({{"class", i}, {"name", task.NameOf(i)}, {"pixels", pixels[i]}});
   }
   return regions;
 }
@@ -50,9 +53,10 @@ double NumberAt(const Json& json) { return json.is_number() ? json.get<double>()
 std::string PlaceOf(const Json& detection) {
   const bool rotated = detection.contains("rotated");
   const auto at = [&](size_t i) { return NumberAt(detection[rotated ? "rotated" : "box"][i]); };
-  if (!rotated) return fmt::format("({:.0f}, {:.0f}) to ({:.0f}, {:.0f})", at(0), at(1), at(2), at(3));
-  return fmt::format("{:.0f} x {:.0f} around ({:.0f}, {:.0f}), turned by {:.0f} degrees", at(2), at(3),
-                     at(0), at(1), at(4) * 180 / std::numbers::pi);
+  if (!rotated)
+    return fmt::format("({:.0f}, {:.0f}) to ({:.0f}, {:.0f})", at(0), at(1), at(2), at(3));
+  return fmt::format("{:.0f} x {:.0f} around ({:.0f}, {:.0f}), turned by {:.0f} degrees", at(2),
+                     at(3), at(0), at(1), at(4) * 180 / std::numbers::pi);
 }
 
 }  // namespace
@@ -79,12 +83,15 @@ std::string ToText(const Json& described) {
   const auto name = [](const Json& entry) { return Printable(entry.value("name", "")); };
   std::string text;
   for (const Json& best : described.value("top", Json::array()))
-    text += fmt::format("  {:>5}  {:>10.4f}  {}\n", best["class"].get<int>(), NumberAt(best["score"]), name(best));
+    text += fmt::format("  {:>5}  {:>10.4f}  {}\n", best["class"].get<int>(),
+                        NumberAt(best["score"]), name(best));
   for (const Json& found : described.value("detections", Json::array()))
-    text += fmt::format("  {:.2f}  {:<14} {}\n", NumberAt(found["score"]), name(found), PlaceOf(found));
+    text +=
+        fmt::format("  {:.2f}  {:<14} {}\n", NumberAt(found["score"]), name(found), PlaceOf(found));
   for (const Json& region : described.value("regions", Json::array())) {
     const double area = described["width"].get<double>() * described["height"].get<double>();
-    text += fmt::format("  {:5.1f}%  {}\n", 100 * region["pixels"].get<double>() / area, name(region));
+    text +=
+        fmt::format("  {:5.1f}%  {}\n", 100 * region["pixels"].get<double>() / area, name(region));
   }
   return text.empty() && described.contains("detections") ? "  nothing found\n" : text;
 }

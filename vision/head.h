@@ -29,12 +29,15 @@ class Head {
   [[nodiscard]] const Task& task() const { return task_; }
   // 0 if the outputs do not show it, and there are no names.
   [[nodiscard]] int classes() const { return classes_; }
-  [[nodiscard]] std::optional<Grid> grid() const { return objects_ ? objects_->grid : std::nullopt; }
+  [[nodiscard]] std::optional<Grid> grid() const {
+    return objects_ ? objects_->grid : std::nullopt;
+  }
 
   // `outputs` are those of one sample. `passing` may stand in for the grid's, and must then hold
   // every cell that could reach the confidence.
   [[nodiscard]] Prediction Decode(std::span<const Array> outputs, const Placement& placement,
-                                  const PredictOptions& options, const CellRows* passing = nullptr) const;
+                                  const PredictOptions& options,
+                                  const CellRows* passing = nullptr) const;
 
  private:
   Task task_;

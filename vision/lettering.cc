@@ -10,7 +10,8 @@
 
 #include "base/text.h"
 
-asm(".pushsection .rodata\n.hidden dpuforge_font\ndpuforge_font: .incbin \"" DPUFORGE_FONT "\"\n.popsection");
+asm(".pushsection .rodata\n.hidden dpuforge_font\ndpuforge_font: .incbin \"" DPUFORGE_FONT
+    "\"\n.popsection");
 extern "C" __attribute__((visibility("hidden"))) const unsigned char dpuforge_font[];
 
 namespace dpuforge::vision {
@@ -41,7 +42,8 @@ void Stamp(Image& line, int glyph, float scale, int x, int baseline) {
   uint8_t* ink = stbtt_GetGlyphBitmap(Font(), scale, scale, glyph, &width, &height, &left, &top);
   left += x;
   top += baseline;
-  for (int row = std::max(top, 0); ink != nullptr && row < std::min(top + height, line.height); ++row) {
+  for (int row = std::max(top, 0); ink != nullptr && row < std::min(top + height, line.height);
+       ++row) {
     for (int column = std::max(left, 0); column < std::min(left + width, line.width); ++column) {
       uint8_t& pixel = line.row(row)[column];
       pixel = std::max(pixel, ink[(row - top) * width + column - left]);
@@ -54,7 +56,9 @@ void Stamp(Image& line, int glyph, float scale, int x, int baseline) {
 
 Image Letter(std::string_view text, int height, int max_width) {
   const float scale = stbtt_ScaleForPixelHeight(Font(), static_cast<float>(height));
-  const auto scaled = [&](int units) { return static_cast<int>(std::lround(scale * static_cast<float>(units))); };
+  const auto scaled = [&](int units) {
+    return static_cast<int>(std::lround(scale * static_cast<float>(units)));
+  };
   const int margin = height / 6;
   std::vector<std::pair<int, int>> places;
   int x = margin;

@@ -36,9 +36,12 @@ struct MapShape {
   MapShape(xir::Shape shape, xir::DataType type, bool planar) {
     const xir::Shape given = shape;
     if (shape.size() == 3 && shape[0] == 1) shape.insert(planar ? shape.begin() : shape.end(), 1);
-    if (shape.size() != 4 || shape[0] != 1 || shape[planar ? 1 : 3] > (type == xir::kFloat32 ? INT16_MAX : 1)) {
-      throw Error("it has shape {}, but a map is scores [1, classes, height, width] or class numbers [1, height, width]",
-                  ListText(given));
+    if (shape.size() != 4 || shape[0] != 1 ||
+        shape[planar ? 1 : 3] > (type == xir::kFloat32 ? INT16_MAX : 1)) {
+      throw Error(
+          "it has shape {}, but a map is scores [1, classes, height, width] or class numbers [1, "
+          "height, width]",
+          ListText(given));
     }
     channels = shape[planar ? 1 : 3];
     height = shape[planar ? 2 : 1];
@@ -58,7 +61,9 @@ void BestInRow(const float* scores, const MapShape& map, const Between& row,
   std::vector<float> best(columns.size(), map.channels == 1 ? 0 : -INFINITY);
   std::fill_n(classes, columns.size(), 0);
   for (int c = 0; c < map.channels; ++c) {
-    const auto at = [&](int64_t y, int x) { return scores[(y * map.width + x) * map.pixel_step + c * map.channel_step]; };
+    const auto at = [&](int64_t y, int x) {
+      return scores[(y * map.width + x) * map.pixel_step + c * map.channel_step];
+    };
     for (int x = 0; x < map.width; ++x) line[x] = Mix(at(row.low, x), at(row.high, x), row.share);
     for (size_t x = 0; x < columns.size(); ++x) {
       const float score = Mix(line[columns[x].low], line[columns[x].high], columns[x].share);
@@ -87,11 +92,14 @@ Mask Shrunk(const Mask& whole) {
   return mask;
 }
 
-Mask Blank(int width, int height) { return {0, 0, width, height, std::vector<uint8_t>(int64_t{width} * height)}; }
+Mask Blank(int width, int height) {
+  return {0, 0, width, height, std::vector<uint8_t>(int64_t{width} * height)};
+}
 
 // COCO draws an edge as a line of dots on a grid that is five times as fine as the picture. Where
 // that passes the middle of a column, the pixels below it change sides.
-void AddCrossings(std::array<int, 2> from, std::array<int, 2> to, std::vector<std::vector<int>>& columns) {
+void AddCrossings(std::array<int, 2> from, std::array<int, 2> to,
+                  std::vector<std::vector<int>>& columns) {
   const int major = std::abs(to[0] - from[0]) >= std::abs(to[1] - from[1]) ? 0 : 1;
   if (from[major] > to[major]) std::swap(from, to);
   const int length = to[major] - from[major];
@@ -112,13 +120,15 @@ void AddCrossings(std::array<int, 2> from, std::array<int, 2> to, std::vector<st
 
 Mask InstanceMask(const Array& prototypes, std::span<const float> weights,
                   const std::array<float, 4>& box, const Placement& placement) {
-  const auto pixel = [&](int side) { return static_cast<int>(std::ceil(box[side] - 0.5F)); };
+  const auto pixel = [&](int side) { return static_cast<int>(std::ceil(box[side])); };
   Mask mask = {pixel(0), pixel(1), pixel(2) - pixel(0), pixel(3) - pixel(1)};
   if (mask.width < 1 || mask.height < 1) return {};
   const int64_t height = prototypes.shape[2];
   const int64_t width = prototypes.shape[3];
-  const std::vector<Between> columns = CellsUnder(placement.x, mask.x, mask.width, prototypes.shape[3]);
-  const std::vector<Between> rows = CellsUnder(placement.y, mask.y, mask.height, prototypes.shape[2]);
+  const std::vector<Between> columns =
+      CellsUnder(placement.x, mask.x, mask.width, prototypes.shape[3]);
+  const std::vector<Between> rows =
+      CellsUnder(placement.y, mask.y, mask.height, prototypes.shape[2]);
   const int left = columns.front().low;
   const int top = rows.front().low;
   const int64_t span = columns.back().high + 1 - left;
@@ -135,7 +145,8 @@ Mask InstanceMask(const Array& prototypes, std::span<const float> weights,
   for (uint8_t* out = mask.pixels.data(); const Between& row : rows) {
     for (int64_t x = 0; x < span; ++x)
       line[x] = Mix(sums[(row.low - top) * span + x], sums[(row.high - top) * span + x], row.share);
-    for (const Between& x : columns) *out++ = Mix(line[x.low - left], line[x.high - left], x.share) > 0 ? 1 : 0;
+    for (const Between& x : columns)
+      *out++ = Mix(line[x.low - left], line[x.high - left], x.share) > 0 ? 1 : 0;
   }
   return mask;
 }
@@ -206,7 +217,8 @@ Mask FromPolygons(const std::vector<std::vector<double>>& polygons, int width, i
     const size_t corners = polygon.size() / 2;
     const auto corner = [&](size_t i) {
       const auto fine = [&](size_t axis, double size) {
-        return static_cast<int>(std::trunc(5 * std::clamp(polygon[i % corners * 2 + axis], -size, 2 * size) + 0.5));
+        return static_cast<int>(
+            std::trunc(5 * std::clamp(polygon[i % corners * 2 + axis], -size, 2 * size) + 0.5));
       };
       return std::array{fine(0, width), fine(1, height)};
     };
@@ -215,7 +227,8 @@ Mask FromPolygons(const std::vector<std::vector<double>>& polygons, int width, i
     for (int x = 0; x < width; ++x) {
       std::ranges::sort(columns[x]);
       for (size_t i = 0; i + 1 < columns[x].size(); i += 2) {
-        for (int64_t y = columns[x][i]; y < std::min(columns[x][i + 1], height); ++y) whole.pixels[y * width + x] = 1;
+        for (int64_t y = columns[x][i]; y < std::min(columns[x][i + 1], height); ++y)
+          whole.pixels[y * width + x] = 1;
       }
     }
   }

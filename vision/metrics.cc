@@ -17,9 +17,12 @@ double Ratio(double shared, double found, double real, bool crowd) {
 
 double BoxOverlap(const std::array<float, 4>& a, const std::array<double, 4>& b, bool crowd) {
   const auto side = [&](int axis) {
-    return std::max(std::min<double>(a[axis + 2], b[axis + 2]) - std::max<double>(a[axis], b[axis]), 0.0);
+    return std::max(std::min<double>(a[axis + 2], b[axis + 2]) - std::max<double>(a[axis], b[axis]),
+                    0.0);
   };
-  const auto area = [](const auto& box) { return (1.0 * box[2] - box[0]) * (1.0 * box[3] - box[1]); };
+  const auto area = [](const auto& box) {
+    return (1.0 * box[2] - box[0]) * (1.0 * box[3] - box[1]);
+  };
   return Ratio(side(0) * side(1), area(a), area(b), crowd);
 }
 
@@ -27,13 +30,16 @@ double MaskOverlap(const Mask& a, const Mask& b, bool crowd) {
   const int left = std::max(a.x, b.x);
   const int columns = std::min(a.x + a.width, b.x + b.width) - left;
   int64_t shared = 0;
-  for (int64_t y = std::max(a.y, b.y); columns > 0 && y < std::min(a.y + a.height, b.y + b.height); ++y) {
+  for (int64_t y = std::max(a.y, b.y); columns > 0 && y < std::min(a.y + a.height, b.y + b.height);
+       ++y) {
     const uint8_t* p = &a.pixels[(y - a.y) * a.width + left - a.x];
     const uint8_t* q = &b.pixels[(y - b.y) * b.width + left - b.x];
     for (int x = 0; x < columns; ++x) shared += p[x] & q[x];
   }
   if (shared == 0) return 0;
-  const auto area = [](const Mask& mask) { return static_cast<double>(std::ranges::count(mask.pixels, 1)); };
+  const auto area = [](const Mask& mask) {
+    return static_cast<double>(std::ranges::count(mask.pixels, 1));
+  };
   return Ratio(static_cast<double>(shared), area(a), area(b), crowd);
 }
 
@@ -83,9 +89,11 @@ double AveragePrecision::AreaUnderCurve(const Class& sorted, int threshold) {
   std::vector<double> precisions;  // When each object is found.
   for (double counted = 0; const Judged& judged : sorted.found) {
     counted += judged.ignored[threshold] ? 0 : 1;
-    if (judged.right[threshold]) precisions.push_back(static_cast<double>(precisions.size() + 1) / counted);
+    if (judged.right[threshold])
+      precisions.push_back(static_cast<double>(precisions.size() + 1) / counted);
   }
-  for (size_t i = precisions.size(); i-- > 1;) precisions[i - 1] = std::max(precisions[i - 1], precisions[i]);
+  for (size_t i = precisions.size(); i-- > 1;)
+    precisions[i - 1] = std::max(precisions[i - 1], precisions[i]);
   double sum = 0;
   size_t reached = 0;
   for (int r = 0; r < kRecalls; ++r) {

@@ -39,7 +39,8 @@ class Finder {
     if (task_.head.empty()) {
       throw UsageError(
           "the task '{}' needs a head, which says how the outputs hold the boxes: yolov5, yolov8, "
-          "yolox, boxes or ssd", task_.kind);
+          "yolox, boxes or ssd",
+          task_.kind);
     }
     if (task_.kind == "segment") FindPrototypes();
     if (task_.kind == "pose" && task_.keypoints.empty())
@@ -54,8 +55,8 @@ class Finder {
     std::vector<std::string> outputs;
     for (const Port& port : signature_.outputs)
       outputs.push_back(fmt::format("'{}' {}", port.name, ListText(port.shape)));
-    throw Error("the head '{}' needs {} for the task '{}', but the model gives {}", task_.head, needed,
-                task_.kind, Join(outputs, ", "));
+    throw Error("the head '{}' needs {} for the task '{}', but the model gives {}", task_.head,
+                needed, task_.kind, Join(outputs, ", "));
   }
 
   [[nodiscard]] const Port& At(size_t output) const { return signature_.outputs[output]; }
@@ -66,7 +67,8 @@ class Finder {
     std::vector<size_t> found;
     std::ranges::copy_if(rest_, std::back_inserter(found), [&](size_t i) { return test(At(i)); });
     if (found.size() > 1)
-      std::erase_if(found, [&](size_t i) { return ToLower(At(i).name).find(word) == std::string::npos; });
+      std::erase_if(found,
+                    [&](size_t i) { return ToLower(At(i).name).find(word) == std::string::npos; });
     if (found.size() != 1) return std::nullopt;
     std::erase(rest_, found[0]);
     return found[0];
@@ -74,7 +76,8 @@ class Finder {
 
   void FindPrototypes() {
     const auto output = Take([](const Port& port) {
-      return port.shape.size() == 4 && port.shape[0] == 1 && IsFloat(port) && port.counted_axes.empty();
+      return port.shape.size() == 4 && port.shape[0] == 1 && IsFloat(port) &&
+             port.counted_axes.empty();
     });
     if (!output) Refuse("one output of the masks' prototypes, as [1, count, height, width]");
     layout_.prototypes = *output;
@@ -84,15 +87,18 @@ class Finder {
   void FindGrid() {
     const bool v8 = task_.head == "yolov8";
     const int fixed = (v8 ? 4 : 5) + (rotated_ ? 1 : 0) + extras_;
-    const auto output = Take([](const Port& port) { return WidthOf(port) > 0 && port.counted_axes.empty(); });
+    const auto output =
+        Take([](const Port& port) { return WidthOf(port) > 0 && port.counted_axes.empty(); });
     const xir::Shape shape = output ? ShapeOf(At(*output), 2) : xir::Shape{0, 0};
     const int values = shape[v8 ? 0 : 1];
     const int cells = shape[v8 ? 1 : 0];
     layout_.classes = values - fixed;
     // With more values than cells, the axes are most likely those of another head.
-    const bool plausible = task_.names.empty() ? values <= cells : std::ssize(task_.names) == layout_.classes;
+    const bool plausible =
+        task_.names.empty() ? values <= cells : std::ssize(task_.names) == layout_.classes;
     if (!output || layout_.classes < 1 || !plausible || (rotated_ && !v8)) {
-      const std::string classes = task_.names.empty() ? "classes" : fmt::format("{} classes", task_.names.size());
+      const std::string classes =
+          task_.names.empty() ? "classes" : fmt::format("{} classes", task_.names.size());
       Refuse(rotated_ && !v8 ? "to be yolov8 or boxes"
              : v8            ? fmt::format("one output [1, {} + {}, cells]", fixed, classes)
                              : fmt::format("one output [1, cells, {} + {}]", fixed, classes));
@@ -117,17 +123,22 @@ class Finder {
     for (int stride = 8; stride <= 64 && std::ssize(layout_.cells) < count; stride *= 2) {
       for (int y = 0; y < CeilDiv(input.height, stride); ++y) {
         for (int x = 0; x < CeilDiv(input.width, stride); ++x)
-          layout_.cells.push_back({static_cast<float>(x), static_cast<float>(y), static_cast<float>(stride)});
+          layout_.cells.push_back(
+              {static_cast<float>(x), static_cast<float>(y), static_cast<float>(stride)});
       }
     }
-    if (std::ssize(layout_.cells) != count || extras_ > 0) Refuse("a row of a box and scores for each cell at the strides 8, 16 and 32");
+    if (std::ssize(layout_.cells) != count || extras_ > 0)
+      Refuse("a row of a box and scores for each cell at the strides 8, 16 and 32");
   }
 
   void FindFinishedRows() {
     const size_t output = rest_[0];
     const int width = 6 + (rotated_ ? 1 : 0) + extras_;
     if (WidthOf(At(output)) != width)
-      Refuse(fmt::format("rows of {} values that start with a box, a score and a class, or else boxes and scores apart", width));
+      Refuse(
+          fmt::format("rows of {} values that start with a box, a score and a class, or else boxes "
+                      "and scores apart",
+                      width));
     if (rotated_) layout_.form = ObjectLayout::Boxes::kCentred;
     layout_.box = {output, 0, 4};
     layout_.scores = {output, 4, 1};
@@ -143,12 +154,15 @@ class Finder {
     const auto is_list = [&](const Port& port) { return ShapeOf(port, 1) == xir::Shape{rows}; };
     const auto scores = Take(
         [&](const Port& port) {
-          return IsFloat(port) && (is_list(port) || (WidthOf(port) > 0 && ShapeOf(port, 2)[0] == rows));
+          return IsFloat(port) &&
+                 (is_list(port) || (WidthOf(port) > 0 && ShapeOf(port, 2)[0] == rows));
         },
         "score");
     if (!boxes || !scores || extras_ > 0) {
-      Refuse(fmt::format("boxes [N, {}] with scores [N, classes], or with scores [N] and classes [N]; if "
-                         "shapes do not tell them apart, their names must have 'box' and 'score'", width));
+      Refuse(fmt::format(
+          "boxes [N, {}] with scores [N, classes], or with scores [N] and classes [N]; if "
+          "shapes do not tell them apart, their names must have 'box' and 'score'",
+          width));
     }
     if (rotated_) layout_.form = ObjectLayout::Boxes::kCentred;
     layout_.box = {*boxes, 0, 4};
@@ -162,7 +176,8 @@ class Finder {
       layout_.usual_iou.reset();
     }
     if (task_.head != "ssd") return;
-    if (layout_.classes < 2 || rotated_) Refuse("upright boxes, and scores for the background and each class");
+    if (layout_.classes < 2 || rotated_)
+      Refuse("upright boxes, and scores for the background and each class");
     layout_.form = ObjectLayout::Boxes::kRelativeCorners;
     layout_.first_class = 1;
   }

@@ -36,7 +36,7 @@ struct ObjectLayout {
   Columns objectness;
   Columns scores;  // One for each class, or else the one of the class in `label`.
   Columns label;
-  Columns extras;  // Key points, or the weights of the masks' prototypes.
+  Columns extras;           // Key points, or the weights of the masks' prototypes.
   bool transposed = false;  // Whether the rows lie along the last axis.
   int classes = 0;          // 0 if the outputs do not show it.
   int first_class = 0;      // 1 if class 0 is the background.

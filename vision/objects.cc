@@ -27,7 +27,9 @@ class Table {
       rows_ = std::ssize(passing->cells);
     } else {
       if (array.type != xir::kFloat32) {
-        DispatchType(array.type, [&]<class T>(T) { converted_.assign(array.values<T>().begin(), array.values<T>().end()); });
+        DispatchType(array.type, [&]<class T>(T) {
+          converted_.assign(array.values<T>().begin(), array.values<T>().end());
+        });
       }
       values = array.type == xir::kFloat32 ? array.values<float>() : converted_;
       const bool list = columns.count == 1 && columns.first == 0;
@@ -51,10 +53,12 @@ class Table {
     float* const best = largest.data();
     for (int column = from; row_step_ == 1 && column < to; ++column) {
       const float* values = first_ + column * column_step_;
-      for (int64_t row = 0; row < rows_; ++row) best[row] = values[row] > best[row] ? values[row] : best[row];
+      for (int64_t row = 0; row < rows_; ++row)
+        best[row] = values[row] > best[row] ? values[row] : best[row];
     }
     for (int64_t row = 0; row_step_ != 1 && row < rows_; ++row) {
-      for (int column = from; column < to; ++column) best[row] = std::max(best[row], (*this)(row, column));
+      for (int column = from; column < to; ++column)
+        best[row] = std::max(best[row], (*this)(row, column));
     }
     return largest;
   }
@@ -117,18 +121,23 @@ class Finds {
  public:
   Finds(const ObjectLayout& layout, std::span<const Array> outputs, const CellRows* passing,
         const Placement& placement, float confidence)
-      : layout_(layout), boxes_(layout, layout.box, outputs, passing),
-        angles_(layout, layout.angle, outputs, passing), passing_(passing), placement_(placement) {
+      : layout_(layout),
+        boxes_(layout, layout.box, outputs, passing),
+        angles_(layout, layout.angle, outputs, passing),
+        passing_(passing),
+        placement_(placement) {
     const Table class_scores(layout, layout.scores, outputs, passing);
     const Table objectness(layout, layout.objectness, outputs, passing);
     const Table labels(layout, layout.label, outputs, passing);
     const bool labelled = layout.label.count > 0;
     if (class_scores.rows() != boxes_.rows() || (labelled && labels.rows() != boxes_.rows()))
-      throw Error("the model gives {} boxes but {} scores; check its head", boxes_.rows(), class_scores.rows());
+      throw Error("the model gives {} boxes but {} scores; check its head", boxes_.rows(),
+                  class_scores.rows());
     const std::vector<float> best = class_scores.Largest(layout.first_class, layout.scores.count);
     for (int row = 0; row < std::ssize(best); ++row) {
       const float factor = layout.objectness.count > 0 ? objectness(row) : 1;
-      const bool passes = best[row] * factor > confidence && (layout.objectness.count == 0 || factor > confidence);
+      const bool passes =
+          best[row] * factor > confidence && (layout.objectness.count == 0 || factor > confidence);
       if (!passes) continue;
       int column = layout.first_class;
       while (column + 1 < layout.scores.count && class_scores(row, column) != best[row]) ++column;
@@ -186,19 +195,21 @@ float Inside(const AxisFit& axis, double place) {
 
 float Back(const AxisFit& axis, float place) { return Inside(axis, axis.ToPicture(place)); }
 
-// If the picture was stretched, the sides are no longer at a right angle, and the width's one leads.
+// If the picture was stretched, the sides are no longer at a right angle, and the width's one
+// leads.
 void PlaceRotated(const float* box, const Placement& placement, Detection& detection) {
   const auto [x, y] = placement;
   const double cosine = std::cos(box[4]);
   const double sine = std::sin(box[4]);
   const double turn = std::atan2(sine * y.step(), cosine * x.step()) - box[4];
-  const auto& placed = detection.rotated.emplace(std::array{
-      static_cast<float>(x.ToPicture(box[0])), static_cast<float>(y.ToPicture(box[1])),
-      static_cast<float>(box[2] * std::hypot(cosine * x.step(), sine * y.step())),
-      static_cast<float>(box[3] * std::hypot(sine * x.step(), cosine * y.step())),
-      static_cast<float>(box[4] + std::remainder(turn, 2 * std::numbers::pi))});
+  const auto& placed = detection.rotated.emplace(
+      std::array{static_cast<float>(x.ToPicture(box[0])), static_cast<float>(y.ToPicture(box[1])),
+                 static_cast<float>(box[2] * std::hypot(cosine * x.step(), sine * y.step())),
+                 static_cast<float>(box[3] * std::hypot(sine * x.step(), cosine * y.step())),
+                 static_cast<float>(box[4] + std::remainder(turn, 2 * std::numbers::pi))});
   const std::array<double, 4> around = Around(CornersOf(placed.data()));
-  detection.box = {Inside(x, around[0]), Inside(y, around[1]), Inside(x, around[2]), Inside(y, around[3])};
+  detection.box = {Inside(x, around[0]), Inside(y, around[1]), Inside(x, around[2]),
+                   Inside(y, around[3])};
 }
 
 }  // namespace
@@ -210,7 +221,8 @@ std::vector<Detection> FindObjects(const ObjectLayout& layout, const Task& task,
   std::vector<int> kept = RankScores(finds.scores, NAN);
   kept.resize(std::min(kept.size(), kMostCandidates));
   if (const std::optional<float> iou = options.iou ? options.iou : layout.usual_iou) {
-    const Candidates all = {finds.scores, finds.boxes.data(), finds.rotated(), finds.classes.data()};
+    const Candidates all = {finds.scores, finds.boxes.data(), finds.rotated(),
+                            finds.classes.data()};
     kept = (layout.gaussian ? SuppressBlobs : Suppress)(all, kept, *iou, options.max_detections);
   }
   kept.resize(std::min(kept.size(), options.max_detections));
@@ -223,11 +235,14 @@ std::vector<Detection> FindObjects(const ObjectLayout& layout, const Task& task,
     const float* box = finds.box(index);
     Detection detection = {{Back(placement.x, box[0]), Back(placement.y, box[1]),
                             Back(placement.x, box[2]), Back(placement.y, box[3])},
-                           finds.scores[index], class_id, task.NameOf(class_id)};
+                           finds.scores[index],
+                           class_id,
+                           task.NameOf(class_id)};
     if (finds.rotated()) PlaceRotated(box, placement, detection);
     for (int i = 0; i < layout.extras.count; ++i) values[i] = extras(finds.rows[index], i);
     for (size_t at = 0; task.kind == "pose" && at < values.size(); at += task.keypoints[1]) {
-      detection.keypoints.push_back({Back(placement.x, values[at]), Back(placement.y, values[at + 1]),
+      detection.keypoints.push_back({Back(placement.x, values[at]),
+                                     Back(placement.y, values[at + 1]),
                                      task.keypoints[1] == 3 ? values[at + 2] : 1});
     }
     if (task.kind == "segment") {

@@ -6,7 +6,9 @@
 namespace dpuforge::vision {
 
 [[nodiscard]] std::vector<Detection> FindObjects(const ObjectLayout& layout, const Task& task,
-                                                 std::span<const Array> outputs, const CellRows* passing,
-                                                 const Placement& placement, const PredictOptions& options);
+                                                 std::span<const Array> outputs,
+                                                 const CellRows* passing,
+                                                 const Placement& placement,
+                                                 const PredictOptions& options);
 
 }  // namespace dpuforge::vision

@@ -15,32 +15,60 @@ namespace {
 
 constexpr int kPadding = 114;  // The grey of 8 bits with which YOLO models are trained.
 
+// One row of colours, of which the first goes to channel `first` and the last to the other end.
+template <bool kPlanar, class T, class Out, class Convert>
+void StoreColours(const T* from, int64_t count, int first, int64_t plane, Out* to,
+                  Convert convert) {
+  const int last = 2 - first;
+  const int64_t apart = kPlanar ? plane : 1;
+  for (int64_t x = 0; x < count; ++x, from += 3, to += kPlanar ? 1 : 3) {
+    const std::array<Out, 3> colour = {convert(first, from[0]), convert(1, from[1]),
+                                       convert(last, from[2])};
+    to[first * apart] = colour[0];
+    to[apart] = colour[1];
+    to[last * apart] = colour[2];
+  }
+}
+
 // Fills an input of that layout with `convert(channel, value)`.
 template <class T, class Out, class Convert>
 void Fill(const Pixels& pixels, const Placement& placement, const PictureFormat& format,
           const Preprocessing& preprocessing, T padding, Out* out, const Convert& convert) {
   const int64_t pixel_step = format.planar ? 1 : format.channels;
-  const int64_t channel_step = format.planar ? int64_t{format.width} * format.height : 1;
-  const int left = placement.x.first();
+  const int64_t plane = int64_t{format.width} * format.height;
+  const int64_t channel_step = format.planar ? plane : 1;
   const int columns = placement.x.count();
-  const auto pad = [&](int64_t first, int64_t end) {
+  const auto store = [&](const T* from, int channels, int64_t start, int64_t count) {
+    Out* const to = out + start * pixel_step;
+    if (channels == 3) {
+      const int first = preprocessing.bgr ? 0 : 2;
+      return format.planar ? StoreColours<true>(from, count, first, plane, to, convert)
+                           : StoreColours<false>(from, count, first, plane, to, convert);
+    }
     for (int c = 0; c < format.channels; ++c) {
-      const Out value = convert(c, padding);
-      for (int64_t at = first; at < end; ++at) out[at * pixel_step + c * channel_step] = value;
+      for (int64_t x = 0; x < count; ++x)
+        to[x * pixel_step + c * channel_step] = convert(c, from[x]);
+    }
+  };
+  // One pixel is converted, and the run then doubles.
+  const auto pad = [&](int64_t first, int64_t end) {
+    if (first < end) store(&padding, 1, first, 1);
+    for (int c = 0; c < (format.planar ? format.channels : 1); ++c) {
+      Out* const run = out + first * pixel_step + c * plane;
+      for (int64_t size = 1; size < end - first; size *= 2)
+        std::copy_n(run, std::min(size, end - first - size) * pixel_step, run + size * pixel_step);
     }
   };
   int64_t done = 0;
-  Scale(pixels, placement, !preprocessing.pads(), format.channels == 1, [&](int row, const void* values) {
-    const int64_t start = int64_t{placement.y.first() + row} * format.width + left;
-    pad(std::exchange(done, start + columns), start);
-    const int64_t step = std::min(pixels.channels, format.channels);
-    for (int c = 0; c < format.channels; ++c) {
-      const T* from = static_cast<const T*>(values) + (step == 1 ? 0 : (preprocessing.bgr ? c : 2 - c));
-      Out* const to = out + start * pixel_step + c * channel_step;
-      for (int64_t x = 0, stride = pixel_step, count = columns; x < count; ++x) to[x * stride] = convert(c, from[x * step]);
-    }
-  });
-  pad(done, int64_t{format.width} * format.height);
+  Scale(pixels, placement, !preprocessing.pads(), format.channels == 1,
+        [&](int row, const void* values) {
+          const int64_t start =
+              int64_t{placement.y.first() + row} * format.width + placement.x.first();
+          pad(std::exchange(done, start + columns), start);
+          store(static_cast<const T*>(values), std::min(pixels.channels, format.channels), start,
+                columns);
+        });
+  pad(done, plane);
 }
 
 // In float32 and in this order, as PyTorch's usual transforms do it.
@@ -55,7 +83,8 @@ using Levels = std::array<Out, size_t{3} * 256>;
 
 Levels<float> NormalisedLevels(const Preprocessing& preprocessing) {
   Levels<float> table;
-  for (int i = 0; i < std::ssize(table); ++i) table[i] = Normalised(preprocessing, i / 256, static_cast<float>(i % 256));
+  for (int i = 0; i < std::ssize(table); ++i)
+    table[i] = Normalised(preprocessing, i / 256, static_cast<float>(i % 256));
   return table;
 }
 
@@ -93,7 +122,8 @@ Placement Checked(const Pixels& pixels, const Port& input, const Preprocessing& 
 
 // With a batch axis, which torchvision's detectors do without.
 xir::Shape BatchOf(xir::Shape shape) {
-  if (shape.size() == 3 && shape[0] != 1 && (shape[0] == 3 || shape[2] == 3)) shape.insert(shape.begin(), 1);
+  if (shape.size() == 3 && shape[0] != 1 && (shape[0] == 3 || shape[2] == 3))
+    shape.insert(shape.begin(), 1);
   return shape;
 }
 
@@ -126,8 +156,8 @@ Array PictureToInput(const Pixels& pixels, const Port& input, const Preprocessin
   const PictureFormat format(input);
   if (input.op->data_type() == xir::kUint8) {
     Array bytes(input.shape, xir::kUint8);
-    Fill<uint8_t>(pixels, placement, format, preprocessing, kPadding, bytes.values<uint8_t>().data(),
-                  [](int, uint8_t level) { return level; });
+    Fill<uint8_t>(pixels, placement, format, preprocessing, kPadding,
+                  bytes.values<uint8_t>().data(), [](int, uint8_t level) { return level; });
     return bytes;
   }
   Array array(input.shape, xir::kFloat32);
@@ -145,11 +175,13 @@ Array PictureToInput(const Pixels& pixels, const Port& input, const Preprocessin
   return array;
 }
 
-PreparedPicture PreparePicture(const Pixels& pixels, const Port& input, const Preprocessing& preprocessing) {
+PreparedPicture PreparePicture(const Pixels& pixels, const Port& input,
+                               const Preprocessing& preprocessing) {
   const Placement placement = Checked(pixels, input, preprocessing);
   PictureFormat stored(input);
   const bool interleaves = stored.planar && input.order == xir::Ints{0, 2, 3, 1};
-  if (pixels.bits != 8 || input.op->data_type() != xir::kFixed8 || (!interleaves && !input.order.empty()))
+  if (pixels.bits != 8 || input.op->data_type() != xir::kFixed8 ||
+      (!interleaves && !input.order.empty()))
     return {PictureToInput(pixels, input, preprocessing), placement};
   if (interleaves) stored.planar = false;
   Levels<int8_t> table;

@@ -25,7 +25,8 @@ struct AxisFit {
 
 struct Placement {
   // Throws Error if the picture has no pixels.
-  Placement(std::array<int, 2> picture, std::array<int, 2> input, const Preprocessing& preprocessing);
+  Placement(std::array<int, 2> picture, std::array<int, 2> input,
+            const Preprocessing& preprocessing);
   // Of an input that was given as it is. Sizes are a width and a height.
   explicit Placement(std::array<int, 2> input) : Placement(input, input, Preprocessing()) {}
 

@@ -99,7 +99,8 @@ bool Preprocessing::TakesDepth(int picture_bits) const {
 
 void Preprocessing::Check(std::string_view prefix) const {
   if (fit != "crop" && fit != "stretch" && !pads())
-    throw UsageError("{}fit cannot be '{}'; give crop or stretch, or letterbox or corner to pad", prefix, fit);
+    throw UsageError("{}fit cannot be '{}'; give crop or stretch, or letterbox or corner to pad",
+                     prefix, fit);
   if (crop && fit != "crop")
     throw UsageError("{0}crop does not go with {0}fit={1}; leave one out", prefix, fit);
   if (crop && (std::isnan(*crop) || *crop < kSmallestCrop || *crop > 1)) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <span>
 #include <type_traits>
 
@@ -51,7 +52,9 @@ void ScaleInFloat(const Pixels& pixels, const Placement& placement, bool antiali
   const int64_t right = columns.back().first + std::ssize(columns.back().weights);
   std::vector<float> blend((right - left) * kChannels);
   std::vector<T> row(columns.size() * kChannels);
-  const auto rounded = [](float x) { return static_cast<T>(x + (std::is_integral_v<T> ? 0.5F : 0.0F)); };
+  const auto rounded = [](float x) {
+    return static_cast<T>(x + (std::is_integral_v<T> ? 0.5F : 0.0F));
+  };
   for (int y = 0; const Taps& rows : TapsOf(placement.y, antialias)) {
     BlendRows<T>(pixels, rows, left * kChannels, blend);
     T* out = row.data();
@@ -92,34 +95,58 @@ std::vector<Pair> PairsOf(const AxisFit& axis) {
   return pairs;
 }
 
+bool AreSingle(const std::vector<Pair>& pairs) {
+  return std::ranges::all_of(pairs, [](const Pair& pair) { return pair.second_weight == 0; });
+}
+
+// At a scale of 1 or 1/3, as from 1080p to 640, each pixel of the result lies on one of the
+// picture.
+template <int kChannels>
+void PickBytes(const Pixels& pixels, const std::vector<Pair>& columns,
+               const std::vector<Pair>& rows, RowSink sink) {
+  std::vector<uint8_t> row(columns.size() * kChannels);
+  for (int y = 0; const Pair& pair : rows) {
+    const uint8_t* source = pixels.data + pair.first * pixels.row_bytes;
+    for (uint8_t* out = row.data(); const Pair& x : columns) {
+      std::memcpy(out, source + int64_t{x.first} * kChannels, kChannels);
+      out += kChannels;
+    }
+    sink(y++, row.data());
+  }
+}
+
 // Detectors are trained on pictures that OpenCV has scaled, so this rounds as that does: with
 // weights of 11 bits, rows that keep 7 bits of fraction, and products that keep 2.
 template <int kChannels>
 void ScaleBytes(const Pixels& pixels, const Placement& placement, RowSink sink) {
   const std::vector<Pair> columns = PairsOf(placement.x);
   const size_t size = columns.size() * kChannels;
-  const bool picks = std::ranges::all_of(columns, [](const Pair& x) { return x.second_weight == 0; });
-  std::array<std::vector<int16_t>, 2> lines = {std::vector<int16_t>(size), std::vector<int16_t>(size)};
+  const std::vector<Pair> rows = PairsOf(placement.y);
+  if (AreSingle(columns) && AreSingle(rows))
+    return PickBytes<kChannels>(pixels, columns, rows, sink);
+  std::array<std::vector<int16_t>, 2> lines = {std::vector<int16_t>(size),
+                                               std::vector<int16_t>(size)};
   std::array<int, 2> held = {-1, -1};
   const auto line = [&](int y) {
     int16_t* const values = lines[y % 2].data();
     if (std::exchange(held[y % 2], y) == y) return values;
     const uint8_t* source = pixels.data + y * pixels.row_bytes;
-    for (int16_t* out = values; const Pair& x : columns) {
+    for (int16_t* out = values; const Pair x : columns) {
       const uint8_t* a = source + int64_t{x.first} * kChannels;
       const uint8_t* b = source + int64_t{x.second} * kChannels;
       for (int c = 0; c < kChannels; ++c)
-        *out++ = static_cast<int16_t>(picks ? a[c] << 7 : (a[c] * x.first_weight + b[c] * x.second_weight) >> 4);
+        *out++ = static_cast<int16_t>((a[c] * x.first_weight + b[c] * x.second_weight) >> 4);
     }
     return values;
   };
   std::vector<uint8_t> row(size);
-  for (int y = 0; const Pair pair : PairsOf(placement.y)) {
+  for (int y = 0; const Pair pair : rows) {
     const int16_t* upper = line(pair.first);
     const int16_t* lower = line(pair.second);
     uint8_t* const out = row.data();
     for (size_t i = 0; i < size; ++i) {
-      const auto sum = static_cast<int16_t>((pair.first_weight * upper[i] >> 16) + (pair.second_weight * lower[i] >> 16));
+      const auto sum = static_cast<int16_t>((pair.first_weight * upper[i] >> 16) +
+                                            (pair.second_weight * lower[i] >> 16));
       out[i] = static_cast<uint8_t>((sum + 2) >> 2);
     }
     sink(y++, out);
@@ -141,7 +168,8 @@ void ScaleChannels(const Pixels& pixels, const Placement& placement, bool antial
 
 void Scale(const Pixels& pixels, const Placement& placement, bool antialias, bool to_grey,
            RowSink sink) {
-  (pixels.channels == 1 ? ScaleChannels<1> : ScaleChannels<3>)(pixels, placement, antialias, to_grey, sink);
+  (pixels.channels == 1 ? ScaleChannels<1> : ScaleChannels<3>)(pixels, placement, antialias,
+                                                               to_grey, sink);
 }
 
 }  // namespace dpuforge::vision

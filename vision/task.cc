@@ -12,14 +12,16 @@ namespace {
 
 using Json = nlohmann::json;
 
-void CheckChoice(const char* what, const std::string& value, const std::vector<std::string>& choices) {
+void CheckChoice(const char* what, const std::string& value,
+                 const std::vector<std::string>& choices) {
   if (value.empty() || std::ranges::count(choices, value) > 0) return;
-  throw UsageError("the {} cannot be '{}'{}; give one of {}", what, value, Suggestion(value, choices),
-                   Join(choices, ", "));
+  throw UsageError("the {} cannot be '{}'{}; give one of {}", what, value,
+                   Suggestion(value, choices), Join(choices, ", "));
 }
 
 Task Recorded(const xir::Graph& graph) {
-  return graph.attrs.Has(kTaskAttr) ? Task::FromJson(graph.attrs.Get<std::string>(kTaskAttr)) : Task();
+  return graph.attrs.Has(kTaskAttr) ? Task::FromJson(graph.attrs.Get<std::string>(kTaskAttr))
+                                    : Task();
 }
 
 }  // namespace
@@ -40,7 +42,9 @@ std::string Task::ToJson() const {
       -1, ' ', false, Json::error_handler_t::replace);
 }
 
-bool Task::finds_objects() const { return !kind.empty() && kind != "classify" && kind != "semantic"; }
+bool Task::finds_objects() const {
+  return !kind.empty() && kind != "classify" && kind != "semantic";
+}
 
 std::string Task::NameOf(int class_id) const {
   return class_id >= 0 && class_id < std::ssize(names) ? names[class_id] : std::to_string(class_id);
@@ -51,7 +55,8 @@ void Task::Check() const {
   CheckChoice("head", head, {"yolov5", "yolov8", "yolox", "boxes", "ssd"});
   if (!keypoints.empty() && (keypoints.size() != 2 || keypoints[0] < 1 || keypoints[0] > 10000 ||
                              keypoints[1] < 2 || keypoints[1] > 3))
-    throw UsageError("keypoints cannot be {}; give their number and 2 or 3, such as 17,3", ListText(keypoints));
+    throw UsageError("keypoints cannot be {}; give their number and 2 or 3, such as 17,3",
+                     ListText(keypoints));
 }
 
 bool IsClassifier(const Signature& signature) {
@@ -79,14 +84,17 @@ void RecordTask(xir::Graph& graph, const Task& given) {
   if (task.kind.empty() && IsClassifier(signature)) task.kind = "classify";
   if (!task.finds_objects() && !task.head.empty())
     throw UsageError("the task '{}' has no heads to choose from; leave the head out", task.kind);
-  if (task.kind != "pose" && !task.keypoints.empty()) throw UsageError("keypoints need the task 'pose'");
-  if (task.kind.empty()) throw UsageError("class names need a task, and the model records none; give --task and --head");
+  if (task.kind != "pose" && !task.keypoints.empty())
+    throw UsageError("keypoints need the task 'pose'");
+  if (task.kind.empty())
+    throw UsageError("class names need a task, and the model records none; give --task and --head");
   (void)Head(task, signature);
   graph.attrs.Set(kTaskAttr, task.ToJson());
   if (!graph.attrs.Has(kPreprocessingAttr) && (task.head == "yolov5" || task.head == "yolov8"))
     graph.attrs.Set(kPreprocessingAttr, Preprocessing{.fit = "letterbox"}.ToJson());
   if (!graph.attrs.Has(kPreprocessingAttr) && task.head == "yolox")
-    graph.attrs.Set(kPreprocessingAttr, Preprocessing{.divisor = 1, .bgr = true, .fit = "corner"}.ToJson());
+    graph.attrs.Set(kPreprocessingAttr,
+                    Preprocessing{.divisor = 1, .bgr = true, .fit = "corner"}.ToJson());
 }
 
 }  // namespace dpuforge::vision

@@ -2,6 +2,8 @@
 
 #include <utf8.h>
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "vision/preprocessing.h"
 #include "vision/task.h"
@@ -51,6 +53,17 @@ std::vector<std::string> NamesIn(std::string_view text) {
   return list;
 }
 
+xir::Ints NumbersIn(std::string_view list) {
+  xir::Ints numbers;
+  for (const std::string_view number : Split(list, "[](), "))
+    numbers.push_back(ParseNumber<int>(number).value_or(0));
+  return numbers;
+}
+
+std::string ValueOf(const Metadata& metadata, const char* key) {
+  return metadata.contains(key) ? metadata.at(key) : "";
+}
+
 bool TryToRecord(xir::Graph& graph, const Task& task) {
   try {
     RecordTask(graph, task);
@@ -62,8 +75,14 @@ bool TryToRecord(xir::Graph& graph, const Task& task) {
 
 }  // namespace
 
-void AdoptUltralyticsMetadata(const std::map<std::string, std::string>& metadata, xir::Graph& graph) {
-  const auto value = [&](const char* key) { return metadata.contains(key) ? metadata.at(key) : ""; };
+xir::Shape UltralyticsInputShape(const Metadata& metadata) {
+  const xir::Ints size = NumbersIn(ValueOf(metadata, "imgsz"));
+  if (size.size() != 2 || !metadata.contains("stride") || std::ranges::min(size) < 1) return {};
+  return {1, ParseNumber<int>(ValueOf(metadata, "channels")).value_or(3), size[0], size[1]};
+}
+
+void AdoptUltralyticsMetadata(const Metadata& metadata, xir::Graph& graph) {
+  const auto value = [&](const char* key) { return ValueOf(metadata, key); };
   Task task = {.kind = value("task"), .names = NamesIn(value("names"))};
   if (task.names.empty() || !metadata.contains("stride")) return;
   // Its boxes are relative, and its pictures are stretched.
@@ -73,9 +92,7 @@ void AdoptUltralyticsMetadata(const std::map<std::string, std::string>& metadata
   Preprocessing preprocessing = {.fit = "letterbox"};
   if (task.kind == "classify") preprocessing.ChooseFit("crop", 1);
   if (!task.kind.empty()) graph.attrs.Set(kPreprocessingAttr, preprocessing.ToJson());
-  const std::string shape = task.kind == "pose" ? value("kpt_shape") : "";
-  for (const std::string_view number : Split(shape, "[](), "))
-    task.keypoints.push_back(ParseNumber<int>(number).value_or(0));
+  if (task.kind == "pose") task.keypoints = NumbersIn(value("kpt_shape"));
 
   std::vector<std::string> heads = {"yolov8", "boxes"};  // Older files do not say which.
   if (value("end2end") == "True" || value("args").find("'nms': True") != std::string::npos)

@@ -19,16 +19,23 @@ DEFINE_int32(bits, 0,
 DEFINE_bool(bgr, false, "The model takes blue, green, red instead of red, green, blue.");
 DEFINE_string(fit, "",
               "'stretch', the default, scales all of a picture to the input's size; 'crop' keeps "
-              "its proportions and takes its centre; 'letterbox' keeps them and pads both sides, and 'corner' only the right and the bottom.");
+              "its proportions and takes its centre; 'letterbox' keeps them and pads both sides, "
+              "and 'corner' only the right and the bottom.");
 DEFINE_double(crop, dpuforge::vision::Preprocessing::kUsualCrop,
               "The share of the shorter side that --fit=crop keeps, such as 224 of 256 pixels.");
 DEFINE_string(task, "", "What the model does: classify, detect, obb, segment, pose or semantic.");
 DEFINE_string(head, "", "How its outputs hold the objects: yolov5, yolov8, yolox, boxes or ssd.");
-DEFINE_string(keypoints, "", "For --task=pose: the number of key points, and 2 or 3 values for each, such as 17,3.");
-DEFINE_string(class_names, "", "A text file with one class name on each line, from class 0 on, or a data.yaml.");
-DEFINE_string(confidence, "", "The score that a detection must exceed: 0.25 in a run, and 0.001 in an evaluation.");
-DEFINE_string(iou, "", "The overlap above which a better box suppresses another. The head has a usual one.");
-DEFINE_uint32(max_detections, dpuforge::PredictOptions().max_detections, "The most detections in one picture.");
+DEFINE_string(
+    keypoints, "",
+    "For --task=pose: the number of key points, and 2 or 3 values for each, such as 17,3.");
+DEFINE_string(class_names, "",
+              "A text file with one class name on each line, from class 0 on, or a data.yaml.");
+DEFINE_string(confidence, "",
+              "The score that a detection must exceed: 0.25 in a run, and 0.001 in an evaluation.");
+DEFINE_string(iou, "",
+              "The overlap above which a better box suppresses another. The head has a usual one.");
+DEFINE_uint32(max_detections, dpuforge::PredictOptions().max_detections,
+              "The most detections in one picture.");
 DEFINE_string(backend, "auto",
               "What runs the DPU subgraphs: 'xrt' or 'vivado' is the hardware, 'host' computes "
               "their operators, 'sim' executes their machine code. 'auto' is the hardware if there "
@@ -107,7 +114,8 @@ void ApplyTaskFlags(xir::Graph& model) {
 PredictOptions PredictOptionsFromFlags(PredictOptions usual) {
   const auto share = [](const char* flag, const std::string& text) {
     const std::optional<float> value = ParseNumber<float>(Trim(text));
-    if (!value) throw UsageError("--{} cannot be '{}'; give a share from 0 to 1, such as 0.5", flag, text);
+    if (!value)
+      throw UsageError("--{} cannot be '{}'; give a share from 0 to 1, such as 0.5", flag, text);
     return *value;
   };
   if (IsGiven("confidence")) usual.confidence = share("confidence", FLAGS_confidence);

@@ -6,9 +6,9 @@
 
 #include "base/text.h"
 #include "cli/common/model_flags.h"
+#include "cli/common/progress.h"
 #include "cli/dpuforge/checkpoint.h"
 #include "cli/dpuforge/commands.h"
-#include "cli/common/progress.h"
 #include "cli/dpuforge/data_flags.h"
 
 DEFINE_string(config, "", "A quantization configuration, in Vitis AI's JSON format.");
@@ -26,15 +26,18 @@ quantizer::CalibrationOptions OptionsFromFlags() {
 
 quantizer::QuantInfo Calibrate(const xir::Graph& model, quantizer::Calibrator& calibrator) {
   using data::Selection;
-  Selection selection(ChoiceFromFlags(), Selection::Purpose::kCalibration, model, ChoosePreprocessing(model));
+  Selection selection(ChoiceFromFlags(), Selection::Purpose::kCalibration, model,
+                      ChoosePreprocessing(model));
   const bool has_pictures = selection.files().has_pictures();
   if (IsPreprocessingGiven() && !has_pictures) {
     LOG(WARNING) << "note: .npy data is used as it is; the preprocessing flags are only recorded, "
                     "for pictures";
   }
-  const std::string preprocessing = IsPreprocessingGiven() || has_pictures ? selection.FixDepth().ToJson() : "";
-  selection.ForEach(Shown("Calibrating"), data::Dataset::Form::kAsGiven,
-                    [&](const auto& sample, const auto&) { calibrator.Observe(ViewsOf(sample.inputs)); });
+  const std::string preprocessing =
+      IsPreprocessingGiven() || has_pictures ? selection.FixDepth().ToJson() : "";
+  selection.ForEach(
+      Shown("Calibrating"), data::Dataset::Form::kAsGiven,
+      [&](const auto& sample, const auto&) { calibrator.Observe(ViewsOf(sample.inputs)); });
   quantizer::QuantInfo info = calibrator.Finish(Shown("Fine-tuning"));
   for (const std::string& note : info.notes) LOG(WARNING) << "note: " << Printable(note);
   info.preprocessing = preprocessing;

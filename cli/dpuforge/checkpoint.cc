@@ -42,7 +42,8 @@ bool IsCheckpoint(const std::string& path) { return Extension(path) == ".pt"; }
 
 ExportedCheckpoint::ExportedCheckpoint(const std::string& path, const xir::Shape& input_shape) {
   std::string folder = fs::temp_directory_path() / "dpuforge-XXXXXX";
-  if (mkdtemp(folder.data()) == nullptr) throw Error("cannot make the folder '{}'; set TMPDIR", folder);
+  if (mkdtemp(folder.data()) == nullptr)
+    throw Error("cannot make the folder '{}'; set TMPDIR", folder);
   folder_ = folder;
   try {
     Export(path, input_shape);
@@ -60,11 +61,14 @@ ExportedCheckpoint::~ExportedCheckpoint() {
 
 void ExportedCheckpoint::Export(const std::string& path, const xir::Shape& input_shape) {
   std::vector<std::string> words = {Python(), "-m", "dpuforge._ultralytics.export", path, folder_};
-  for (size_t axis = 2; axis < input_shape.size(); ++axis) words.push_back(std::to_string(input_shape[axis]));
+  for (size_t axis = 2; axis < input_shape.size(); ++axis)
+    words.push_back(std::to_string(input_shape[axis]));
   RunToEnd(words);
   if (std::error_code ignored; !fs::exists(folder_ / "result.json", ignored)) {
-    throw Error("'{}' needs Python with `pip install 'dpuforge[ultralytics]'`, and '{}' could not export it",
-                path, words[0]);
+    throw Error(
+        "'{}' needs Python with `pip install 'dpuforge[ultralytics]'`, and '{}' could not export "
+        "it",
+        path, words[0]);
   }
   const auto result = nlohmann::json::parse(ReadFile(folder_ / "result.json"));
   if (result.contains("error")) throw Error("{}", result["error"].get<std::string>());

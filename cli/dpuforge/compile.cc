@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "cli/dpuforge/calibration.h"
 #include "cli/common/progress.h"
+#include "cli/dpuforge/calibration.h"
 #include "cli/dpuforge/checkpoint.h"
 #include "cli/dpuforge/commands.h"
 #include "cli/dpuforge/data_flags.h"
@@ -66,8 +66,8 @@ void Deploy(const Arguments& operands) {
   const xir::Graph quantized = steps::Quantize(graph, info, FLAGS_force, "--force", path);
   const compiler::Report report = compilation.Write(quantized, operands[0], path);
   if (!FLAGS_json) Print(report, path);
-  const std::vector<steps::Score> scores =
-      steps::CompareIfLabelled(graph, quantized, ChoiceFromFlags(), FLAGS_threads, Shown("Evaluating"));
+  const std::vector<steps::Score> scores = steps::CompareIfLabelled(
+      graph, quantized, ChoiceFromFlags(), FLAGS_threads, Shown("Evaluating"));
   nlohmann::json more = {{"check", nlohmann::json::parse(info.check.ToJson())}};
   if (!scores.empty()) more["evaluation"] = nlohmann::json::parse(ToJson(scores));
   if (FLAGS_json) return Print(report, path, more);

@@ -22,14 +22,16 @@ DEFINE_string(input_shape, "",
               "For an ONNX model that leaves sizes open: 1x3x224x224. For several inputs, one "
               "each, with commas between.");
 
-DEFINE_string(outputs, "",
-              "End the model at these tensors or layers, with commas between, in place of its own outputs.");
+DEFINE_string(
+    outputs, "",
+    "End the model at these tensors or layers, with commas between, in place of its own outputs.");
 
 namespace dpuforge::cli {
 namespace {
 
 xir::Graph ImportCheckpoint(const std::string& path, const frontend::ImportOptions& options) {
-  const ExportedCheckpoint exported(path, options.input_shapes.empty() ? xir::Shape() : options.input_shapes[0]);
+  const ExportedCheckpoint exported(
+      path, options.input_shapes.empty() ? xir::Shape() : options.input_shapes[0]);
   if (FLAGS_data.empty()) FLAGS_data = exported.data();
   return WithContext(path, [&] { return frontend::ImportFile(exported.onnx_path(), options); });
 }
@@ -51,7 +53,8 @@ xir::Graph ImportModel(const std::string& path, decltype(&frontend::ImportFile) 
     if (shape.empty() || std::ranges::min(shape) < 1)
       throw UsageError("--input_shape cannot be '{}'; write it as 1x3x224x224", text);
   }
-  for (const std::string_view name : Split(FLAGS_outputs, ",")) options.outputs.emplace_back(Trim(name));
+  for (const std::string_view name : Split(FLAGS_outputs, ","))
+    options.outputs.emplace_back(Trim(name));
   xir::Graph graph = IsCheckpoint(path) ? ImportCheckpoint(path, options) : load(path, options);
   WithContext(path, [&] { ApplyTaskFlags(graph); });
   if (!FLAGS_data.empty()) data::AdoptClassNames(graph, ChoiceFromFlags());

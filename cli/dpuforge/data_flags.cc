@@ -5,11 +5,13 @@
 DEFINE_string(data, "",
               "A folder of pictures or .npy files, one such file, a data.yaml or a COCO file. For "
               "several inputs, one each, with commas between.");
-DEFINE_string(labels, "",
-              "A table with the columns file and label, of which only the samples that it names are "
-              "used; or a COCO file, or a folder of label files.");
+DEFINE_string(
+    labels, "",
+    "A table with the columns file and label, of which only the samples that it names are "
+    "used; or a COCO file, or a folder of label files.");
 DEFINE_string(split, "",
-              "Use only this part of a data.yaml, or the rows of --labels that have it in their column 'split'.");
+              "Use only this part of a data.yaml, or the rows of --labels that have it in their "
+              "column 'split'.");
 DEFINE_uint32(subset_len, 0, "Use only this many samples, evenly spread; 0 means all.");
 
 namespace dpuforge::cli {

@@ -8,7 +8,6 @@
 #include "op_registry/model/signature.h"
 #include "steps/steps.h"
 
-
 DECLARE_double(mhz);
 DEFINE_string(report, "", "An .html file to write: the graph, each layer's cost and the timeline.");
 DEFINE_string(picture, "", "A .png, .svg or .gv file to write the graph to, through Graphviz.");

@@ -10,8 +10,9 @@ void Dispatch(const Arguments& arguments) {
   std::vector<std::string> names;
   std::string help = "Usage: dpuforge COMMAND ...\n\n";
   for (const Command& command :
-       {ConvertCommand(), QuantizeCommand(), AnalyzeCommand(), CompileCommand(), DeployCommand(), EvaluateCommand(),
-        InspectCommand(), DisasmCommand(), ProfileCommand(), OpsCommand(), NewOpCommand()}) {
+       {ConvertCommand(), QuantizeCommand(), AnalyzeCommand(), CompileCommand(), DeployCommand(),
+        EvaluateCommand(), InspectCommand(), DisasmCommand(), ProfileCommand(), OpsCommand(),
+        NewOpCommand()}) {
     names.emplace_back(Split(command.name, " ").back());
     if (wanted == names.back()) return Run(command, std::span(arguments).subspan(1));
     help += fmt::format("  {:<10}{}\n", names.back(), command.summary);

@@ -72,20 +72,23 @@ Json Measure(const xir::Graph& float_graph, const xir::Graph& quantized) {
         "mode again",
         recorded->ToJson());
   }
-  const data::Selection selection(ChoiceFromFlags(), data::Selection::Purpose::kTest, float_graph, preprocessing);
+  const data::Selection selection(ChoiceFromFlags(), data::Selection::Purpose::kTest, float_graph,
+                                  preprocessing);
   if (!recorded && selection.files().has_pictures()) RequirePreprocessing();
   Session exact(float_graph, {.threads = FLAGS_threads});
   Session rounded(quantized, {.threads = FLAGS_threads});
   const bool classifier = vision::TaskOf(float_graph).kind == "classify";
   Comparison total;
   for (const Port& port : exact.signature().outputs) total.counted.push_back(port.sizes != nullptr);
-  selection.ForEach(Shown("Testing"), data::Dataset::Form::kAsGiven, [&](const auto& sample, const auto& entry) {
-    const std::vector<ArrayView> inputs = ViewsOf(sample.inputs);
-    total.Add(exact.Run(inputs), rounded.Run(inputs), classifier, entry.label);
-  });
+  selection.ForEach(Shown("Testing"), data::Dataset::Form::kAsGiven,
+                    [&](const auto& sample, const auto& entry) {
+                      const std::vector<ArrayView> inputs = ViewsOf(sample.inputs);
+                      total.Add(exact.Run(inputs), rounded.Run(inputs), classifier, entry.label);
+                    });
   Json result = {{"samples", total.samples}};
   if (std::ranges::count(total.counted, false) > 0)
-    result["snr_db"] = total.noise > 0 ? quantizer::DecibelsOf(total.noise / total.signal) : quantizer::kExactDb;
+    result["snr_db"] =
+        total.noise > 0 ? quantizer::DecibelsOf(total.noise / total.signal) : quantizer::kExactDb;
   if (classifier) result["agreement"] = 100.0 * total.agreed / total.samples;
   if (classifier && selection.labelled()) {
     result["float_top1"] = 100.0 * total.float_right / total.samples;

@@ -12,21 +12,20 @@
 #include "cli/run/feed.h"
 #include "cli/run/trace.h"
 
-DEFINE_double(seconds, 5, "How long a benchmark runs, unless --count is given. If given, it also ends a stream.");
+DEFINE_double(
+    seconds, 5,
+    "How long a benchmark runs, unless --count is given. If given, it also ends a stream.");
 DEFINE_uint32(count, 0, "How many frames to run.");
 
 namespace dpuforge::cli {
 namespace {
 
 using runtime::Clock;
+using runtime::Milliseconds;
 using Samples = std::vector<std::vector<Array>>;
 
 constexpr size_t kMaxSamples = 16;  // They are decoded beforehand, and take turns.
 constexpr int kWarmUpFrames = 2;    // For each thread.
-
-double Milliseconds(Clock::duration time) {
-  return std::chrono::duration<double, std::milli>(time).count();
-}
 
 int64_t ResidentBytes() {
   int64_t pages = 0;

@@ -14,7 +14,8 @@ DEFINE_string(xclbin, "",
 DEFINE_string(packet, "pairs",
               "How XRT is told a job: 'pairs' of register and value, or an 'image' of the "
               "registers.");
-DEFINE_double(timeout, 10, "Seconds that one job may take on the DPU, and that a stream may be silent.");
+DEFINE_double(timeout, 10,
+              "Seconds that one job may take on the DPU, and that a stream may be silent.");
 
 namespace dpuforge::cli {
 

@@ -20,24 +20,31 @@ std::string PictureName(const std::string& file) {
 }  // namespace
 
 Drawing::Drawing(const Feed::Sample& sample, const Prediction& prediction) {
-  if (sample.picture.bytes.empty()) throw UsageError("--draw needs pictures or videos, and '{}' is an array", sample.origin.name);
+  if (sample.picture.bytes.empty())
+    throw UsageError("--draw needs pictures or videos, and '{}' is an array", sample.origin.name);
   frame = vision::Draw(sample.picture.pixels(), prediction);
-  if (!sample.origin.frame) encoded = data::EncodePicture(std::exchange(frame, {}), sample.origin.file);
+  if (!sample.origin.frame)
+    encoded = data::EncodePicture(std::exchange(frame, {}), sample.origin.file);
 }
 
-Drawings::Drawings(const std::string& folder, std::span<const std::string> inputs) : folder_(folder) {
+Drawings::Drawings(const std::string& folder, std::span<const std::string> inputs)
+    : folder_(folder) {
   for (const std::string& input : inputs) {
     std::error_code failure;
-    const fs::path place = fs::is_directory(input, failure) ? fs::path(input) : fs::absolute(input, failure).parent_path();
+    const fs::path place = fs::is_directory(input, failure)
+                               ? fs::path(input)
+                               : fs::absolute(input, failure).parent_path();
     if (!IsStream(input) && fs::equivalent(place, folder_, failure))
-      throw UsageError("--draw={} would replace '{}' with its drawing; name another folder", folder, input);
+      throw UsageError("--draw={} would replace '{}' with its drawing; name another folder", folder,
+                       input);
   }
 }
 
 fs::path Drawings::FreePath(fs::path name) {
   const fs::path wanted = name;
   for (int number = 2; !taken_.insert(name).second; ++number)
-    name.replace_filename(fmt::format("{}-{}{}", wanted.stem().string(), number, wanted.extension().string()));
+    name.replace_filename(
+        fmt::format("{}-{}{}", wanted.stem().string(), number, wanted.extension().string()));
   return folder_ / name;
 }
 
@@ -53,10 +60,13 @@ void Drawings::Open(const Feed::Origin& origin, const vision::Image& frame) {
   if (failure) throw Error("cannot write '{}': {}", path_, failure.message());
   fs::remove(draft_, failure);
   RequireRoom(frame);
-  const double rate = origin.frames_per_second >= 0.1 && origin.frames_per_second <= 1000 ? origin.frames_per_second : kUsualRate;
+  const double rate = origin.frames_per_second >= 0.1 && origin.frames_per_second <= 1000
+                          ? origin.frames_per_second
+                          : kUsualRate;
   writer_.reset(open(fs::absolute(draft_).c_str(), rate, frame.width, frame.height));
   if (writer_ == nullptr)
-    throw Error("cannot write '{}': the folder is not writable, or MP4 cannot hold {}x{} pixels", path_, frame.width, frame.height);
+    throw Error("cannot write '{}': the folder is not writable, or MP4 cannot hold {}x{} pixels",
+                path_, frame.width, frame.height);
 }
 
 // An MP4 file plays only once its index is written at the end, so there must always be room for
@@ -90,7 +100,8 @@ std::vector<std::string> Drawings::Finish(bool complete) {
   if (std::exchange(writer_, nullptr) == nullptr) return videos_;
   std::error_code failure;
   if (complete) fs::rename(draft_, path_, failure);
-  if (failure) throw Error("cannot write '{}': {}; the video is in '{}'", path_, failure.message(), draft_);
+  if (failure)
+    throw Error("cannot write '{}': {}; the video is in '{}'", path_, failure.message(), draft_);
   videos_.push_back(complete ? path_ : draft_);
   return videos_;
 }

@@ -16,7 +16,8 @@ Feed::Feed(std::span<const std::string> paths, const Session& session, Dataset::
       form_(form),
       timeout_seconds_(session.options().timeout_seconds),
       is_stream_(std::ranges::any_of(paths, IsStream)) {
-  if (is_stream_ && paths.size() > 1) throw UsageError("a camera or a stream must be the only input");
+  if (is_stream_ && paths.size() > 1)
+    throw UsageError("a camera or a stream must be the only input");
   bool has_pictures = is_stream_ || std::ranges::any_of(paths, IsVideoName);
   if (has_pictures && inputs_.size() != 1) {
     throw UsageError("the model has {} inputs, and a video can feed only a model with one",
@@ -48,9 +49,11 @@ std::optional<Feed::Claim> Feed::ClaimFrom(Source& source) const {
     const size_t index = source.next++;
     if (index >= files->size() || WasAskedToEnd()) return std::nullopt;
     return Claim{{files->name(index), files->relative_path(index)},
-                 [this, files, index] { return files->Load(index, form_); }, files->is_array(index)};
+                 [this, files, index] { return files->Load(index, form_); },
+                 files->is_array(index)};
   }
-  if (source.frames == nullptr) source.frames = std::make_unique<Frames>(source.path, timeout_seconds_);
+  if (source.frames == nullptr)
+    source.frames = std::make_unique<Frames>(source.path, timeout_seconds_);
   std::optional<Frame> frame = source.frames->Next();
   if (!frame) {
     source.frames.reset();
@@ -58,11 +61,15 @@ std::optional<Feed::Claim> Feed::ClaimFrom(Source& source) const {
   }
   const std::string& name = source.frames->name();
   const Origin origin = {ValidUtf8(fmt::format("{}[{}]", name, frame->number)),
-                         is_stream_ ? "stream" : name.substr(name.rfind('/') + 1), frame->number, current_,
-                         source.frames->frames_per_second(), frame->dropped};
+                         is_stream_ ? "stream" : name.substr(name.rfind('/') + 1),
+                         frame->number,
+                         current_,
+                         source.frames->frames_per_second(),
+                         frame->dropped};
   return Claim{origin, [this, frame = std::move(*frame)]() mutable {
                  if (!frame.failure.empty()) throw Error("{}", frame.failure);
-                 return Dataset::FromPicture(std::move(frame.image), inputs_[0], preprocessing_, form_);
+                 return Dataset::FromPicture(std::move(frame.image), inputs_[0], preprocessing_,
+                                             form_);
                }};
 }
 

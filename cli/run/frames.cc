@@ -29,7 +29,8 @@ std::string WithoutSecrets(std::string source) {
   if (source.find(" ! ") != std::string::npos) return source.substr(0, source.find(' ')) + " ! ...";
   const size_t scheme = source.find("://");
   if (scheme == std::string::npos) return source;
-  if (const size_t at = source.rfind('@'); at != std::string::npos && at > scheme) source.erase(scheme + 3, at - scheme - 2);
+  if (const size_t at = source.rfind('@'); at != std::string::npos && at > scheme)
+    source.erase(scheme + 3, at - scheme - 2);
   return source.substr(0, source.find_first_of("?&;"));
 }
 
@@ -40,7 +41,8 @@ bool IsStream(const std::string& argument) {
   const fs::file_type type = TypeOf(argument);
   if (type == fs::file_type::fifo || type == fs::file_type::character) return true;
   return (type == fs::file_type::not_found || type == fs::file_type::none) &&
-         (ParseNumber<uint8_t>(argument) || argument.find("://") != std::string::npos || argument.find(" ! ") != std::string::npos);
+         (ParseNumber<uint8_t>(argument) || argument.find("://") != std::string::npos ||
+          argument.find(" ! ") != std::string::npos);
 }
 
 bool IsVideoName(const std::string& path) {
@@ -69,19 +71,25 @@ bool WasAskedToEnd() { return asked_to_end; }
 Frames::Frames(const std::string& argument, double seconds) : name_(argument) {
   const bool stream = IsStream(argument);
   const bool pipe = TypeOf(argument) == fs::file_type::fifo;
-  std::string source = stream && !pipe && ParseNumber<uint8_t>(argument) ? "/dev/video" + argument : argument;
+  std::string source =
+      stream && !pipe && ParseNumber<uint8_t>(argument) ? "/dev/video" + argument : argument;
   if (stream) name_ = ValidUtf8(WithoutSecrets(source));
   std::error_code failure;
   // The decoder would take some names for addresses or pipelines.
-  if (!stream || TypeOf(source) == fs::file_type::character) source = fs::canonical(source, failure);
+  if (!stream || TypeOf(source) == fs::file_type::character)
+    source = fs::canonical(source, failure);
   if (pipe) source = fs::absolute(source, failure);
   if (failure) throw Error("cannot read '{}': {}", name_, failure.message());
   const auto open = reinterpret_cast<decltype(&dpuforge_open_video)>(
       FindVideoFunction("dpuforge_open_video", fmt::format("cannot decode '{}'", name_)));
   video_.reset(open(source.c_str(), seconds));
   if (video_ == nullptr && stream)
-    throw Error("cannot open '{}'; check that the camera or server is there, and that no other program uses it", name_);
-  if (video_ == nullptr) throw Error("'{}' is not a video, or it is damaged; convert it with ffmpeg", name_);
+    throw Error(
+        "cannot open '{}'; check that the camera or server is there, and that no other program "
+        "uses it",
+        name_);
+  if (video_ == nullptr)
+    throw Error("'{}' is not a video, or it is damaged; convert it with ffmpeg", name_);
   stated_frames_ = pipe ? 0 : video_->stated_frames();
   frames_per_second_ = video_->frames_per_second();
   live_ = stream && stated_frames_ <= 1;
@@ -101,11 +109,14 @@ Frames::~Frames() {
 
 // A count that comes from a duration may be a little too high.
 std::string Frames::WhyItEndsTooEarly() const {
-  if (!may_end_) return fmt::format("'{}' was lost after {} frames; check the camera and its connection", name_, read_);
+  if (!may_end_)
+    return fmt::format("'{}' was lost after {} frames; check the camera and its connection", name_,
+                       read_);
   if (decoded_ == 0) return fmt::format("'{}' has no frames that can be decoded", name_);
   const bool exact = Extension(name_) == ".avi" || Extension(name_) == ".y4m";
   if (read_ + (exact ? 0 : 2 + stated_frames_ / 10) >= stated_frames_) return "";
-  return fmt::format("'{}' ended after {} of its {} frames, so it is cut short; copy it again", name_, read_, stated_frames_);
+  return fmt::format("'{}' ended after {} of its {} frames, so it is cut short; copy it again",
+                     name_, read_, stated_frames_);
 }
 
 std::optional<Frame> Frames::Read() {
@@ -121,9 +132,12 @@ std::optional<Frame> Frames::Read() {
     // A stream that is joined between two key frames has no whole picture at first.
     if (!ended_ && misses_ <= 1 && (!live_ || decoded_ > 0)) {
       const int64_t number = read_++;
-      return Frame{number, {}, fmt::format("'{}' is damaged at or near frame {} ({})", name_, number, fault)};
+      return Frame{number,
+                   {},
+                   fmt::format("'{}' is damaged at or near frame {} ({})", name_, number, fault)};
     }
-    if (const std::string cause = ended_ && !asked_to_end ? WhyItEndsTooEarly() : ""; !cause.empty())
+    if (const std::string cause = ended_ && !asked_to_end ? WhyItEndsTooEarly() : "";
+        !cause.empty())
       return Frame{read_, {}, cause};
   }
   return std::nullopt;

@@ -37,22 +37,26 @@ bool HoldsNan(const Array& array) {
 }
 
 // A detector's tensors are computed in full only if they are asked for.
-void Compute(Session& session, const Feed::Sample& sample, const PredictOptions& options, Outcome& outcome) {
+void Compute(Session& session, const Feed::Sample& sample, const PredictOptions& options,
+             Outcome& outcome) {
   const vision::Head* head = session.head();
   const bool summarized = head == nullptr || head->task().kind == "classify";
   const bool whole = summarized || !FLAGS_output_dir.empty() || !FLAGS_dump_dir.empty();
   if (whole) {
-    outcome.outputs = FLAGS_dump_dir.empty() ? session.Run(ViewsOf(sample.inputs))
-                                             : RunAndCapture(session, sample.inputs, outcome.tensors);
+    outcome.outputs = FLAGS_dump_dir.empty()
+                          ? session.Run(ViewsOf(sample.inputs))
+                          : RunAndCapture(session, sample.inputs, outcome.tensors);
   }
   if (head != nullptr) {
-    const Prediction prediction = whole ? head->Decode(outcome.outputs, sample.placement, options)
-                                        : session.Predict(ViewsOf(sample.inputs), sample.placement, options);
+    const Prediction prediction =
+        whole ? head->Decode(outcome.outputs, sample.placement, options)
+              : session.Predict(ViewsOf(sample.inputs), sample.placement, options);
     outcome.description = vision::ToJson(prediction, head->task());
     if (!FLAGS_draw.empty()) outcome.drawing.emplace(sample, prediction);
   }
   for (size_t k = 0; summarized && k < outcome.outputs.size(); ++k)
-    outcome.description["outputs"].push_back(Summarize(session.signature().outputs[k], outcome.outputs[k]));
+    outcome.description["outputs"].push_back(
+        Summarize(session.signature().outputs[k], outcome.outputs[k]));
 }
 
 Outcome RunSample(Session& session, const Feed::Sample& sample, const PredictOptions& options) {
@@ -86,7 +90,8 @@ void RunAll(Session& session, Feed& feed, const PredictOptions& options, Report&
   bool stopped = false;
   const auto step = [&] {
     const std::chrono::duration<double> passed = std::chrono::steady_clock::now() - start;
-    if ((FLAGS_count > 0 && started++ >= FLAGS_count) || (IsGiven("seconds") && passed.count() > FLAGS_seconds))
+    if ((FLAGS_count > 0 && started++ >= FLAGS_count) ||
+        (IsGiven("seconds") && passed.count() > FLAGS_seconds))
       return false;
     const std::optional<Feed::Sample> sample = feed.NextOrFailure();
     if (!sample) return false;
@@ -120,7 +125,8 @@ void CheckFlagsFit(const Session& session) {
     if (!IsGiven(flag)) continue;
     session.CheckHasTask();
     if (!detects && flag != std::string_view("draw"))
-      throw UsageError("--{} is for detectors, and the model's task is '{}'", flag, session.head()->task().kind);
+      throw UsageError("--{} is for detectors, and the model's task is '{}'", flag,
+                       session.head()->task().kind);
   }
 }
 

@@ -33,14 +33,17 @@ Flags Joined(Flags first, const Flags& second) {
 
 std::vector<Mode> Modes() {
   const Flags model = Joined({"threads"}, PreprocessingFlags());
-  return {
-      {"", true, 2,
-       Joined(Joined({"confidence", "iou", "max_detections", "top", "draw", "output_dir", "dump_dir", "count", "seconds", "frames", "trace"}, TaskFlags()), model), Infer},
-      {"benchmark", FLAGS_benchmark, 1, Joined({"seconds", "count", "frames", "trace"}, model),
-       Benchmark},
-      {"verify", FLAGS_verify, 1, model, Verify},
-      {"query", FLAGS_query, 0, {}, Query},
-      {"self_test", FLAGS_self_test, 0, {"skip"}, SelfTest}};
+  return {{"", true, 2,
+           Joined(Joined({"confidence", "iou", "max_detections", "top", "draw", "output_dir",
+                          "dump_dir", "count", "seconds", "frames", "trace"},
+                         TaskFlags()),
+                  model),
+           Infer},
+          {"benchmark", FLAGS_benchmark, 1, Joined({"seconds", "count", "frames", "trace"}, model),
+           Benchmark},
+          {"verify", FLAGS_verify, 1, model, Verify},
+          {"query", FLAGS_query, 0, {}, Query},
+          {"self_test", FLAGS_self_test, 0, {"skip"}, SelfTest}};
 }
 
 // A flag that the mode would ignore is refused.
@@ -68,7 +71,8 @@ void Dispatch(const Arguments& arguments) {
   for (const Mode& mode : Modes()) flags = Joined(Joined(flags, {mode.flag}), mode.flags);
   Run({"dpuforge-run", "MODEL INPUT...",
        "Runs a float, quantized or compiled xmodel on pictures, videos, cameras, streams, .npy\n"
-       "files, raw tensors or folders. Pictures are prepared as they were for calibration, unless\nflags say otherwise.",
+       "files, raw tensors or folders. Pictures are prepared as they were for calibration, "
+       "unless\nflags say otherwise.",
        flags, 0, SIZE_MAX, RunChosenMode},
       arguments);
 }

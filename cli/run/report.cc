@@ -25,9 +25,11 @@ std::string Text(const Json& json, int indent = -1) {
 std::string RangesOf(const Json& outputs) {
   std::string text;
   for (const Json& output : outputs) {
-    text += fmt::format("  {} {}", Printable(output["name"].get<std::string>()), ListText(output["shape"].get<xir::Shape>()));
+    text += fmt::format("  {} {}", Printable(output["name"].get<std::string>()),
+                        ListText(output["shape"].get<xir::Shape>()));
     if (output.contains("min"))
-      text += fmt::format(": from {:g} to {:g}", output["min"].get<double>(), output["max"].get<double>());
+      text += fmt::format(": from {:g} to {:g}", output["min"].get<double>(),
+                          output["max"].get<double>());
     text += "\n";
   }
   return text;
@@ -35,7 +37,9 @@ std::string RangesOf(const Json& outputs) {
 
 // As rows of the axes after the last counted one.
 Array AsRows(Array output, const Port& port) {
-  const auto last = output.shape.begin() + std::clamp<int>(port.counted_axes.back(), 0, static_cast<int>(output.shape.size()) - 1);
+  const auto last =
+      output.shape.begin() +
+      std::clamp<int>(port.counted_axes.back(), 0, static_cast<int>(output.shape.size()) - 1);
   *last = static_cast<int>(xir::ElementCount({output.shape.begin(), last + 1}));
   output.shape.erase(output.shape.begin(), last);
   return output;
@@ -52,7 +56,8 @@ Report::Report(const Session& session, std::span<const std::string> inputs, bool
 data::NpyWriter& Report::Writer(size_t slot, const std::string& folder, const std::string& name) {
   if (slot < writers_.size()) return writers_[slot];
   std::string stem = name.substr(0, 200);
-  std::ranges::replace_if(stem, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-'; }, '_');
+  std::ranges::replace_if(
+      stem, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-'; }, '_');
   const auto path = [&] { return (std::filesystem::path(folder) / (stem + ".npy")).string(); };
   while (std::ranges::count(writers_, path(), &data::NpyWriter::path) > 0) stem += '_';
   return writers_.emplace_back(path());
@@ -70,7 +75,8 @@ void Report::WriteTensors(const Outcome& outcome) {
     std::ranges::copy(output.shape, shape.values<int32_t>().begin());
     Writer(slot++, FLAGS_output_dir, port.name + ".shapes").Append(shape);
   }
-  for (const auto& [name, array] : outcome.tensors) Writer(slot++, FLAGS_dump_dir, name).Append(array);
+  for (const auto& [name, array] : outcome.tensors)
+    Writer(slot++, FLAGS_dump_dir, name).Append(array);
 }
 
 void Report::Print(const Outcome& outcome) const {
@@ -87,7 +93,8 @@ void Report::Print(const Outcome& outcome) const {
     fmt::print("{}\n{}", Printable(outcome.origin.name),
                session_.head() != nullptr ? vision::ToText(sample) : RangesOf(sample["outputs"]));
   }
-  if (std::fflush(stdout) != 0) throw Error("cannot write to standard output: the disk is full, or its reader has gone");
+  if (std::fflush(stdout) != 0)
+    throw Error("cannot write to standard output: the disk is full, or its reader has gone");
 }
 
 void Report::Add(const Outcome& outcome) {
@@ -136,7 +143,8 @@ void Report::Finish(const std::optional<std::string>& trace) {
     std::FILE* to = FLAGS_json ? stderr : stdout;
     if (stream_) fmt::print(to, "Ran {} frames, and dropped {}\n", done_, dropped_);
     if (const size_t count = drawings_ ? drawings_->pictures() : 0; count > 0)
-      fmt::print(to, "Drew {} picture{} in {}\n", count, count == 1 ? "" : "s", Printable(FLAGS_draw));
+      fmt::print(to, "Drew {} picture{} in {}\n", count, count == 1 ? "" : "s",
+                 Printable(FLAGS_draw));
     for (const std::string& file : files) fmt::print(to, "Wrote {}\n", Printable(file));
   }
   if (failures_ == 0) return;

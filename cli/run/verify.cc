@@ -50,7 +50,8 @@ void CompareOnInputs(Session& session, Session& reference, Feed& feed, Json& res
     progress.Show(sample->index);
     result["samples"] = sample->index + 1;
     DpuTensors tensors;
-    WithContext(sample->origin.name, [&] { (void)RunAndCapture(session, sample->inputs, tensors); });
+    WithContext(sample->origin.name,
+                [&] { (void)RunAndCapture(session, sample->inputs, tensors); });
     for (const DpuSubgraph& subgraph : session.dpu_subgraphs()) {
       result["difference"] = FindDifference(reference, subgraph, tensors);
       if (result["difference"].is_null()) continue;

@@ -35,7 +35,8 @@ void OnLog(void* /*context*/, int level, const char* format, va_list arguments) 
 void Listen() {
   cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
   using Setter = void (*)(decltype(&OnLog));
-  if (const auto set = reinterpret_cast<Setter>(dlsym(RTLD_DEFAULT, "av_log_set_callback"))) set(OnLog);
+  if (const auto set = reinterpret_cast<Setter>(dlsym(RTLD_DEFAULT, "av_log_set_callback")))
+    set(OnLog);
 }
 
 class OpenCvVideo final : public Video {
@@ -45,7 +46,8 @@ class OpenCvVideo final : public Video {
       capture_.open(source, cv::CAP_V4L2);
     } else if (source.starts_with('/') || source.find(" ! ") == std::string::npos) {
       capture_.open(source, cv::CAP_FFMPEG,
-                    {cv::CAP_PROP_OPEN_TIMEOUT_MSEC, milliseconds, cv::CAP_PROP_READ_TIMEOUT_MSEC, milliseconds});
+                    {cv::CAP_PROP_OPEN_TIMEOUT_MSEC, milliseconds, cv::CAP_PROP_READ_TIMEOUT_MSEC,
+                     milliseconds});
       // An image may have an OpenCV that was built without FFmpeg.
       if (!is_open() && !cv::videoio_registry::hasBackend(cv::CAP_FFMPEG)) capture_.open(source);
     } else {
@@ -64,8 +66,12 @@ class OpenCvVideo final : public Video {
 
   std::optional<vision::Pixels> NextFrame() override {
     if (!capture_.read(frame_) || frame_.empty()) return std::nullopt;
-    return vision::Pixels{frame_.data, frame_.cols, frame_.rows, frame_.channels(),
-                          static_cast<int64_t>(frame_.step[0]), static_cast<int>(8 * frame_.elemSize1())};
+    return vision::Pixels{frame_.data,
+                          frame_.cols,
+                          frame_.rows,
+                          frame_.channels(),
+                          static_cast<int64_t>(frame_.step[0]),
+                          static_cast<int>(8 * frame_.elemSize1())};
   }
 
   std::string TakeFault() override {
@@ -81,17 +87,22 @@ class OpenCvVideo final : public Video {
 class OpenCvWriter final : public VideoWriter {
  public:
   OpenCvWriter(const char* path, double frames_per_second, cv::Size size) {
-    Quietly([&] { writer_.open(path, cv::VideoWriter::fourcc('m', 'p', '4', 'v'), frames_per_second, size); });
+    Quietly([&] {
+      writer_.open(path, cv::VideoWriter::fourcc('m', 'p', '4', 'v'), frames_per_second, size);
+    });
   }
   OpenCvWriter(const OpenCvWriter&) = delete;
   OpenCvWriter& operator=(const OpenCvWriter&) = delete;
-  ~OpenCvWriter() override { Quietly([&] { writer_.release(); }); }
+  ~OpenCvWriter() override {
+    Quietly([&] { writer_.release(); });
+  }
 
   [[nodiscard]] bool is_open() const { return writer_.isOpened(); }
 
   void Write(const vision::Pixels& frame) override {
     Quietly([&] {
-      writer_.write(cv::Mat(frame.height, frame.width, CV_8UC3, const_cast<uint8_t*>(frame.data), frame.row_bytes));
+      writer_.write(cv::Mat(frame.height, frame.width, CV_8UC3, const_cast<uint8_t*>(frame.data),
+                            frame.row_bytes));
     });
   }
 
@@ -116,7 +127,8 @@ Video* dpuforge_open_video(const char* source, double seconds) {
   return video->is_open() ? video.release() : nullptr;
 }
 
-VideoWriter* dpuforge_write_video(const char* path, double frames_per_second, int width, int height) {
+VideoWriter* dpuforge_write_video(const char* path, double frames_per_second, int width,
+                                  int height) {
   auto writer = std::make_unique<OpenCvWriter>(path, frames_per_second, cv::Size(width, height));
   Listen();
   return writer->is_open() ? writer.release() : nullptr;

@@ -1,4 +1,5 @@
-// Videos, cameras and streams. Their code is a module, since its libraries are many and slow to load.
+// Videos, cameras and streams. Their code is a module, since its libraries are many and slow to
+// load.
 #pragma once
 
 #include <cstdint>

@@ -15,7 +15,8 @@ Value KeptBoxes(const Value& boxes, const Value& scores, const Suppression& supp
   Values operands = {Cropped(ToFloat(boxes), {rows, {1}}), Cropped(ToFloat(scores), {rows}),
                      SizeOf(builder, rows),
                      Stack({ToFloat(suppression.overlap), ToFloat(suppression.floor)}, 0)};
-  if (suppression.groups) operands.push_back(Cropped(Cast(*suppression.groups, xir::kInt64), {rows}));
+  if (suppression.groups)
+    operands.push_back(Cropped(Cast(*suppression.groups, xir::kInt64), {rows}));
   return Chosen(Apply("nms", operands, {{"limit", suppression.limit}}));
 }
 

@@ -158,7 +158,8 @@ Value Pad(const Value& x, const Values& pads, const Value& fill) {
     const Value start = Settled(Binary("max", -before, Zero(x)));
     const Value cut = Settled(Binary("max", -after, Zero(x)));
     if (AsNumber(start) != 0 || AsNumber(cut) != 0)
-      result = frontend::Slice(result, axis, start, Binary("max", SizeOf(result, axis) - cut, Zero(x)), 1);
+      result = frontend::Slice(result, axis, start,
+                               Binary("max", SizeOf(result, axis) - cut, Zero(x)), 1);
   }
   return result;
 }
@@ -196,8 +197,7 @@ Value Scatter(const Value& x, int axis, const Value& indices, const Value& sourc
   const int bound = x.extent(axis).bound;
   const Value places = FillTails(ExpandTo(Resolved(indices, x.extent(axis)), source.extents()),
                                  Whole(x.builder(), bound));
-  const Value roomy =
-      frontend::Concat({x.padded(), frontend::Slice(x.padded(), axis, 0, 1)}, axis);
+  const Value roomy = frontend::Concat({x.padded(), frontend::Slice(x.padded(), axis, 0, 1)}, axis);
   const Value written =
       frontend::Scatter(roomy, axis, places.padded(), Cropped(source, places.extents()), reduce);
   return frontend::Slice(written, axis, 0, bound).Counted(x.extents());
@@ -209,7 +209,8 @@ Value NonZero(const Value& x) {
   if (x.rank() == 0) return frontend::Slice(Unsqueeze(places, 1), 1, 0, 0);
   Values coordinates;
   for (int axis = 0; const int64_t stride : DenseStrides(mask.shape())) {
-    const Value steps = stride == 1 ? places : Binary("floor-div", places, Whole(x.builder(), stride));
+    const Value steps =
+        stride == 1 ? places : Binary("floor-div", places, Whole(x.builder(), stride));
     const Value size = Whole(x.builder(), mask.size(axis));
     coordinates.push_back(axis++ == 0 ? steps : Binary("remainder", steps, size));
   }

@@ -17,7 +17,8 @@ std::vector<TensorType> Inferred(const CustomCall& call) {
   if (inferred.empty()) {
     throw Error(
         "this operator is not built in, and the model records no fixed shape for its results; "
-        "give dpuforge.register_custom_op('{}') a shape_rule, and a bound if they depend on the data",
+        "give dpuforge.register_custom_op('{}') a shape_rule, and a bound if they depend on the "
+        "data",
         call.type);
   }
   if (inferred.size() != call.results.size())
@@ -31,15 +32,18 @@ void FindResults(CustomCall& call) {
   const auto is_open = [&](const TensorType& result) {
     return result.shape.size() == 1 && bound > 0 && result.type == xir::kFloat32
                ? IsOpen(result.shape)  // It may stand for a result of which nothing is recorded.
-               : IsOpen(std::span(result.shape).subspan(bound > 0 && !result.shape.empty() ? 1 : 0));
+               : IsOpen(
+                     std::span(result.shape).subspan(bound > 0 && !result.shape.empty() ? 1 : 0));
   };
   if (std::ranges::any_of(call.results, is_open)) {
     call.results = Inferred(call);
-    if (const Shape& first = call.results[0].shape; !first.empty() && first[0] < 0) bound = CheckedCount(-int64_t{first[0]});
+    if (const Shape& first = call.results[0].shape; !first.empty() && first[0] < 0)
+      bound = CheckedCount(-int64_t{first[0]});
   }
   call.bounded = bound > 0;
   for (TensorType& result : call.results) {
-    if (call.bounded && result.shape.empty()) throw Error("it has a bound, but a result has no rows");
+    if (call.bounded && result.shape.empty())
+      throw Error("it has a bound, but a result has no rows");
     if (call.bounded) result.shape[0] = bound;
   }
 }

@@ -62,7 +62,8 @@ Extent ExtentOf(const Value& number, std::optional<int> most) {
     return {static_cast<int>(std::clamp<double>(range.low, -INT32_MAX, INT32_MAX))};
   if (!most && range.high > INT32_MAX) ThrowShapeDependsOnData();
   const auto bound = static_cast<int>(std::clamp<double>(range.high, 0, most.value_or(INT32_MAX)));
-  return IsCount(count.op()) && bound == range.high ? Extent{bound, &count.op()} : Checked({count}, bound);
+  return IsCount(count.op()) && bound == range.high ? Extent{bound, &count.op()}
+                                                    : Checked({count}, bound);
 }
 
 Extents ExtentsOf(const Value& list) {

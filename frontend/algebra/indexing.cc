@@ -161,13 +161,13 @@ Value ReplaceBands(const Value& base, int axis, const std::map<int, Value>& piec
 Value WriteThrough(const Value& base, const std::function<Value(const Value&)>& view,
                    const Value& values) {
   const Shape bounds = BoundsOf(base.extents());
-  const Value places =
-      view(Reshape(Arange(base.builder(), xir::ElementCount(bounds)), bounds).Counted(base.extents()));
+  const Value places = view(
+      Reshape(Arange(base.builder(), xir::ElementCount(bounds)), bounds).Counted(base.extents()));
   if (places.empty()) return base;
   const Value source = Cast(ExpandTo(values, places.extents()), base.type());
   const auto scattered = [&] {
-    const Value flat =
-        Scatter(Reshape(base.padded(), {-1}), 0, Reshape(places, {-1}), Reshape(source, {-1}), "none");
+    const Value flat = Scatter(Reshape(base.padded(), {-1}), 0, Reshape(places, {-1}),
+                               Reshape(source, {-1}), "none");
     return Reshape(flat, bounds).Counted(base.extents());
   };
   if (!places.is_constant() || source.is_counted()) return scattered();

@@ -65,14 +65,14 @@ const xir::Map<Interval (*)(Operands)>& Arithmetic() {
   return rules;
 }
 
-// How many of its operands an op only rearranges.
-size_t MovedOperands(const xir::Op& op) {
+// Whether the op only rearranges its operands. Its indices, if it has any, are operand 1.
+bool OnlyMoves(const xir::Op& op) {
   const std::string& type = op.type();
-  if (op.data_type() != xir::kInt64) return 0;
-  if (type == "concat") return op.inputs().size();
-  const bool moves = type == "strided_slice" || type == "strided-view" || type == "transpose" ||
-                     type == "broadcast" || (type == "take" && IsConstant(op.input(1)));
-  return moves ? 1 : 0;
+  if (op.data_type() != xir::kInt64) return false;
+  if (type == "take" || type == "gather-elements" || type == "scatter-elements")
+    return IsConstant(op.input(1)) && op.attr<std::string>("reduce", "none") == "none";
+  return type == "concat" || type == "strided_slice" || type == "strided-view" ||
+         type == "transpose" || type == "broadcast";
 }
 
 class Analysis {
@@ -83,7 +83,8 @@ class Analysis {
       const int64_t size = op.output().elements();
       if (size <= kMaxElements && op.data_type() != xir::kFloat32) {
         if (depth < kMaxDepth) found = Derive(op, depth + 1);
-        if (found.empty()) found.assign(size, op.data_type() == xir::kBool ? Interval{0, 1} : kAnything);
+        if (found.empty())
+          found.assign(size, op.data_type() == xir::kBool ? Interval{0, 1} : kAnything);
       }
       known_[&op] = std::move(found);
     }
@@ -116,14 +117,16 @@ class Analysis {
       return Folded(op, depth);
     if (const auto rule = Arithmetic().find(type); rule != Arithmetic().end())
       return Combined(op, rule->second, depth);
-    return MovedOperands(op) > 0 ? Moved(op, depth) : std::vector<Interval>();
+    return OnlyMoves(op) ? Moved(op, depth) : std::vector<Interval>();
   }
 
   std::vector<Interval> Cast(const xir::Op& op, int depth) {
     std::vector<Interval> values = Of(op.input(), depth);
     const double most =
         op.data_type() == xir::kInt64 ? INFINITY : (op.data_type() == xir::kInt32 ? INT32_MAX : 1);
-    const auto fits = [&](const Interval& x) { return x.low >= (most > 1 ? -most : 0) && x.high <= most; };
+    const auto fits = [&](const Interval& x) {
+      return x.low >= (most > 1 ? -most : 0) && x.high <= most;
+    };
     if (!std::ranges::all_of(values, fits)) values.clear();
     return values;
   }
@@ -135,7 +138,8 @@ class Analysis {
                                       : op.type() == "reduction_min"   ? "min"
                                                                        : "max");
     Interval result = values[0];
-    for (const Interval& next : std::span(values).subspan(1)) result = rule(std::array{result, next});
+    for (const Interval& next : std::span(values).subspan(1))
+      result = rule(std::array{result, next});
     return {result};
   }
 
@@ -156,17 +160,20 @@ class Analysis {
   // The op's own kernel moves the elements' numbers.
   std::vector<Interval> Moved(const xir::Op& op, int depth) {
     std::vector<Interval> all;
-    std::vector<std::vector<int64_t>> numbers(MovedOperands(op));
-    std::vector<const void*> inputs;
-    for (std::vector<int64_t>& own : numbers) {
-      for (const Interval& value : Of(op.input(inputs.size()), depth)) {
-        own.push_back(std::ssize(all));
+    std::vector<std::vector<int64_t>> numbers(op.inputs().size());
+    std::vector<const void*> inputs(numbers.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (i == 1 && op.type() != "concat") {
+        inputs[i] = ConstantBytes(op.input(i)).view().data();
+        continue;
+      }
+      for (const Interval& value : Of(op.input(i), depth)) {
+        numbers[i].push_back(std::ssize(all));
         all.push_back(value);
       }
-      if (own.empty()) return {};
-      inputs.push_back(own.data());
+      if (numbers[i].empty()) return {};
+      inputs[i] = numbers[i].data();
     }
-    if (inputs.size() < op.inputs().size()) inputs.push_back(ConstantBytes(op.input(1)).view().data());
     std::vector<int64_t> moved(op.output().elements());
     ThreadPool pool;
     FindOpDef(op.type())->prepare(op)({inputs, moved.data(), pool});

@@ -233,7 +233,8 @@ Value Triangle(const Value& x, bool upper, const Value& diagonal) {
 Value Slice(const Value& x, int64_t axis, int64_t start, int64_t stop, int64_t step) {
   if (step == 0 || x.rank() == 0) throw Error("a slice needs an axis, and a step other than 0");
   if (x.extent(axis).is_counted())
-    return counted::Slice(x, x.Axis(axis), Whole(x.builder(), start), Whole(x.builder(), stop), step);
+    return counted::Slice(x, x.Axis(axis), Whole(x.builder(), start), Whole(x.builder(), stop),
+                          step);
   if (x.is_counted()) return Slice(x.padded(), axis, start, stop, step).Counted(x.extents());
   const int64_t extent = x.size(axis);
   step = std::clamp(step, -extent - 1, extent + 1);

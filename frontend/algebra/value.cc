@@ -56,12 +56,13 @@ void ImportStep(std::string_view where, const std::function<void()>& step) {
 }
 
 void ThrowShapeDependsOnData() {
-  throw Error("a shape here depends on the values in a tensor, and has no bound; {}",
-              kWayOut);
+  throw Error("a shape here depends on the values in a tensor, and has no bound; {}", kWayOut);
 }
 
 void ThrowCounted() {
-  throw Error("it works on a tensor whose size depends on the data, which this operator cannot do; {}", kWayOut);
+  throw Error(
+      "it works on a tensor whose size depends on the data, which this operator cannot do; {}",
+      kWayOut);
 }
 
 void ThrowControlFlow() {

@@ -9,7 +9,7 @@ namespace {
 
 Results Fill(const Node& n, const Value& value) {
   return ExpandTo(Cast(Reshape(value, {}), n.result_type()),
-                n.Has("size") ? n.ExtentList("size") : n.self().extents());
+                  n.Has("size") ? n.ExtentList("size") : n.self().extents());
 }
 
 Rule Filling(std::string_view names, int64_t value) {

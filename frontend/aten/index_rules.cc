@@ -201,12 +201,15 @@ std::vector<Rule> IndexRules() {
          return Index(Reshape(x, {-1}), {Reshape(ExpandTo(n.Tensor("mask"), x.extents()), {-1})});
        }},
       {"nonzero argwhere", [](const Node& n) { return NonZero(n.self()); }},
-      {"where nonzero_numpy", [](const Node& n) { return Unbind(NonZero(Expand(n.self(), {1})), 1); }},
+      {"where nonzero_numpy",
+       [](const Node& n) { return Unbind(NonZero(Expand(n.self(), {1})), 1); }},
       {"one_hot",
        [](const Node& n) {
          if (n.Int("num_classes", -1) < 0) ThrowShapeDependsOnData();
          const int classes = CheckedCount(n.Int("num_classes"));
-         return Equal(Unsqueeze(Apply("check-index", {FillTails(n.self(), Whole(n.builder(), 0))}, {{"extent", classes}}), -1),
+         return Equal(Unsqueeze(Apply("check-index", {FillTails(n.self(), Whole(n.builder(), 0))},
+                                      {{"extent", classes}}),
+                                -1),
                       Arange(n.builder(), classes));
        }},
       {"max_unpool2d max_unpool3d", Unpool},

@@ -33,7 +33,7 @@ struct Argument {
   std::optional<std::string> text = std::nullopt;
   bool is_list = false;
   Placement placement = {};  // Of a single tensor.
-  Values computed = {};  // In place of a list of `numbers`, if one of them depends on the data.
+  Values computed = {};      // In place of a list of `numbers`, if one of them depends on the data.
 
   [[nodiscard]] bool is_none() const {
     return !is_list && tensors.empty() && numbers.empty() && !text;

@@ -8,9 +8,9 @@ namespace {
 constexpr std::string_view kDefault = ".default";
 
 const RuleTable<Rule>& Table() {
-  static const RuleTable<Rule> table({DetectionRules, ElementwiseRules, FactoryRules, GridRules, IndexRules,
-                                      LayerRules, MatrixRules, NormRules, ReductionRules,
-                                      ShapeRules});
+  static const RuleTable<Rule> table({DetectionRules, ElementwiseRules, FactoryRules, GridRules,
+                                      IndexRules, LayerRules, MatrixRules, NormRules,
+                                      ReductionRules, ShapeRules});
   return table;
 }
 

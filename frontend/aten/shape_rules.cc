@@ -209,7 +209,8 @@ std::vector<Rule> Views() {
       {"contiguous to.dtype to.device to.dtype_layout to.other type_as", Same, kMayCopy},
       {"view _unsafe_view", [](const Node& n) { return ReshapeTo(n.self(), n.ExtentList("size")); },
        kView},
-      {"reshape", [](const Node& n) { return ReshapeTo(n.self(), n.ExtentList("shape")); }, kMayCopy},
+      {"reshape", [](const Node& n) { return ReshapeTo(n.self(), n.ExtentList("shape")); },
+       kMayCopy},
       {"view_as reshape_as",
        [](const Node& n) { return ReshapeTo(n.self(), n.Tensor("other").extents()); }, kMayCopy},
       {"flatten.using_ints ravel",
@@ -245,8 +246,7 @@ std::vector<Rule> Views() {
          return MoveAxes(n.self(), n.IntList("source"), n.IntList("destination"));
        },
        kView},
-      {"expand broadcast_to", Expanding,
-       kView},
+      {"expand broadcast_to", Expanding, kView},
       {"expand_as", [](const Node& n) { return ExpandTo(n.self(), n.Tensor("other").extents()); },
        kView},
       {"slice.Tensor", SliceOf, kView, BandOfCut},
@@ -254,8 +254,8 @@ std::vector<Rule> Views() {
       {"narrow",
        [](const Node& n) {
          const int64_t axis = n.Int("dim");
-         return Slice(Slice(n.self(), axis, n.Tensor("start"), Whole(n.builder(), INT64_MAX), 1), axis,
-                      Whole(n.builder(), 0), n.Tensor("length"), 1);
+         return Slice(Slice(n.self(), axis, n.Tensor("start"), Whole(n.builder(), INT64_MAX), 1),
+                      axis, Whole(n.builder(), 0), n.Tensor("length"), 1);
        },
        kView, BandOfCut},
       {"diagonal", DiagonalOf, kView},

@@ -31,7 +31,8 @@ void EndAt(::onnx::GraphProto& graph, const Names& names) {
   graph.mutable_value_info()->MergeFrom(graph.output());
   graph.clear_output();
   for (const std::string& name : wanted) {
-    const auto recorded = std::ranges::find(graph.value_info(), name, &::onnx::ValueInfoProto::name);
+    const auto recorded =
+        std::ranges::find(graph.value_info(), name, &::onnx::ValueInfoProto::name);
     ::onnx::ValueInfoProto& output = *graph.add_output();
     if (recorded != graph.value_info().end()) output = *recorded;
     output.set_name(name);

@@ -24,7 +24,8 @@ Results NonMaxSuppression(const Node& n) {
   };
   const Value most = Binary("max", scalar(2, Whole(n.builder, 0)), Whole(n.builder, 0));
   Suppression suppression = {scalar(3, Scalar(n.builder, 0)), scalar(4, Scalar(n.builder, NAN))};
-  suppression.limit = static_cast<int>(std::min<double>(AsNumber(most).value_or(INFINITY), INT32_MAX));
+  suppression.limit =
+      static_cast<int>(std::min<double>(AsNumber(most).value_or(INFINITY), INT32_MAX));
   const Value scores = n.Input(1);
   xir::CheckOpCount(int64_t{scores.size(0)} * scores.size(1));
   const Value corners = LowAndHighCorners(n.x(), n.Flag("center_point_box"));

@@ -102,9 +102,13 @@ xir::Graph ImportOnnx(const std::string& bytes, const std::string& path, const s
   if (!model.ParseFromString(bytes) || !model.has_graph())
     throw Error("it is not an ONNX model, or it is damaged or cut short");
   if (!options.outputs.empty()) onnx::EndAt(*model.mutable_graph(), options.outputs);
-  const auto read = [&](const PickRows& rows) {
-    return ReadModel(model, path, name, options, rows);
-  };
+  vision::Metadata metadata;
+  for (const auto& entry : model.metadata_props()) metadata[entry.key()] = entry.value();
+  ImportOptions sized = options;
+  if (const Shape usual = vision::UltralyticsInputShape(metadata);
+      sized.input_shapes.empty() && !usual.empty())
+    sized.input_shapes = {usual};
+  const auto read = [&](const PickRows& rows) { return ReadModel(model, path, name, sized, rows); };
   std::optional<int> given_rows;  // Absent if no first axis is open.
   xir::Graph graph = read([&](int given) {
     given_rows = std::max(given_rows.value_or(0), given);
@@ -123,8 +127,6 @@ xir::Graph ImportOnnx(const std::string& bytes, const std::string& path, const s
     }
   }
   passes::Optimize(graph);
-  std::map<std::string, std::string> metadata;
-  for (const auto& entry : model.metadata_props()) metadata[entry.key()] = entry.value();
   vision::AdoptUltralyticsMetadata(metadata, graph);
   return graph;
 }

@@ -54,7 +54,8 @@ Ints Node::IntList(std::string_view name, size_t input) const {
 Values Node::ScalarList(std::string_view name, size_t input) const {
   Values values;
   if (const OptionalValue tensor = OptionalInput(input); tensor && !tensor->is_constant()) {
-    for (const Value& item : Unbind(Reshape(Widen(*tensor), {-1}), 0)) values.push_back(Settled(item));
+    for (const Value& item : Unbind(Reshape(Widen(*tensor), {-1}), 0))
+      values.push_back(Settled(item));
     return values;
   }
   for (const int64_t value : WholeList(name, input)) values.push_back(Whole(builder, value));

@@ -6,8 +6,8 @@ namespace dpuforge::frontend::onnx {
 namespace {
 
 const RuleTable<Rule>& Table() {
-  static const RuleTable<Rule> table(
-      {DetectionRules, ElementwiseRules, LayerRules, ReductionRules, SequenceModelRules, ShapeRules});
+  static const RuleTable<Rule> table({DetectionRules, ElementwiseRules, LayerRules, ReductionRules,
+                                      SequenceModelRules, ShapeRules});
   return table;
 }
 

@@ -120,7 +120,7 @@ Results Padding(const Node& n) {
     pads.at(2 * x.Axis(axes[i % axes.size()]) + i / axes.size()) = listed.at(i);
   const Value fill = n.OptionalInput(2).value_or(Scalar(n.builder, n.Real("value", 0)));
   return PadBy(x, pads, modes.at(n.Text("mode", "constant")),
-             fill.empty() ? Whole(n.builder, 0) : fill);
+               fill.empty() ? Whole(n.builder, 0) : fill);
 }
 
 Results CropOrPad(const Node& n) {
@@ -205,8 +205,8 @@ std::vector<Rule> ShapeRules() {
       {"ConstantOfShape",
        [](const Node& n) {
          return ExpandTo(n.tensors.contains("value") ? Reshape(n.tensors.at("value"), {})
-                                                   : Scalar(n.builder, 0),
-                       n.ExtentList("shape", 0));
+                                                     : Scalar(n.builder, 0),
+                         n.ExtentList("shape", 0));
        },
        kAsGiven},
       {"Range", Range},

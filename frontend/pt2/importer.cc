@@ -141,12 +141,15 @@ class ProgramImporter {
 
 }  // namespace
 
-xir::Graph ImportPt2(std::string_view bytes, const std::string& name, const ImportOptions& options) {
+xir::Graph ImportPt2(std::string_view bytes, const std::string& name,
+                     const ImportOptions& options) {
   try {
     const pt2::Archive archive(bytes);
     ProgramImporter importer(archive, name, true);
     xir::Graph graph = importer.Import(options.outputs);
-    const auto several = [&] { return ProgramImporter(archive, name, false).Import(options.outputs); };
+    const auto several = [&] {
+      return ProgramImporter(archive, name, false).Import(options.outputs);
+    };
     if (importer.open_rows() > 1 && !IsBatch(graph, importer.open_rows(), several))
       graph = several();
     passes::Optimize(graph);

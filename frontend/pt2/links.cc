@@ -22,7 +22,8 @@ Names ModulesAround(const Json& node) {
   return paths;
 }
 
-Names TensorsLeaving(const Json& graph, const std::vector<Links>& links, const std::string& module) {
+Names TensorsLeaving(const Json& graph, const std::vector<Links>& links,
+                     const std::string& module) {
   const Names results = NamesIn(graph.at("outputs"));
   std::unordered_set<std::string> read(results.begin(), results.end());
   Names made;

@@ -326,7 +326,8 @@ Values ImportNodes(const Json& graph, Builder& builder, Scope& scope, const Cut*
     }
   }
   Values results;
-  for (const std::string& name : cut != nullptr ? cut->tensors : Names()) results.push_back(ends.at(name));
+  for (const std::string& name : cut != nullptr ? cut->tensors : Names())
+    results.push_back(ends.at(name));
   return results;
 }
 

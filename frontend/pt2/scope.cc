@@ -103,7 +103,8 @@ void Scope::DefineView(const std::string& name, const Value& value, const std::s
   Alias& shared = Find(base);
   const Value whole = shared.Outline();
   // x[:] is x, and would otherwise stand between it and its pieces.
-  const bool same = &value.padded().op() == &whole.padded().op() && value.extents() == whole.extents();
+  const bool same =
+      &value.padded().op() == &whole.padded().op() && value.extents() == whole.extents();
   tensors_[name] = same ? &shared : &aliases_->emplace_back(value, shared, std::move(view));
 }
 

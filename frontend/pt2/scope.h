@@ -17,7 +17,8 @@ class Scope {
   // `graph` holds the recorded shapes, and must outlive it.
   explicit Scope(const Json& graph) : graph_(graph) {}
   // For a nested graph, whose tensors `outer` may adopt.
-  Scope(const Json& graph, const Scope& outer) : graph_(graph), aliases_(outer.aliases_), is_nested_(true) {}
+  Scope(const Json& graph, const Scope& outer)
+      : graph_(graph), aliases_(outer.aliases_), is_nested_(true) {}
 
   [[nodiscard]] bool is_nested() const { return is_nested_; }
 

@@ -51,6 +51,11 @@ struct Prediction {
   std::vector<Detection> detections = {};  // By falling score.
   std::vector<ClassScore> top = {};        // Likewise.
   std::vector<int16_t> class_map = {};     // Row by row; -1 where the model has seen nothing.
+
+  // How long the steps took. The network's time includes any wait for a free frame.
+  double prepare_ms = 0;
+  double network_ms = 0;
+  double decode_ms = 0;
 };
 
 struct PredictOptions {

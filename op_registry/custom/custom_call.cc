@@ -159,7 +159,8 @@ std::vector<const xir::Op*> ResultOps(const xir::Graph& graph, const xir::Op& op
   const auto consider = [&](const xir::Op& other) {
     const bool shares = other.type() == op.type() && other.producers() == op.producers() &&
                         other.attr(kIdentity, int64_t{-1}) == op.attr<int64_t>(kIdentity);
-    if (shares && ReadCustomCall(other).ResultsAndCount() == results) ops[other.attr<int>(kResult)] = &other;
+    if (shares && ReadCustomCall(other).ResultsAndCount() == results)
+      ops[other.attr<int>(kResult)] = &other;
   };
   if (op.producers().empty()) {
     std::ranges::for_each(graph, consider);

@@ -1,8 +1,8 @@
 #include "op_registry/custom/custom_ops.h"
 
-#include <memory>
 #include <algorithm>
 #include <cstring>
+#include <memory>
 #include <mutex>
 
 #include "base/fork.h"
@@ -72,7 +72,8 @@ std::vector<TensorType> InputsNow(const CustomCall& call, std::span<const void* 
   std::vector<TensorType> types = call.inputs;
   for (size_t next = types.size(); const int input : call.counted_inputs) {
     int& rows = types[input].shape[0];
-    rows = static_cast<int>(std::clamp<int64_t>(*static_cast<const int64_t*>(operands[next++]), 0, rows));
+    rows = static_cast<int>(
+        std::clamp<int64_t>(*static_cast<const int64_t*>(operands[next++]), 0, rows));
   }
   return types;
 }
@@ -84,7 +85,8 @@ BoundKernel PrepareCustomKernel(const CustomCall& call) {
   if (!kernel) return {};
   return [call, kernel = std::move(kernel)](std::span<const void* const> operands,
                                             std::span<void* const> results) {
-    CustomRun run = {operands.first(call.inputs.size()), call.inputs, results.first(call.results.size())};
+    CustomRun run = {operands.first(call.inputs.size()), call.inputs,
+                     results.first(call.results.size())};
     if (!call.bounded) return kernel(run);
     const std::vector<TensorType> types = InputsNow(call, operands);
     run.input_types = types;

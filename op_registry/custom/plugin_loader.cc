@@ -128,9 +128,7 @@ CustomOp AdaptPluginOp(const dpuforge_op& op) {
   CustomOp adapted = {op.type, [&op](const CustomCall& call) -> CustomKernel {
                         const auto prepared = std::make_shared<PluginCall>(op, call);
                         prepared->Create();
-                        return [prepared](CustomRun& run) {
-                          prepared->Run(run);
-                        };
+                        return [prepared](CustomRun& run) { prepared->Run(run); };
                       }};
   if (op.infer != nullptr)
     adapted.infer = [&op](const CustomCall& call) { return PluginCall(op, call).Infer(); };

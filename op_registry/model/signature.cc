@@ -18,8 +18,8 @@ constexpr std::string_view kFormatAttr = "writer_format_version";
 constexpr std::string_view kInputIndex = "model_input";
 constexpr std::string_view kOutputIndex = "model_output";
 constexpr std::string_view kCountedAxes = "user_counted_axes";
-constexpr std::array<std::string_view, 7> kPortAttrs = {kInputIndex,  kOutputIndex, "user_name",
-                                                        "user_shape", "user_order", "user_dtype", kCountedAxes};
+constexpr std::array<std::string_view, 7> kPortAttrs = {
+    kInputIndex, kOutputIndex, "user_name", "user_shape", "user_order", "user_dtype", kCountedAxes};
 
 Port PortOf(const xir::Op& op, const std::string& default_name) {
   Port port = {
@@ -42,9 +42,10 @@ Port PortOf(const xir::Op& op, const std::string& default_name) {
   }
   port.counted_axes = op.attr(kCountedAxes, xir::Ints());
   if (port.counted_axes.empty()) return port;
-  if (op.type() != "identity" || op.input().type() != "trim" || port.shape != op.shape())
+  const xir::Op& trim = op.type() == "identity" ? op.input() : op;
+  if (trim.type() != "trim" || port.shape != op.shape())
     throw Error("'{}' is recorded with a size that depends on the data, but has none", port.name);
-  port.sizes = &op.input().input(1);
+  port.sizes = &trim.input(1);
   return port;
 }
 

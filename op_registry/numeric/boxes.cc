@@ -104,8 +104,7 @@ double Overlap(const Corners& a, const Corners& b) {
   const double area_a = std::abs(SignedArea(a));
   const double area_b = SignedArea(b);
   if (!std::isnormal(area_a * area_b) || AreApart(Around(a), Around(b))) return 0;
-  const double shared =
-      std::min({SharedArea(a, b, area_b > 0 ? 1 : -1), area_a, std::abs(area_b)});
+  const double shared = std::min({SharedArea(a, b, area_b > 0 ? 1 : -1), area_a, std::abs(area_b)});
   return shared / (area_a + std::abs(area_b) - shared);
 }
 

@@ -172,11 +172,12 @@ Kernel PrepareRepack(const xir::Op& op) {
 }
 
 Kernel PrepareTrim(const xir::Op& op) {
-  return [bounds = op.shape(), width = op.data_type().bytes(), where = Where(op)](const Call& call) {
-    const xir::Shape valid = Within(call.In<int64_t>(1), bounds, where);
-    std::fill(Pack(call.In<char>(), bounds, valid, width, call.Out<char>()),
-              call.Out<char>() + xir::ElementCount(bounds) * width, 0);
-  };
+  return
+      [bounds = op.shape(), width = op.data_type().bytes(), where = Where(op)](const Call& call) {
+        const xir::Shape valid = Within(call.In<int64_t>(1), bounds, where);
+        std::fill(Pack(call.In<char>(), bounds, valid, width, call.Out<char>()),
+                  call.Out<char>() + xir::ElementCount(bounds) * width, 0);
+      };
 }
 
 }  // namespace

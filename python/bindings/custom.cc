@@ -87,18 +87,21 @@ void Store(const std::vector<InputArray>& arrays, const CustomCall& call, Custom
     const bool scalar = view.shape.empty() && wanted.shape == xir::Shape{1};
     if ((view.shape != wanted.shape && !scalar) || view.type != wanted.type) {
       throw Error(
-          "result {} is {} {}, but was exported as {} {}; an operator whose shapes depend on the data needs a bound, and as many rows in each result", i,
-          NumpyName(view.type), ListText(view.shape), NumpyName(wanted.type),
+          "result {} is {} {}, but was exported as {} {}; an operator whose shapes depend on the "
+          "data needs a bound, and as many rows in each result",
+          i, NumpyName(view.type), ListText(view.shape), NumpyName(wanted.type),
           ListText(wanted.shape));
     }
-    std::copy_n(static_cast<const char*>(view.data), arrays[i].nbytes(), static_cast<char*>(results[i]));
+    std::copy_n(static_cast<const char*>(view.data), arrays[i].nbytes(),
+                static_cast<char*>(results[i]));
   }
 }
 
 CustomKernel KernelOf(const Callback& function, const CustomCall& call) {
   return [function, call](CustomRun& run) {
     std::vector<Array> arrays;
-    for (const void* input : run.inputs) arrays.push_back(Copy(run.input_types[arrays.size()], input));
+    for (const void* input : run.inputs)
+      arrays.push_back(Copy(run.input_types[arrays.size()], input));
     function.With([&](nb::handle compute) {
       Store(nb::cast<std::vector<InputArray>>(compute(ToNumpy(std::move(arrays)))), call, run);
     });
@@ -125,7 +128,8 @@ void SetHost(nb::object claims, nb::object prepare, nb::object infer, nb::object
          });
        },
        [bound = Callback(std::move(bound))](const CustomCall& call) {
-         return bound.With([&](nb::handle function) { return nb::cast<int>(function(CustomCall(call))); });
+         return bound.With(
+             [&](nb::handle function) { return nb::cast<int>(function(CustomCall(call))); });
        }});
 }
 

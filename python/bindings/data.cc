@@ -21,13 +21,14 @@ Texts Described(const std::vector<steps::Score>& scores) {
 }
 
 // Returns the preprocessing to record, if there are pictures.
-std::string Observe(quantizer::Calibrator& calibrator, const xir::Graph& model, const data::Choice& choice,
-                    const ProgressReport& progress) {
+std::string Observe(quantizer::Calibrator& calibrator, const xir::Graph& model,
+                    const data::Choice& choice, const ProgressReport& progress) {
   data::Selection selection(choice, data::Selection::Purpose::kCalibration, model,
                             vision::Preprocessing::Of(model).value_or(vision::Preprocessing()));
   std::string preprocessing = selection.files().has_pictures() ? selection.FixDepth().ToJson() : "";
-  selection.ForEach(progress, data::Dataset::Form::kAsGiven,
-                    [&](const auto& sample, const auto&) { calibrator.Observe(ViewsOf(sample.inputs)); });
+  selection.ForEach(progress, data::Dataset::Form::kAsGiven, [&](const auto& sample, const auto&) {
+    calibrator.Observe(ViewsOf(sample.inputs));
+  });
   return preprocessing;
 }
 

@@ -60,9 +60,10 @@ void BindGraph(nb::module_& module) {
       .def_ro("shape", &Port::shape)
       .def_ro("dtype", &Port::dtype)
       .def_ro("counted_axes", &Port::counted_axes)
-      .def(
-          "__getstate__",
-          [](const Port& port) { return PortState(port.name, port.shape, port.order, port.dtype, port.counted_axes); })
+      .def("__getstate__",
+           [](const Port& port) {
+             return PortState(port.name, port.shape, port.order, port.dtype, port.counted_axes);
+           })
       .def("__setstate__", [](Port* self, const PortState& state) {
         const auto& [name, shape, order, dtype, counted_axes] = state;
         new (self) Port{nullptr, name, shape, order, dtype, counted_axes};
@@ -97,12 +98,14 @@ void BindGraph(nb::module_& module) {
     WriteFileAtomically(Path(path), {content.c_str(), content.size()});
   });
   module.def("load_model", [](const nb::bytes& path) { return LoadModel(Path(path)); });
-  module.def("import_file", [](const nb::bytes& path, const std::vector<xir::Shape>& shapes, const xir::Strings& outputs) {
+  module.def("import_file", [](const nb::bytes& path, const std::vector<xir::Shape>& shapes,
+                               const xir::Strings& outputs) {
     return frontend::ImportFile(Path(path), {shapes, outputs});
   });
-  module.def("import_pt2", [](const nb::bytes& archive, const std::string& name, const xir::Strings& outputs) {
-    return frontend::ImportPt2({archive.c_str(), archive.size()}, name, {{}, outputs});
-  });
+  module.def("import_pt2",
+             [](const nb::bytes& archive, const std::string& name, const xir::Strings& outputs) {
+               return frontend::ImportPt2({archive.c_str(), archive.size()}, name, {{}, outputs});
+             });
   module.def("known_aten_operators", frontend::aten::KnownOperators);
 }
 
@@ -117,7 +120,8 @@ void BindSteps(nb::module_& module) {
   module.def("require_other_file", [](const nb::bytes& output, const nb::bytes& model) {
     steps::RequireOtherFile(Path(output), Path(model));
   });
-  module.def("load_at_any_stage", [](const nb::bytes& path, const std::vector<xir::Shape>& shapes, const xir::Strings& outputs) {
+  module.def("load_at_any_stage", [](const nb::bytes& path, const std::vector<xir::Shape>& shapes,
+                                     const xir::Strings& outputs) {
     return steps::LoadAtAnyStage(Path(path), {shapes, outputs});
   });
   nb::class_<Compilation>(module, "Compilation")

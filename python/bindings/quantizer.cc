@@ -11,8 +11,8 @@
 #include "quantizer/apply/quantize.h"
 #include "quantizer/calibrator.h"
 #include "quantizer/positions/solver.h"
-#include "vision/preprocessing.h"
 #include "steps/steps.h"
+#include "vision/preprocessing.h"
 
 namespace dpuforge::python {
 namespace {
@@ -153,12 +153,11 @@ void BindQuantizer(nb::module_& module) {
     return WithoutGil(
         [&, path = Path(output)] { return steps::Quantize(graph, info, force, kForce, path); });
   });
-  module.def("adopt_given_scales",
-             [](const xir::Graph& graph, const Config& config) {
-               std::vector<std::string> notes;
-               xir::Graph quantized = QuantizeWithoutData(graph, config, Unknown::kRefuse, notes);
-               return std::pair(std::move(quantized), notes);
-             });
+  module.def("adopt_given_scales", [](const xir::Graph& graph, const Config& config) {
+    std::vector<std::string> notes;
+    xir::Graph quantized = QuantizeWithoutData(graph, config, Unknown::kRefuse, notes);
+    return std::pair(std::move(quantized), notes);
+  });
 }
 
 }  // namespace dpuforge::python

@@ -46,11 +46,15 @@ def _nms(boxes: Tensor, scores: Tensor, iou_threshold: float, groups: Tensor | N
 
 
 @_nms.register_fake
-def _nms_shape(boxes: Tensor, scores: Tensor, iou_threshold: float, groups: Tensor | None) -> Tensor:
+def _nms_shape(
+    boxes: Tensor, scores: Tensor, iou_threshold: float, groups: Tensor | None
+) -> Tensor:
     return boxes.new_empty(torch.library.get_ctx().new_dynamic_size(), dtype=torch.int64)
 
 
-def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, groups: Tensor | None = None) -> Tensor:
+def nms(
+    boxes: Tensor, scores: Tensor, iou_threshold: float, groups: Tensor | None = None
+) -> Tensor:
     """The indices of the boxes that non-maximum suppression keeps, by falling score.
 
     A row of `boxes` is x0, y0, x1, y1, or for a rotated one x, y, width, height and an angle in

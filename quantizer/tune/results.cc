@@ -31,7 +31,8 @@ OpSet Choices(const xir::Graph& graph, const OpSet& heads) {
 OpSet BehindCounts(const xir::Graph& graph) {
   OpSet behind;
   for (const xir::Op& op : graph) {
-    if (IsCount(op) || std::ranges::any_of(op.producers(), [&](const xir::Op* x) { return behind.contains(x); }))
+    if (IsCount(op) ||
+        std::ranges::any_of(op.producers(), [&](const xir::Op* x) { return behind.contains(x); }))
       behind.insert(&op);
   }
   return behind;
@@ -101,7 +102,8 @@ Results::Results(const xir::Graph& graph, const Int8Plan& plan,
   }
   part_count = ops.size();
   for (size_t i = 0; i < ports.size(); ++i) {
-    if (const xir::Op* value = &ports[i].op->input(); chosen.contains(value) && !counted.contains(value))
+    if (const xir::Op* value = &ports[i].op->input();
+        chosen.contains(value) && !counted.contains(value))
       outputs[i].chosen = place(value);
   }
   for (const xir::Op* op : ops) {

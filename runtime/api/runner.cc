@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/text.h"
-#include "vision/drawing.h"
 #include "runtime/session.h"
+#include "vision/drawing.h"
 
 namespace dpuforge {
 namespace {
@@ -82,22 +82,28 @@ PictureFit Runner::FitPicture(int width, int height) const {
   // To the nearest pixel.
   const auto part = [](const vision::AxisFit& axis) {
     const int size = std::max(1, static_cast<int>(std::lrint(axis.input * axis.step())));
-    return std::pair(std::min(static_cast<int>(std::lrint(axis.ToPicture(0))), axis.source - size), size);
+    return std::pair(std::min(static_cast<int>(std::lrint(axis.ToPicture(0))), axis.source - size),
+                     size);
   };
   const auto [x, y] = vision::Placement({width, height}, format.size(), preprocessing);
-  return {part(x).first, part(y).first, part(x).second, part(y).second, format.width, format.height, format.channels};
+  return {part(x).first, part(y).first, part(x).second, part(y).second,
+          format.width,  format.height, format.channels};
 }
 
 Prediction Runner::Predict(const uint8_t* pixels, int width, int height, int channels,
                            size_t row_bytes, const PredictOptions& options) {
-  return state_->session.Predict({pixels, width, height, channels, static_cast<int64_t>(row_bytes)}, options);
+  return state_->session.Predict({pixels, width, height, channels, static_cast<int64_t>(row_bytes)},
+                                 options);
 }
 
 void Draw(const Prediction& prediction, uint8_t* pixels, size_t row_bytes) {
   const auto step = static_cast<int64_t>(row_bytes);
-  if (step < int64_t{3} * prediction.width) throw Error("rows of {} bytes are too short for {} pixels in colour", step, prediction.width);
-  vision::Image drawn = vision::Draw({pixels, prediction.width, prediction.height, 3, step}, prediction);
-  for (int y = 0; y < drawn.height; ++y) std::copy_n(drawn.row(y), drawn.row_bytes(), pixels + y * step);
+  if (step < int64_t{3} * prediction.width)
+    throw Error("rows of {} bytes are too short for {} pixels in colour", step, prediction.width);
+  vision::Image drawn =
+      vision::Draw({pixels, prediction.width, prediction.height, 3, step}, prediction);
+  for (int y = 0; y < drawn.height; ++y)
+    std::copy_n(drawn.row(y), drawn.row_bytes(), pixels + y * step);
 }
 
 Tensor Runner::FromPicture(const uint8_t* pixels, int width, int height, int channels,

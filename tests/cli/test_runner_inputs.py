@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 from board import BUILD, files_in, needs_mock, run_json, with_dpu
+from detectors import fixed
 from helpers import ROOT, run, small_classifier
 from PIL import Image
 
@@ -66,7 +67,7 @@ def test_a_videos_frames_give_what_its_pictures_give():
 def test_a_bad_video_is_named(here):
     whole = (here / "clip.avi").read_bytes()
     (here / "cut.avi").write_bytes(whole[: -3 * (8 + 24 * 32 * 3)])
-    assert "after 5 of its 8 frames" in run("dpuforge-run", "net.xmodel", "cut.avi").stderr
+    assert "after 5 of its 8 frames" in run("dpuforge-run", "net.xmodel", "cut.avi", code=1).stderr
     (here / "text.mp4").write_text("not a video")
     for name, message in (("text.mp4", "is not a video"), ("absent.mp4", "cannot read")):
         printed = run("dpuforge-run", "net.xmodel", name, code=1).stderr
@@ -109,4 +110,9 @@ def test_the_sample_builds_against_an_installation_and_agrees_with_the_runner(he
             (best["class"], pytest.approx(best["score"], rel=1e-5)) for best in expected
         ]
     assert "check that it was read" in run("app/classify", "net.xmodel", "no.png", code=1).stderr
+    fixed("boxes.xmodel", [[[16.0, 32, 48, 56, 0.5, 1]]], head="boxes", class_names=["a", "b"])
+    printed = run("app/detect", "boxes.xmodel", "photos/0.png", "drawn.png").stdout
+    assert printed == "b 0.5 from 8 12 to 24 21\n"
+    run("dpuforge-run", "boxes.xmodel", "photos/0.png", "--draw=out")
+    np.testing.assert_array_equal(Image.open("drawn.png"), Image.open("out/0.png"))
     subprocess.run(["moved/bin/dpuforge-run", "--query"], env=with_dpu(), check=True)

@@ -29,7 +29,16 @@ def run_sample(script, folder):
 def test_rotated_detector(tmp_path):
     printed = run_sample("rotated_detector.py", tmp_path).stdout
     assert "group_norm" in printed
+    assert printed.count("turned by") == 5
+    assert (tmp_path / "drawn/picture.png").exists()
     assert float(re.search(r"float ones by (\S+)", printed)[1]) < 0.05
+
+
+def test_the_demo_finds_what_its_photographs_show(tmp_path):
+    printed = run_sample("detector_demo.py", tmp_path).stdout
+    for name, shown in {"astronaut": "person", "cat": "cat", "motorcycle": "motorcycle"}.items():
+        assert re.search(rf"{name}.png\n(  .*\n)*  \S+  {shown} ", printed), printed
+        assert (tmp_path / f"{name}.png").exists()
 
 
 def test_validation_in_an_mmengine_runner(tmp_path):

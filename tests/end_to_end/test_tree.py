@@ -13,12 +13,14 @@ USES = {
     "dpu": ["base"],
     "op_registry": ["xir", "dpu"],
     "passes": ["op_registry"],
-    "frontend": ["passes"],
-    "runtime": ["op_registry"],
+    "vision": ["op_registry"],
+    "frontend": ["passes", "vision"],
+    "runtime": ["vision"],
+    "data": ["runtime"],
     "quantizer": ["passes", "runtime"],
     "compiler": ["passes", "dpu"],
     "inspector": ["compiler", "quantizer"],
-    "steps": ["compiler", "frontend", "quantizer"],
+    "steps": ["compiler", "data", "frontend", "quantizer"],
 }
 
 

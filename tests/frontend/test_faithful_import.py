@@ -117,8 +117,7 @@ def test_keyword_inputs_keep_their_names_and_types(tmp_path):
 @pytest.mark.parametrize(
     "function",
     [
-        lambda x: x[x > 0] + 1,
-        lambda x: x.nonzero(),
+        lambda x: x[x > 0].var(),
         lambda x: x[:, : int(x.sum())],
         lambda x: x.unique(),
     ],

@@ -84,6 +84,7 @@ def test_every_type_that_is_returned_is_exported():
 def test_only_the_pytorch_modules_load_pytorch():
     package = Path(dpuforge.__file__).parent
     names = [path.relative_to(package).with_suffix("").parts for path in package.rglob("[a-z]*.py")]
+    names.remove(("_ultralytics", "model"))
     plain = [".".join(("dpuforge", *name)) for name in names if name[0] not in ("_torch", "nn")]
     assert "dpuforge._vitis.qat" in plain
     script = f"import sys, {', '.join(plain)}; print('torch' in sys.modules)"

@@ -15,7 +15,7 @@ function(dpuforge_built_with name header pattern)
 endfunction()
 
 dpuforge_built_with(OpenBLAS ${openblas_INCLUDE_DIR}/openblas_config.h "define OPENBLAS_VERSION")
-dpuforge_built_with(OpenCV ${opencv_INCLUDE_DIR}/opencv2/core/version.hpp
+dpuforge_built_with(OpenCV ${opencv_video_INCLUDE_DIR}/opencv2/core/version.hpp
   "define CV_VERSION_(MAJOR|MINOR|REVISION)")
 dpuforge_built_with(libzip ${libzip_INCLUDE_DIR}/zipconf.h "define LIBZIP_VERSION ")
 if(TARGET xrt)

@@ -68,7 +68,7 @@ class CompileReport:
     summary: str = field(repr=False)
     warnings: list[str] = field(default_factory=list)
     quantization: QuantizeReport | None = None  # These two are from `deploy`.
-    output: str = ""
+    output: str = field(default="", compare=False)
 
     def __str__(self) -> str:
         return self.summary

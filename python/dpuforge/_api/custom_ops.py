@@ -153,4 +153,6 @@ KERNEL_SOURCE: ContextVar[Callable[[_core.CustomCall], Kernel | None]] = Context
     "kernel_source", default=prepare
 )
 
-_core.set_custom_op_host(REGISTRATIONS.__contains__, lambda call: KERNEL_SOURCE.get()(call), _infer, _bound)
+_core.set_custom_op_host(
+    REGISTRATIONS.__contains__, lambda call: KERNEL_SOURCE.get()(call), _infer, _bound
+)

@@ -91,6 +91,9 @@ class Prediction:
         self.detections = [self._detection(found) for found in answer.detections]
         self.top = [ClassScore(x.class_id, x.score, x.name) for x in answer.top]
         self.class_map: NDArray[np.int16] | None = answer.class_map()
+        self.milliseconds = dict(
+            zip(("prepare", "network", "decode"), answer.milliseconds, strict=True)
+        )
 
     def _detection(self, found: _core.Detection) -> Detection:
         rotated, window = found.rotated, found.mask()

@@ -131,7 +131,9 @@ class Job:
         if files is None:
             return quantized, report
         with progress_bar("Evaluating") as progress:
-            scores = Comparison(_core.compare_if_labelled(graph, quantized, files, self.threads, progress))
+            scores = Comparison(
+                _core.compare_if_labelled(graph, quantized, files, self.threads, progress)
+            )
         if scores:
             print(scores, file=sys.stderr)
         return quantized, replace(report, evaluation=scores)

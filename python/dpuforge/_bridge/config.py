@@ -34,4 +34,6 @@ def preprocessing_settings(settings: Mapping[str, Any]) -> str:
 
 def load_preprocessing(settings: Mapping[str, Any] | None) -> str:
     """As it is recorded, or empty."""
-    return "" if settings is None else _core.preprocessing_to_record(preprocessing_settings(settings))
+    return (
+        "" if settings is None else _core.preprocessing_to_record(preprocessing_settings(settings))
+    )

@@ -37,7 +37,9 @@ class Meaning:
         try:
             listed = [str(names[i]) for i in range(len(names))]
             points = [operator.index(x) for x in self.keypoints]
-            _core.record_task(graph, str(self.task or ""), str(self.head or ""), listed, points, path)
+            _core.record_task(
+                graph, str(self.task or ""), str(self.head or ""), listed, points, path
+            )
         except (KeyError, TypeError):
             raise Error(
                 "class_names must be a list, a dict from 0 on or a path, and keypoints a pair "

@@ -142,7 +142,9 @@ def _bounded_outline(registration: Registration, args: Sequence[Any]) -> Outline
     metas = {i: fixed(x) for i, x in enumerate(args) if isinstance(x, torch.Tensor)}
     results, spec = _probe(
         registration,
-        lambda device: [_blanks([metas[i]], device)[0] if i in metas else x for i, x in enumerate(args)],
+        lambda device: [
+            _blanks([metas[i]], device)[0] if i in metas else x for i, x in enumerate(args)
+        ],
     )
     return [([-1, *shape[1:]], dtype) for shape, dtype in results], spec
 

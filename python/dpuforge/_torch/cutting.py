@@ -1,11 +1,14 @@
 """Ends a module at some of its submodules, so that the code after them is never exported."""
 
+import contextlib
 import functools
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
+from torch.utils import _pytree as pytree
 
 from dpuforge._core import Error
 
@@ -35,7 +38,7 @@ def end_at(model: torch.nn.Module, names: Sequence[str], calls: Counter[str]) ->
     results: dict[str, list[Any]] = {}
 
     def keep(name: str, module: Any, args: Any, result: Any) -> None:
-        copied = torch.utils._pytree.tree_map_only(torch.Tensor, torch.clone, result)
+        copied = pytree.tree_map_only(torch.Tensor, torch.clone, result)
         results[name].append(copied)
         if all(len(results[other]) == calls[other] for other in names):
             raise _Reached
@@ -45,10 +48,13 @@ def end_at(model: torch.nn.Module, names: Sequence[str], calls: Counter[str]) ->
     @functools.wraps(forward)
     def cut(*args: Any, **kwargs: Any) -> Any:
         results.update({name: [] for name in names})
-        try:  # noqa: SIM105
+        # The tracer does not leave the modules that an exception passes through.
+        entered = getattr(getattr(get_proxy_mode(), "tracer", None), "module_stack", {})
+        depth = len(entered)
+        with contextlib.suppress(_Reached):
             forward(*args, **kwargs)
-        except _Reached:
-            pass
+        while len(entered) > depth:
+            entered.popitem()
         ends = {name: kept[0] if len(kept) == 1 else kept for name, kept in results.items()}
         return ends if len(ends) > 1 else ends[names[0]]
 
@@ -61,6 +67,8 @@ def note_finished(model: torch.nn.Module) -> list[str]:
     """The list fills with the names of the children with weights that have run to their end."""
     finished: list[str] = []
     for name, child in model.named_children():
-        if next(child.parameters(), None) is not None and not isinstance(child, torch.jit.ScriptModule):
+        if next(child.parameters(), None) is not None and not isinstance(
+            child, torch.jit.ScriptModule
+        ):
             child.register_forward_hook(lambda *_, name=name: finished.append(name))
     return finished

@@ -37,11 +37,15 @@ def refuse_two_stages(model: torch.nn.Module) -> None:
 
 def one_by_one(batch: Any) -> list[tuple[Any]]:
     """A call for each picture of a batch, which may be a list, a tensor, or one with its targets."""
-    nested = isinstance(batch, tuple | list) and len(batch) > 0 and getattr(batch[0], "ndim", 4) == 4
+    nested = (
+        isinstance(batch, tuple | list) and len(batch) > 0 and getattr(batch[0], "ndim", 4) == 4
+    )
     pictures = batch[0] if nested else batch
     if getattr(pictures, "ndim", 0) == 4:
         return [(picture[None],) for picture in pictures]
-    return [([picture],) for picture in (pictures if isinstance(pictures, tuple | list) else [pictures])]
+    return [
+        ([picture],) for picture in (pictures if isinstance(pictures, tuple | list) else [pictures])
+    ]
 
 
 def example_for(model: Any) -> tuple[Any]:

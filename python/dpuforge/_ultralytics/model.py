@@ -47,7 +47,11 @@ class Deployed(YOLO):  # type: ignore[misc]
     def __init__(self, model: paths.Path, backend: str, threads: int) -> None:
         session = Session(model, backend, threads)
         tensors = 2 if session.task == "segment" else 1
-        if not session.task or session.head not in ("", "yolov8", "boxes") or len(session.outputs) != tensors:
+        if (
+            not session.task
+            or session.head not in ("", "yolov8", "boxes")
+            or len(session.outputs) != tensors
+        ):
             raise Error(f"'{os.fspath(model)}' does not have the outputs of an Ultralytics model")
         super().__init__(os.path.abspath(model), task=session.task)
         self.model = Network(session)
