@@ -39,7 +39,7 @@ bool Has(const YAML::Node& root, const std::string& key) {
 std::map<int64_t, std::string> NumberedNames(const YAML::Node& root) {
   std::map<int64_t, std::string> names;
   if (!Has(root, "names")) {
-    for (int i = 0; i < std::min(root["nc"].as<int>(0), int{INT16_MAX}); ++i) names[i] = "";
+    for (int i = 0; i < std::min(root["nc"].as<int>(0), INT16_MAX); ++i) names[i] = "";
     return names;
   }
   for (const auto& entry : root["names"]) {

@@ -130,7 +130,7 @@ XRT = RUN + " --backend=xrt"
         ("net.xmodel --query", with_dpu(), 2, ["takes no model"]),
         ("net.xmodel --benchmark --count=0", with_dpu(), 2, ["above 0"]),
         ("--self_test --skip=conv_relu7", with_dpu(), 2, ["did you mean 'conv_relu"]),
-        (f"{RUN} --count=3", with_dpu(), 2, ["--count needs --benchmark"]),
+        (f"{RUN} --skip=conv_relu", with_dpu(), 2, ["--skip needs --self_test"]),
         (f"{RUN} --packet=pair", with_dpu(), 2, ["pairs or image"]),
         (f"{RUN} --timeout=nan", with_dpu(), 2, ["timeout is nan"]),
         (f"{RUN} --frames=65", with_dpu(), 2, ["frames is 65"]),

@@ -1,11 +1,13 @@
 """Runs the blocks of the docs that are fenced as ```sh run or ```python run.
 
-A page's blocks run in order, in one folder and with one set of Python variables. Each page starts
-with what the tutorial's first block leaves: net.pt2, photos/, labels.csv, model, x, y and batches.
+A page's blocks run in order, in one folder and with one set of Python variables. The tutorial
+starts with nothing, and any other page with what docs_start.py leaves: net.pt2, photos/,
+labels.csv, model, x, y and batches.
 """
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -16,7 +18,7 @@ from helpers import ROOT
 
 BLOCK = re.compile(r"^```(\w+) run\n(.*?)^```$", re.M | re.S)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-START = BLOCK.search((ROOT / "docs/tutorial.md").read_text())[2]
+START = Path(__file__).with_name("docs_start.py")
 
 # Vitis AI's names, as if python/compat were installed.
 COMPAT = "".join(
@@ -27,29 +29,30 @@ COMPAT = "".join(
 
 @pytest.fixture(scope="module")
 def start(tmp_path_factory):
-    folder, variables = tmp_path_factory.mktemp("start"), {"__name__": "__main__"}
+    folder = tmp_path_factory.mktemp("start")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        exec(compile(START, "tutorial.md", "exec"), variables)
-    return folder, variables
+        return folder, runpy.run_path(START)
 
 
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
 def test_the_commands_run(page, start, tmp_path, monkeypatch):
-    shutil.copytree(start[0], tmp_path, dirs_exist_ok=True)
+    variables = {"__name__": "__main__"}
+    if page.name != "tutorial.md":
+        shutil.copytree(start[0], tmp_path, dirs_exist_ok=True)
+        variables = start[1] | variables
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "python/compat"), prepend=os.pathsep)
-    variables = dict(start[1])
     for language, code in BLOCK.findall(page.read_text()):
         assert language in ("sh", "python")
         if language == "sh":
             subprocess.run(
                 ["bash", "-eo", "pipefail", "-c", COMPAT + code], check=True, timeout=300
             )
-        elif code != START:
+        else:
             exec(compile(code, page.name, "exec"), variables)
 
 

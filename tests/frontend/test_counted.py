@@ -176,7 +176,7 @@ def test_padding_is_never_passed_off_as_data(program, message, tmp_path):
 
 
 def test_an_operator_that_cannot_count_is_refused(tmp_path):
-    with pytest.raises(dpuforge.Error, match="size depends on the data.*--outputs=mul"):
+    with pytest.raises(dpuforge.Error, match=r"size depends on the data.*--outputs=mul"):
         converted(Lambda(lambda x: rows(x * 2).var(0)), samples()[3], tmp_path)
 
 

@@ -155,7 +155,8 @@ def data_set():
     "text",
     [
         "val: images/val\nnames: [ant, bee, cat]",
-        "\ufeffpath: /on/another/machine\r\nval: images\\val\r\nnames:\r\n  0: ant\r\n  1: Bee\r\n  2: cat\r\n",
+        "\ufeffpath: /on/another/machine\r\nval: images\\val\r\n"
+        "names:\r\n  0: ant\r\n  1: Bee\r\n  2: cat\r\n",
         "path: set\ntrain: missing\nval: [images/val]  # A comment\nnc: 3",
         "valid: ../images/val\nnames: ['a', 'b', 'c']",
         "val: list.txt\ntest:\nnames: {0: ant, 1: bee, 2: cat}\ndownload: |\n  raise SystemExit",

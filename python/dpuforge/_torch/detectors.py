@@ -29,14 +29,15 @@ def refuse_two_stages(model: torch.nn.Module) -> None:
         if _is(part, "GeneralizedRCNN"):
             backbone = f"{name}.backbone".removeprefix(".")
             raise Error(
-                f"{type(part).__name__} is a two-stage detector, whose second stage runs on regions "
-                "that the first one chooses, and the DPU runs only fixed shapes. Use SSD, FCOS, "
-                f"RetinaNet or a YOLO model, or deploy its backbone with outputs=['{backbone}']"
+                f"{type(part).__name__} is a two-stage detector, whose second stage runs on "
+                "regions that the first one chooses, and the DPU runs only fixed shapes. Use SSD, "
+                "FCOS, RetinaNet or a YOLO model, or deploy its backbone with "
+                f"outputs=['{backbone}']"
             )
 
 
 def one_by_one(batch: Any) -> list[tuple[Any]]:
-    """A call for each picture of a batch, which may be a list, a tensor, or one with its targets."""
+    """A call for each picture of a batch, which is a list, a tensor, or one with its targets."""
     nested = (
         isinstance(batch, tuple | list) and len(batch) > 0 and getattr(batch[0], "ndim", 4) == 4
     )
