@@ -142,6 +142,7 @@ Annotations ReadCoco(const std::string& path, const std::string& folder, const C
             entry.width, entry.height, width, height);
       }
       std::vector<vision::Truth> truths;
+      truths.reserve(entry.objects.size());
       for (const Json& object : entry.objects)
         truths.push_back(TruthOf(object, width, height, task, numbers));
       return truths;

@@ -75,8 +75,8 @@ std::vector<vision::Truth> ReadObjects(const std::string& path, int width, int h
     try {
       truths.push_back(ReadLine(line, width, height, task, numbers));
     } catch (const Error& error) {
-      throw Error("{}: line {}: {}", path, 1 + std::count(text.data(), line.data(), '\n'),
-                  error.what());
+      const std::string before = text.substr(0, line.data() - text.data());
+      throw Error("{}: line {}: {}", path, 1 + std::ranges::count(before, '\n'), error.what());
     }
   }
   return truths;

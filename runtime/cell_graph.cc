@@ -260,8 +260,8 @@ bool FindGates(CellGraph& level, const vision::Grid& grid) {
       level,
       [&](size_t s, int64_t i) {
         const int64_t inner = level.sources[s].inner;
-        return static_cast<float>((i / inner / kCells * inner + i % inner) * count +
-                                  static_cast<int64_t>(s));
+        const int64_t value = i / inner / kCells * inner + i % inner;
+        return static_cast<float>(value * count + static_cast<int64_t>(s));
       },
       [](const xir::Op& op, const std::vector<const Floats*>& operands) {
         if (IsMove(op) || op.type() == "concat") return Computed(op, operands);

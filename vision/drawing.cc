@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <ranges>
 #include <tuple>
 
 #include "base/error.h"
@@ -155,10 +156,9 @@ Image Draw(const Pixels& picture, const Prediction& prediction) {
   }
   for (const Detection& detection : prediction.detections) canvas.Shapes(detection);
   // The best comes last, and so lies on top.
-  for (auto found = prediction.detections.rbegin(); found != prediction.detections.rend();
-       ++found) {
-    canvas.Label(found->name, found->class_id, found->score, static_cast<int>(found->box[0]) - 1,
-                 static_cast<int>(found->box[1]) - canvas.line_height());
+  for (const Detection& found : std::views::reverse(prediction.detections)) {
+    canvas.Label(found.name, found.class_id, found.score, static_cast<int>(found.box[0]) - 1,
+                 static_cast<int>(found.box[1]) - canvas.line_height());
   }
   for (int line = 0; const ClassScore& best : prediction.top)
     canvas.Label(best.name, best.class_id, best.score, 0, line++ * canvas.line_height());

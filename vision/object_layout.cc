@@ -53,6 +53,7 @@ class Finder {
  private:
   [[noreturn]] void Refuse(const std::string& needed) const {
     std::vector<std::string> outputs;
+    outputs.reserve(signature_.outputs.size());
     for (const Port& port : signature_.outputs)
       outputs.push_back(fmt::format("'{}' {}", port.name, ListText(port.shape)));
     throw Error("the head '{}' needs {} for the task '{}', but the model gives {}", task_.head,

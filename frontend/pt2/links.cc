@@ -74,8 +74,8 @@ std::vector<Links> LinksOf(const Json& graph) {
 Cut CutAt(const Json& graph, const Names& names) {
   const std::vector<Links> links = LinksOf(graph);
   Names known;
-  for (size_t i = 0; i < links.size(); ++i) {
-    for (const std::string& name : links[i].outputs) {
+  for (const Links& node : links) {
+    for (const std::string& name : node.outputs) {
       if (graph.at("tensor_values").contains(name)) known.push_back(name);
     }
   }

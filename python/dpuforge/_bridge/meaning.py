@@ -33,7 +33,7 @@ class Meaning:
     def record_in(self, graph: _core.Graph) -> None:
         names, path = self.class_names, b""
         if isinstance(names, str | os.PathLike):
-            names, path = (), os.fsencode(names)
+            path, names = os.fsencode(names), ()
         try:
             listed = [str(names[i]) for i in range(len(names))]
             points = [operator.index(x) for x in self.keypoints]

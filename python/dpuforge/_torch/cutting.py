@@ -60,7 +60,7 @@ def end_at(model: torch.nn.Module, names: Sequence[str], calls: Counter[str]) ->
 
     for name in set(names):
         model.get_submodule(name).register_forward_hook(functools.partial(keep, name))
-    model.forward = cut  # type: ignore[method-assign]
+    model.forward = cut
 
 
 def note_finished(model: torch.nn.Module) -> list[str]:
