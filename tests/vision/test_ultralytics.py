@@ -160,7 +160,10 @@ def test_the_other_tasks_decode_in_int8_and_run_under_ultralytics(name, ultralyt
     deployed = dpuforge.as_yolo("net.xmodel", "host")
     (theirs,) = deployed.predict(PICTURES[0], conf=0.5, iou=1, verbose=False)
     rows = [[*(x.rotated or x.box), x.score, x.class_id] for x in ours]
-    matched(rows, (theirs.obb if "obb" in name else theirs.boxes).data)
+    table = (theirs.obb if "obb" in name else theirs.boxes).data
+    if "seg" in name:  # It also keeps an object whose mask lies only in the padding.
+        table = table[theirs.masks.data[:, 12:-12].flatten(1).any(1).bool()]
+    matched(rows, table)
 
 
 def test_another_pt_file_is_refused_with_its_way_in(ultralytics):
