@@ -32,7 +32,7 @@ def start(tmp_path_factory):
     folder = tmp_path_factory.mktemp("start")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        return folder, runpy.run_path(START)
+        return folder, runpy.run_path(str(START))
 
 
 @pytest.mark.parametrize(
