@@ -86,8 +86,7 @@ Selection::Selection(const Choice& choice, Purpose purpose, const xir::Graph& mo
     if (!classifies && purpose == Purpose::kTest && choice.split.empty()) {
       throw UsageError(
           "--labels needs a classifier, whose one output has a score for each class; for other "
-          "tasks, "
-          "give a COCO file or a folder of labels");
+          "tasks, give a COCO file or a folder of labels");
     }
     if (!classifies) classes_ = Classes();
     samples_ = MatchLabels(choice.labels, choice.split, files_, classes_);

@@ -83,9 +83,10 @@ class Tracer {
     if (const auto found = traced_.find(key); found != traced_.end()) return found->second;
     if (++visits_ > kMaxOps || op.data_type() != xir::kFloat32) return nullptr;
     const xir::Op* origin = &op;
-    while (IsMove(*origin)) origin = &origin->input();
+    for (int moves = 0; IsMove(*origin) && moves < kMaxOps; ++moves) origin = &origin->input();
+    if (IsMove(*origin)) return nullptr;
     const bool is_source = origin->type() == "fix2float" || IsConstant(*origin);
-    return traced_[key] = is_source ? AddSource(op, op.shape(), view) : Rebuild(op, view);
+    return traced_[key] = is_source ? AddSource(op, *origin, op.shape(), view) : Rebuild(op, view);
   }
 
  private:
@@ -134,7 +135,7 @@ class Tracer {
     if (full && operand.rank() == op.rank()) return Trace(operand, view);
     for (const int axis : view.axes) shape[axis] = op.shape()[axis];
     return IsConstant(operand) && operand.data_type() == xir::kFloat32
-               ? AddSource(operand, shape, view)
+               ? AddSource(operand, operand, shape, view)
                : nullptr;
   }
 
@@ -183,12 +184,11 @@ class Tracer {
     return places;
   }
 
-  // `op` is broadcast to `shape`.
-  xir::Op* AddSource(const xir::Op& op, const xir::Shape& shape, const View& view) {
-    const xir::Op* origin = &op;
-    for (int moves = 0; IsMove(*origin) && moves < kMaxOps; ++moves) origin = &origin->input();
-    if (IsMove(*origin) || origin->output().elements() > kExactFloats) return nullptr;
-    const bool fixed = !IsConstant(*origin);
+  // `op` is only moved from `origin`, and is broadcast to `shape`.
+  xir::Op* AddSource(const xir::Op& op, const xir::Op& origin, const xir::Shape& shape,
+                     const View& view) {
+    if (origin.output().elements() > kExactFloats) return nullptr;
+    const bool fixed = !IsConstant(origin);
     const Floats places = Places(op);
     const Strides strides = BroadcastStrides(op.shape(), shape);
     const auto steps_to = [&](const xir::Ints& axes, int64_t number) {
@@ -203,8 +203,8 @@ class Tracer {
     for (int64_t j = 0; j < std::ssize(value_steps); ++j) value_steps[j] = steps_to(others, j);
 
     const xir::Shape small = view.Small(shape);
-    CellSource source = {fixed ? &origin->input() : origin,
-                         fixed ? std::ldexp(1.0F, -PositionOf(origin->input())) : 0,
+    CellSource source = {fixed ? &origin.input() : &origin,
+                         fixed ? std::ldexp(1.0F, -PositionOf(origin.input())) : 0,
                          {},
                          {},
                          AxisSplit(small, view.axes.back()).inner};

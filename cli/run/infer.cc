@@ -82,6 +82,7 @@ void RunAll(Session& session, Feed& feed, const PredictOptions& options, Report&
   if (isatty(STDOUT_FILENO) == 0) progress.emplace("Running", feed.expected_size());
   ThreadPool pool(session.frames() + kExtraThreads);
   const auto start = std::chrono::steady_clock::now();
+  const bool timed = IsGiven("seconds");
   std::atomic<uint64_t> started = 0;
   std::mutex mutex;
   std::condition_variable moved;
@@ -90,8 +91,7 @@ void RunAll(Session& session, Feed& feed, const PredictOptions& options, Report&
   bool stopped = false;
   const auto step = [&] {
     const std::chrono::duration<double> passed = std::chrono::steady_clock::now() - start;
-    if ((FLAGS_count > 0 && started++ >= FLAGS_count) ||
-        (IsGiven("seconds") && passed.count() > FLAGS_seconds))
+    if ((FLAGS_count > 0 && started++ >= FLAGS_count) || (timed && passed.count() > FLAGS_seconds))
       return false;
     const std::optional<Feed::Sample> sample = feed.NextOrFailure();
     if (!sample) return false;
