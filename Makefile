@@ -1,7 +1,7 @@
 # Each target installs what it needs. The Python environment is .venv, unless VENV names another.
 VENV ?= $(CURDIR)/.venv
 JOBS ?= $(shell env -u OMP_NUM_THREADS nproc)
-export DPUFORGE_SYSROOT ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/dpuforge/sysroot-arm64
+export DPUFORGE_BOARD_KIT ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/dpuforge/board
 export PATH := $(abspath $(VENV))/bin:$(PATH)
 export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
@@ -14,8 +14,8 @@ CXX_FILES = $(shell find * \( -name build -o -name site-packages \) -prune -o \
 	\( -name '*.cc' -o -name '*.h' \) -print)
 
 .NOTPARALLEL:
-.PHONY: demo develop test test-slow test-all test-asan lint format docs benchmark \
-	benchmark-pipeline benchmark-scaling wheel fuzz deb deb-arm64
+.PHONY: demo develop test test-slow test-all test-asan test-gcc11 lint format docs benchmark \
+	benchmark-pipeline benchmark-scaling wheel fuzz deb board deb-arm64
 
 demo:
 	tools/scripts/setup demo "$(VENV)"
@@ -34,7 +34,9 @@ test: develop
 
 test-slow: develop
 	tools/scripts/setup cross
-	tools/scripts/package arm64 build/arm64-test build/arm64-test -DCMAKE_CXX_FLAGS_RELEASE=-O0
+	tools/scripts/board build/board-test build/board-test/dist -DDPUFORGE_BOARD_TESTS=ON \
+		-DDPUFORGE_BOARD_PYTHONS=3.9
+	tools/scripts/sysroot "$(DPUFORGE_BOARD_KIT)/xrt" libxrt1
 	ctest --preset=slow --parallel $(JOBS)
 	$(PYTEST) -m slow
 
@@ -43,6 +45,11 @@ test-all: test test-slow
 test-asan:
 	tools/scripts/setup test "$(VENV)"
 	tools/scripts/asan --numprocesses=$(JOBS)
+
+# The oldest compiler that we support, Ubuntu 22.04's, only has to accept the code.
+test-gcc11: develop
+	tools/scripts/setup gcc11
+	python tools/scripts/check_compiler.py g++-11 build $(JOBS)
 
 # After `make develop`, whose build has the stub for mypy and the compiler's flags for clang-tidy.
 lint:
@@ -77,11 +84,11 @@ fuzz: develop
 	tools/scripts/setup fuzz
 	for reader in assembly machine_code onnx pt2 xmodel; do tools/scripts/fuzz $$reader || exit; done
 
-# The runtime alone, as a package in dist/: for this machine, or cross-compiled for a board.
+# The runtime alone, in dist/: for this machine, or cross-compiled for every board image.
 deb:
 	tools/scripts/setup runtime
-	tools/scripts/package native build/native dist
+	tools/scripts/package build/native dist
 
-deb-arm64:
+board deb-arm64:
 	tools/scripts/setup cross
-	tools/scripts/package arm64 build/arm64 dist
+	tools/scripts/board build/board dist

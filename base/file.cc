@@ -82,6 +82,11 @@ void WriteFileAtomically(const std::string& path, std::string_view content) {
   throw Error("cannot write '{}': {}", path, cause);
 }
 
+void RequireOtherFile(const std::string& output, const std::string& model_path) {
+  if (std::error_code missing; std::filesystem::equivalent(output, model_path, missing))
+    throw UsageError("the output would replace the model '{}'; give another output", model_path);
+}
+
 std::string Extension(const std::string& path) {
   return ToLower(fs::path(path).extension().string());
 }

@@ -19,6 +19,9 @@ inline constexpr int64_t kMaxFileBytes = INT32_MAX;
 // Creates missing folders. If the write fails or is interrupted, an existing file stays whole.
 void WriteFileAtomically(const std::string& path, std::string_view content);
 
+// Throws UsageError if writing `output` would replace the model that it is made from.
+void RequireOtherFile(const std::string& output, const std::string& model_path);
+
 // The extension in lower case, with its dot.
 [[nodiscard]] std::string Extension(const std::string& path);
 

@@ -1,10 +1,10 @@
 dpuforge_library(cli
   SOURCES common/model_flags.cc common/program.cc common/terminal.cc
   USES data runtime
-  PUBLIC gflags glog::glog)
+  PUBLIC gflags)
 
-dpuforge_import(opencv_video opencv2/videoio.hpp OPTIONAL PATH_SUFFIXES opencv4
-  LIBRARIES opencv_core opencv_videoio)
+# The module needs only OpenCV's headers, since the runner loads the machine's own library first.
+dpuforge_import(opencv_video opencv2/videoio.hpp OPTIONAL PATH_SUFFIXES opencv4)
 if(TARGET opencv_video)
   dpuforge_module(video SOURCES run/video.cc PRIVATE opencv_video)
 else()
@@ -17,8 +17,9 @@ set_source_files_properties(common/program.cc PROPERTIES COMPILE_DEFINITIONS
 
 add_executable(dpuforge-run
   run/benchmark.cc run/common.cc run/device_modes.cc run/drawings.cc run/feed.cc run/frames.cc
-  run/infer.cc run/report.cc run/trace.cc run/verify.cc run/main.cc)
-target_link_libraries(dpuforge-run PRIVATE dpuforge_cli dpuforge_runtime_self_test)
+  run/growing_output.cc run/infer.cc run/input_files.cc run/report.cc run/signals.cc run/trace.cc
+  run/verify.cc run/main.cc)
+target_link_libraries(dpuforge-run PRIVATE dpuforge_cli dpuforge_runtime_self_test ${CMAKE_DL_LIBS})
 install(TARGETS dpuforge-run DESTINATION bin ${DPUFORGE_RUNTIME_PART})
 if(DPUFORGE_RUNTIME_ONLY)
   return()
@@ -31,7 +32,7 @@ add_executable(dpuforge
   dpuforge/inspect.cc dpuforge/main.cc dpuforge/new_op.cc dpuforge/ops.cc dpuforge/profile.cc
   dpuforge/quantize.cc
   ${CMAKE_CURRENT_BINARY_DIR}/plugin_template.cc)
-target_link_libraries(dpuforge PRIVATE dpuforge_cli dpuforge_inspector dpuforge_steps)
+target_link_libraries(dpuforge PRIVATE dpuforge_cli dpuforge_inspector dpuforge_steps glog::glog)
 
 if(SKBUILD)
   install(TARGETS dpuforge dpuforge-run DESTINATION ${SKBUILD_SCRIPTS_DIR})

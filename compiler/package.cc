@@ -15,8 +15,9 @@ using Texts = xir::Map<std::string>;
 std::string SubgraphName(const xir::Op& op) { return "subgraph_" + op.name(); }
 
 xir::Subgraph NewSubgraph(const Part& part, const char* device) {
-  const auto worker = std::ranges::find_if(
-      part.ops, [](const xir::Op* op) { return !IsConstant(*op) && !IsCrossing(*op); });
+  const auto worker = std::ranges::find_if(part.ops, [](const xir::Op* op) {
+    return !IsConstant(*op) && !IsCrossing(*op) && op->type() != "reshape-fix";
+  });
   for (xir::Op* op : part.ops) op->attrs().Set("device", device);
   return {.name = SubgraphName(worker != part.ops.end() ? **worker : *part.ops[0]),
           .attrs = {{"device", std::string(device)}},
@@ -31,13 +32,16 @@ uint64_t Workload(const xir::Op& op) {
   return op.output().elements() * (uint64_t{2} * conv.window.taps() * conv.group_inputs() + 1);
 }
 
-void RecordAddress(xir::Op& op, const Storage& storage) {
+void RecordAddress(xir::Op& op, const Storage& storage, const dpu::Target& target) {
   const Place& place = storage.PlaceOf(op);
   const Buffer& buffer = storage.buffers()[place.buffer];
   xir::Attrs& attrs = op.output().attrs;
   attrs.Set("reg_id", static_cast<int>(buffer.region));
   attrs.Set("ddr_addr", buffer.address ? static_cast<int>(*buffer.address + place.offset) : 0);
   attrs.Set("location", buffer.address ? 1 : 0);  // In DDR, or only on chip.
+  attrs.Erase(kKernelBanksAttr);
+  if (IsConstant(op) && storage.constants().KernelsAt(place.offset) > target.lanes)
+    attrs.Set(kKernelBanksAttr, target.lanes);
   if (IsConstant(op)) return op.attrs().Set("data", xir::Bytes());
   attrs.Set("stride", xir::Ints(place.strides.begin(), place.strides.end()));
 }
@@ -57,7 +61,7 @@ void RecordRegions(const Storage& storage, xir::Attrs& attrs) {
     kinds[key] = region == kConstants ? "CONST" : "DATA";
     roles[key] = kRoles[region];
     segments[key] = region == kConstants ? "W0" : "D0";
-    if (region == kConstants) contents[key] = xir::Bytes(storage.constants());
+    if (region == kConstants) contents[key] = xir::Bytes(storage.constants().InDdr());
   }
   attrs.Set("reg_id_to_size", sizes);
   attrs.Set("reg_id_to_context_type", kinds);
@@ -112,7 +116,7 @@ xir::Subgraph PackageDpuPart(const Part& part, const Code& code, const dpu::Targ
   AddLeaves(part, subgraph);
   for (int number = 0; xir::Op* op : part.ops) {
     op->attrs().Set(kLayerAttr, number++);
-    if (op->type() != "download") RecordAddress(*op, code.storage);
+    if (op->type() != "download") RecordAddress(*op, code.storage, target);
   }
   return subgraph;
 }

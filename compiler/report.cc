@@ -51,6 +51,12 @@ std::string Report::ToText() const {
   if (!unseen_modes.empty())
     text += fmt::format("Documented by AMD, but not seen in its compiler's code: {}\n",
                         Join(unseen_modes, ", "));
+  if (!confirmed_forms.empty())
+    text +=
+        fmt::format("Forms in use that the board has confirmed: {}\n", Join(confirmed_forms, ", "));
+  if (!graph_runner_lacks.empty())
+    text += fmt::format("dpuforge runs these, but AMD's GraphRunner has no kernel for them: {}\n",
+                        Printable(Join(graph_runner_lacks, ", ")));
   return text;
 }
 
@@ -60,6 +66,8 @@ std::string Report::ToJson() const {
                         {"dpu_subgraphs", dpu_subgraphs},
                         {"cpu_ops", cpu_ops},
                         {"unseen_modes", unseen_modes},
+                        {"confirmed_forms", confirmed_forms},
+                        {"graph_runner_lacks", graph_runner_lacks},
                         {"warnings", warnings}}
       .dump(2);
 }

@@ -35,6 +35,10 @@ struct Report {
   std::vector<CpuPlacement> cpu_ops = {};
   // Modes in the code that AMD documents but its compiler has not been seen to emit.
   std::vector<std::string> unseen_modes = {};
+  // The further forms in the code, by the names under which a board's self-test confirmed them.
+  std::vector<std::string> confirmed_forms = {};
+  // The types of the CPU's operators for which AMD's GraphRunner has no kernel.
+  std::vector<std::string> graph_runner_lacks = {};
   std::vector<std::string> warnings = {};  // Not part of the text.
   std::string dump = {};  // The stage that `Options::dump` names. Nor is it part of the JSON.
 

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "dpu/board_file.h"
 
 namespace dpuforge::dpu {
 namespace {
@@ -38,9 +39,27 @@ constexpr std::string_view kNamePrefix = "DPUCZDX8G_ISA1_";
 // Bits 23:16 describe nothing: AMD's decoder passes over them.
 constexpr uint64_t kKnownBits = 0xFFFF'000F'77FF'0F0F;
 
-// AMD's images for these boards hold a B4096.
-constexpr std::array<std::string_view, 4> kBoards = {"kv260", "kr260", "zcu102", "zcu104"};
-constexpr int kBoardSize = 7;
+struct Design {
+  std::string_view name;
+  uint64_t fingerprint;
+};
+
+// A board's own name means the image of Vitis AI 3.0. The designs of version 2.5 have no argmax.
+constexpr uint64_t kB4096 = 0x0101000056010407;
+constexpr uint64_t kOlderB4096 = 0x0101000016010407;
+constexpr uint64_t kOlderB3136 = 0x0101000016010406;
+constexpr std::array<Design, 12> kDesigns = {{{"kv260", kB4096},
+                                              {"kr260", kB4096},
+                                              {"zcu102", kB4096},
+                                              {"zcu104", kB4096},
+                                              {"vitis-ai-3.0", kB4096},
+                                              {"vitis-ai-3.5", kB4096},
+                                              {"vitis-ai-2.5", kOlderB4096},
+                                              {"pynq", kOlderB4096},
+                                              {"kv260-ubuntu", kOlderB4096},
+                                              {"kv260-benchmark-b4096", kOlderB4096},
+                                              {"kv260-smartcam", kOlderB3136},
+                                              {"kv260-aibox-reid", kOlderB3136}}};
 
 // What Vitis AI 3.0 and 3.5 mean by the name of a size.
 uint64_t StockFingerprint(int size) {
@@ -86,9 +105,9 @@ void CheckAllBitsAreObeyed(const Target& target) {
 Target FindTargetByName(std::string_view text) {
   const std::string name = ToUpper(Trim(text));
   std::vector<std::string> known;
-  for (const std::string_view board : kBoards) {
-    if (name == ToUpper(board)) return DecodeFingerprint(StockFingerprint(kBoardSize));
-    known.emplace_back(board);
+  for (const Design& design : kDesigns) {
+    if (name == ToUpper(design.name)) return DecodeFingerprint(design.fingerprint);
+    known.emplace_back(design.name);
   }
   for (int size = 0; size < kNamedSizes; ++size) {
     known.push_back(fmt::format("B{}", kSizes[size].operations()));
@@ -116,8 +135,17 @@ Target FindTargetByName(std::string_view text) {
         text, SupportedTargets());
   }
   throw UsageError(
-      "unknown target '{}'{}; give one of {}, a fingerprint such as {:#018x}, or an arch.json",
-      text, Suggestion(text, known), Join(known, ", "), StockFingerprint(kBoardSize));
+      "unknown target '{}'{}; give one of {}, a fingerprint such as {:#018x}, an arch.json or a "
+      "board.json",
+      text, Suggestion(text, known), Join(known, ", "), kB4096);
+}
+
+std::string DesignNames(uint64_t fingerprint) {
+  std::vector<std::string> names;
+  for (const Design& design : kDesigns) {
+    if (design.fingerprint == fingerprint) names.emplace_back(design.name);
+  }
+  return Join(names, ", ");
 }
 
 std::string Target::name() const {
@@ -161,11 +189,13 @@ Target DecodeFingerprint(uint64_t fingerprint) {
 
 Target FindTarget(const std::string& text) {
   if (Extension(text) != ".json") return FindTargetByName(text);
+  const std::string content = ReadText(text, 4 << 20);
+  if (IsBoardFile(content)) return ReadBoardFile(content, text);
   nlohmann::json arch;
   try {
-    arch = nlohmann::json::parse(ReadText(text, 1 << 20), nullptr, true, /*ignore_comments=*/true);
+    arch = nlohmann::json::parse(content, nullptr, true, /*ignore_comments=*/true);
   } catch (const nlohmann::json::exception& error) {
-    throw Error("'{}' is not an arch.json: {}", text, error.what());
+    throw Error("'{}' is not an arch.json or a whole board.json: {}", text, error.what());
   }
   std::optional<Target> found;
   for (const char* key : {"fingerprint", "target"}) {

@@ -21,6 +21,11 @@ struct Target {
   bool alu_leaky_relu = false;
   bool save_argmax = false;
 
+  // What a board's self-test has found: sets of the forms in dpu/forms.h, and the clock or 0.
+  uint64_t confirmed_forms = 0;
+  uint64_t faulty_forms = 0;
+  int clock_mhz = 0;
+
   // Banks are numbered: features, convolution weights, ALU weights, biases.
   [[nodiscard]] int feature_banks() const { return feature_groups * group_banks; }
   [[nodiscard]] int first_weight_bank() const { return feature_banks(); }
@@ -38,10 +43,14 @@ struct Target {
 // Throws Error for another DPU family, another instruction set or an impossible configuration.
 [[nodiscard]] Target DecodeFingerprint(uint64_t fingerprint);
 
-// `text` is a board ("kv260"), a size ("B1600"), a full DPU name or a fingerprint in hexadecimal.
+// `text` is a stock design ("kv260"), a size ("B1600"), a full DPU name or a fingerprint in
+// hexadecimal.
 [[nodiscard]] Target FindTargetByName(std::string_view text);
 
-// The same, or the path of an arch.json.
+// The same, or the path of an arch.json or a board.json.
 [[nodiscard]] Target FindTarget(const std::string& text);
+
+// Those of the stock designs that have a fingerprint, with commas between.
+[[nodiscard]] std::string DesignNames(uint64_t fingerprint);
 
 }  // namespace dpuforge::dpu

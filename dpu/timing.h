@@ -12,6 +12,7 @@
 
 namespace dpuforge::dpu {
 
+inline constexpr double kUsualMegahertz = 300;
 inline constexpr double kTransferOverhead = 15;
 inline constexpr double kDdrBytesPerCycle = 16;
 inline constexpr double kBurstCycles = 1.2;

@@ -1,11 +1,17 @@
 #include "dpu/unseen.h"
 
+#include <utility>
+
 #include "dpu/operation.h"
 
 namespace dpuforge::dpu {
 namespace {
 
+using enum Form;
+
 constexpr int kSeenRegions = 4;
+constexpr int kSeenChannels = 1280;
+constexpr int kSeenKernel = 11;
 
 class Finder {
  public:
@@ -13,87 +19,120 @@ class Finder {
 
   Unseen unseen;
 
-  void Fields(const Instruction& in) {
-    Form(in.opcode() == Opcode::kLoad && in[Field::kBroadcast] != 0, "LOAD with broadcast");
-    Form(in.opcode() == Opcode::kSave && in[Field::kHpId] > 1, "SAVE on port 2 or 3");
+  void Next(const Instruction& in, const Operation& operation) {
+    constexpr unsigned kBoth = EngineBit(Engine::kConv) | EngineBit(Engine::kMisc);
+    const bool loads = in.opcode() == Opcode::kLoad;
+    unseen.by_instruction.emplace_back();
+    Never(loads && in[Field::kBroadcast] != 0, "LOAD with broadcast");
+    Never(in.opcode() == Opcode::kSave && in[Field::kHpId] > 1, "SAVE on port 2 or 3");
+    Uses(loads && (in.signals() & kBoth) == kBoth, kLoadTwoSignals);
+    std::visit(*this, operation);
+    unseen.forms |= unseen.by_instruction.back();
   }
 
   void operator()(std::monostate /*init*/) {}
 
   void operator()(const Load& load) {
-    Form(load.length > 1 && load.bank_step != target_.Words(load.channels),
-         "LOAD that spreads pixels out");
-    Form(load.region >= kSeenRegions, "regions 4 to 7");
+    const int bank = load.start.bank;
+    const int words = target_.Words(load.channels);
+    Never(load.length > 1 && load.bank_step != words, "LOAD that spreads pixels out");
+    Never(load.region >= kSeenRegions, "regions 4 to 7");
+    Never(bank >= target_.first_weight_bank() && bank < target_.alu_weight_bank() &&
+              load.ddr_step > load.channels,
+          "LOAD into a CONV weight bank that skips bytes");
+    Never(bank == target_.bias_bank() && load.start.word + load.length * words > kBankWords,
+          "LOAD of biases over the end of their bank");
+    Uses(load.channels > kSeenChannels, kWideLoad);
+    Uses(InThirdGroup(bank), kThirdGroup);
   }
 
   void operator()(const Save& save) {
-    Form(save.mode == Save::Mode::kFill, "SAVE of a constant");
-    Form(save.region >= kSeenRegions, "regions 4 to 7");
-    Mode(save.mode == Save::Mode::kArgmax, "argmax");
-    Mode(save.mode == Save::Mode::kMax, "maximum over channels");
+    Never(save.mode == Save::Mode::kFill, "SAVE of a constant");
+    Never(save.region >= kSeenRegions, "regions 4 to 7");
+    Uses(save.bank_step > target_.Words(save.channels), kSaveGaps);
+    Uses(save.mode == Save::Mode::kArgmax, kArgmax);
+    Uses(save.mode == Save::Mode::kMax, kChannelMax);
   }
 
   void operator()(const Conv& conv) {
-    const Window& window = conv.window;
-    Form(window.input.pixel_step != window.words, "CONV on a slice of the channels");
-    Form(conv.output.rows_per_bank > 3, "CONV with stride_out above 3");
-    Form(Laps(window.input, window.height()) > kSafeConvLaps, "CONV with a fourth lap");
-    Form(Laps(conv.output, window.rows) > 1, "CONV output that goes round its group");
-    Mode(window.stride_h > 4 || window.stride_w > 3, "convolution strides above 3");
-    Mode(conv.stage.activation == Activation::kRelu6, "ReLU6");
+    const Window& w = conv.window;
+    Never(w.input.pixel_step != w.words, "CONV on a slice of the channels");
+    Never(conv.output.rows_per_bank > 3, "CONV with stride_out above 3");
+    Never(Laps(w.input, w.height()) > kSafeConvLaps, "CONV with a fourth lap");
+    Never(Laps(conv.output, w.rows) > 1, "CONV output that goes round its group");
+    Never((w.rows == 1 && w.first_row > 0 && w.last_row < w.height() - 1) ||
+              (w.length == 1 && w.first_column > 0 && w.last_column < w.width() - 1),
+          "CONV of one row or pixel that is padded on both sides");
+    Uses(w.stride_h > w.kernel_h || w.stride_w > w.kernel_w, kStrideOverKernel);
+    Uses(PositionOf(w.input) == 1, kConvPosition1);
+    Uses(w.stride_h > 4 || w.stride_w > 3, kConvLongStride);
+    Uses(std::max(w.kernel_h, w.kernel_w) > kSeenKernel, kConvLargeKernel);
+    Uses(conv.stage.activation == Activation::kRelu6, kConvRelu6);
+    Uses(InThirdGroup(conv.output.first_bank), kThirdGroup);
   }
 
   void operator()(const Alu& alu) {
     const Window& window = alu.window;
     const bool depthwise = alu.mode == AluMode::kDepthwise;
-    Form(alu.kernel_depth > 1, "ALU with kernel_d");
-    Form(alu.output.rows_per_bank > (depthwise ? 2 : 1), "ALU with stride_out");
-    Form(alu.output.first_slot != 0, "ALU with stride_offset_out");
-    Form(Laps(alu.output, window.rows) > 1, "ALU output that goes round its group");
-    Form(alu.output.first_bank % 2 != 0 && target_.alu_rows > 1, "ALU output at an odd bank");
-    Form(alu.tap_words() > 0 && alu.weights_step != window.words, "ALU weights with gaps");
-    Form(!alu.is_depthwise() && alu.mode != AluMode::kHardSigmoid &&
-             window.channels != window.words * target_.lanes,
-         "pool with channel_offset");
-    Form(alu.mode == AluMode::kMaxReduce || alu.mode == AluMode::kDepthwiseWide,
-         "ALU modes 5 and 8");
-    Mode(alu.mode == AluMode::kPrelu || alu.mode == AluMode::kLeakyRelu, "PReLU");
-    Mode(alu.stage.activation == Activation::kRelu6, "ReLU6");
-    Mode(alu.stage.activation == Activation::kLeakyRelu, "depthwise leaky ReLU");
-    Mode(alu.mode == AluMode::kDepthwiseNoBias && alu.stage.activation != Activation::kNone,
-         "multiplication with ReLU");
-    Mode(alu.mode == AluMode::kMaxPool && alu.pool_shift > 0, "max pool with a right shift");
+    const bool maximum = alu.mode == AluMode::kMaxPool;
+    Never(alu.kernel_depth > 1, "ALU with kernel_d");
+    Never(alu.output.rows_per_bank > (depthwise ? 2 : 1), "ALU with stride_out");
+    Never(alu.output.first_slot != 0, "ALU with stride_offset_out");
+    Never(Laps(alu.output, window.rows) > 1, "ALU output that goes round its group");
+    Never(alu.output.first_bank % 2 != 0 && target_.alu_rows > 1, "ALU output at an odd bank");
+    Never(alu.tap_words() > 0 && alu.weights_step != window.words, "ALU weights with gaps");
+    Never(!alu.is_depthwise() && alu.mode != AluMode::kHardSigmoid &&
+              window.channels != window.words * target_.lanes,
+          "pool with channel_offset");
+    Never(alu.mode == AluMode::kMaxReduce || alu.mode == AluMode::kDepthwiseWide,
+          "ALU modes 5 and 8");
+    Uses(alu.mode == AluMode::kPrelu || alu.mode == AluMode::kLeakyRelu, kPrelu);
+    Uses(alu.stage.activation == Activation::kRelu6, kDepthwiseRelu6);
+    Uses(alu.stage.activation == Activation::kLeakyRelu, kDepthwiseLeaky);
+    Uses(alu.mode == AluMode::kDepthwiseNoBias && alu.stage.activation != Activation::kNone,
+         kScaleRelu);
     const int side = window.kernel_h == window.kernel_w ? window.kernel_h : 0;
-    Mode(depthwise && (side % 2 == 0 || side > 7 || window.stride_w > 2),
-         "other depthwise windows than 1x1 to 7x7");
-    Mode(alu.mode == AluMode::kAveragePool && window.length > 1 &&
+    Uses(maximum && alu.pool_shift > 0, kMaxPoolShift);
+    Uses(maximum && window.kernel_w == 1, kMaxPoolColumn);
+    Uses(maximum && window.kernel_w > 1 && side == 0, kMaxPoolOblong);
+    Uses(depthwise && (side % 2 == 0 || side > 7 || window.stride_w > 2), kDepthwiseOdd);
+    Uses(alu.mode == AluMode::kAveragePool && window.length > 1 &&
              (side < 2 || side > 3 || window.stride_w != 2),
-         "other sliding averages than 2x2 and 3x3 with stride 2");
+         kAverageSliding);
+    Uses(InThirdGroup(alu.output.first_bank), kThirdGroup);
   }
 
   void operator()(const Elew& elew) {
-    Form(elew.operands.size() > 2, "ELEW with more than two operands");
-    Form(Laps(elew.output, elew.rows) > 1, "ELEW rows that go round their group");
+    Never(elew.operands.size() > 2, "ELEW with more than two operands");
+    Never(Laps(elew.output, elew.rows) > 1, "ELEW rows that go round their group");
     for (const Elew::Operand& operand : elew.operands) {
-      Form(operand.input.bank_step == 0 || operand.input.pixel_step == 0, "ELEW that broadcasts");
-      Form(operand.input.bank_step > 2, "ELEW with jump_bank above 2");
-      Form(Laps(operand.input, elew.rows) > 1, "ELEW rows that go round their group");
+      const Rows& input = operand.input;
+      Never(input.bank_step == 0 || input.pixel_step == 0, "ELEW that broadcasts");
+      Never(input.bank_step > 2, "ELEW with jump_bank above 2");
+      Never(Laps(input, elew.rows) > 1, "ELEW rows that go round their group");
+      Uses(elew.operands.size() > 1 && input.bank_step == 2, kSumBankStep);
+      Uses(PositionOf(input) != PositionOf(elew.operands[0].input), kSumPositions);
     }
-    Mode(elew.multiply && elew.activation != Activation::kNone, "multiplication with ReLU");
+    Uses(elew.multiply && elew.activation != Activation::kNone, kMultiplyRelu);
+    Uses(InThirdGroup(elew.output.first_bank), kThirdGroup);
   }
 
  private:
+  static int PositionOf(const Rows& rows) { return rows.first_bank % rows.group_banks; }
   static int Laps(const Rows& rows, int count) {
-    const int last = rows.first_bank % rows.group_banks +
-                     (rows.first_slot + count - 1) / rows.rows_per_bank * rows.bank_step;
+    const int last =
+        PositionOf(rows) + (rows.first_slot + count - 1) / rows.rows_per_bank * rows.bank_step;
     return last / rows.group_banks + 1;
   }
+  [[nodiscard]] bool InThirdGroup(int bank) const {
+    return bank >= 2 * target_.group_banks && bank < target_.feature_banks();
+  }
 
-  void Form(bool used, const char* name) {
+  void Never(bool used, const char* name) {
     if (used) unseen.addressing.emplace(name);
   }
-  void Mode(bool used, const char* name) {
-    if (used) unseen.modes.emplace(name);
+  void Uses(bool used, Form form) {
+    if (used) unseen.by_instruction.back().set(IndexOf(form));
   }
 
   const Target& target_;
@@ -102,9 +141,9 @@ class Finder {
 }  // namespace
 
 Unseen FindUnseen(const Program& program, const Target& target) {
+  const std::vector<Operation> operations = Resolve(program, target);
   Finder finder(target);
-  for (const Instruction& instruction : program) finder.Fields(instruction);
-  for (const Operation& operation : Resolve(program, target)) std::visit(finder, operation);
+  for (size_t i = 0; i < program.size(); ++i) finder.Next(program[i], operations[i]);
   return std::move(finder.unseen);
 }
 

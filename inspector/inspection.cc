@@ -187,8 +187,11 @@ Inspection Describe(const xir::Graph& graph,
 }  // namespace
 
 Inspection Inspect(xir::Graph graph, const Options& options) {
-  if (!std::isfinite(options.megahertz) || options.megahertz < 1)
-    throw UsageError("mhz must be at least 1, not {}", options.megahertz);
+  const int measured = options.target ? options.target->clock_mhz : 0;
+  const double megahertz =
+      options.megahertz.value_or(measured > 0 ? measured : dpu::kUsualMegahertz);
+  if (!std::isfinite(megahertz) || megahertz < 1)
+    throw UsageError("mhz must be at least 1, not {}", megahertz);
   const std::vector<DpuSubgraph> subgraphs = DpuSubgraphsOf(graph);
   if (subgraphs.empty() && !options.target)
     throw UsageError("it is not compiled for a DPU, so a target is needed, such as kv260");
@@ -210,11 +213,15 @@ Inspection Inspect(xir::Graph graph, const Options& options) {
     }
     compiler::Result compiled = compiler::Compile(std::move(graph), target);
     graph = std::move(compiled.graph);
-    report = std::move(compiled.report);
+    // The compiler has added a few ops for AMD's GraphRunner. Its own word on the others counts.
+    xir::Graph whole = graph;
+    RecoverConstants(whole);
+    compiler::ReportPlacements(whole, target, /*keeps_partition=*/false, report);
+    std::ranges::move(compiled.report.cpu_ops, std::back_inserter(report.cpu_ops));
   }
   Inspection result = Describe(graph, report.cpu_ops);
   result.target = target.name();
-  result.megahertz = options.megahertz;
+  result.megahertz = megahertz;
   result.notes = std::move(notes);
   return result;
 }

@@ -57,8 +57,8 @@ struct Inspection {
 };
 
 struct Options {
-  std::optional<dpu::Target> target;  // A compiled model needs none.
-  double megahertz = 300;
+  std::optional<dpu::Target> target;               // A compiled model needs none.
+  std::optional<double> megahertz = std::nullopt;  // Or that of a board.json, or the usual one.
   quantizer::Config config = quantizer::Config();  // For a float model.
 };
 

@@ -3,9 +3,9 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS
-  bindings/arrays.cc bindings/custom.cc bindings/data.cc bindings/inspector.cc bindings/module.cc
-  bindings/nodes.cc bindings/quantizer.cc bindings/session.cc bindings/vision.cc bindings/xir.cc)
+include(bindings/runtime.cmake)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS ${runtime_bindings}
+  bindings/data.cc bindings/inspector.cc bindings/nodes.cc bindings/quantizer.cc bindings/steps.cc)
 target_link_libraries(_core PRIVATE dpuforge_inspector dpuforge_steps)
 target_compile_definitions(_core PRIVATE DPUFORGE_VERSION="${PROJECT_VERSION}")
 install(TARGETS _core LIBRARY DESTINATION dpuforge)

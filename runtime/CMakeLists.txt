@@ -4,7 +4,6 @@ add_subdirectory(host)
 add_subdirectory(kernels)
 add_subdirectory(self_test)
 add_subdirectory(sim)
-add_subdirectory(xrt)
 dpuforge_library(runtime
   SOURCES boundary.cc cell_decoder.cc cell_graph.cc lane.cc run_plan.cc session.cc
   USES runtime_device runtime_host runtime_sim vision)

@@ -1,7 +1,5 @@
 #include "steps/steps.h"
 
-#include <filesystem>
-
 #include "base/file.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
@@ -9,11 +7,6 @@
 #include "xir/xmodel.h"
 
 namespace dpuforge::steps {
-
-void RequireOtherFile(const std::string& output, const std::string& model_path) {
-  if (std::error_code missing; std::filesystem::equivalent(output, model_path, missing))
-    throw UsageError("the output would replace the model '{}'; give another output", model_path);
-}
 
 xir::Graph LoadAtAnyStage(const std::string& path, const frontend::ImportOptions& options) {
   if (Extension(path) == ".xmodel" && options.outputs.empty()) {

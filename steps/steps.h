@@ -13,9 +13,6 @@ namespace dpuforge::steps {
 // For an Ultralytics model that is deployed with no target.
 inline constexpr std::string_view kUsualTarget = "kv260";
 
-// Throws UsageError if writing `output` would destroy the model that it is made from.
-void RequireOtherFile(const std::string& output, const std::string& model_path);
-
 // A quantized or compiled xmodel as it is, and any other model as `frontend::ImportFile` gives it.
 [[nodiscard]] xir::Graph LoadAtAnyStage(const std::string& path,
                                         const frontend::ImportOptions& options);

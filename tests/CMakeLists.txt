@@ -1,6 +1,6 @@
 find_package(GTest REQUIRED)
 find_package(OpenSSL REQUIRED)
-dpuforge_import(amd_xir xir/graph/graph.hpp LIBRARIES xir unilog)
+dpuforge_import(amd_xir xir/graph/graph.hpp OPTIONAL LIBRARIES xir unilog)
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cc)
 add_library(test_support STATIC ${sources})
@@ -26,13 +26,18 @@ endforeach()
 target_compile_definitions(runtime_tests PRIVATE TEST_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/runtime")
 
 # AMD's library aborts on what it dislikes, so it runs in a program of its own.
-add_executable(xir_oracle xir/xir_oracle.cc)
-target_link_libraries(xir_oracle PRIVATE amd_xir glog::glog)
-add_dependencies(compiler_tests xir_oracle)
-target_compile_definitions(compiler_tests PRIVATE XIR_ORACLE="$<TARGET_FILE:xir_oracle>")
+if(TARGET amd_xir)
+  add_executable(xir_oracle xir/xir_oracle.cc)
+  target_link_libraries(xir_oracle PRIVATE amd_xir glog::glog)
+  add_dependencies(compiler_tests xir_oracle)
+  set(xir_oracle $<TARGET_FILE:xir_oracle>)
+endif()
+target_compile_definitions(compiler_tests PRIVATE XIR_ORACLE="${xir_oracle}")
 
 add_subdirectory(mock)
-add_subdirectory(board)
+if(TARGET mock_dpu)
+  add_subdirectory(board)
+endif()
 
 # A test builds the sample against an installation. This one tells clang-tidy how to.
 dpuforge_import(opencv opencv2/imgcodecs.hpp PATH_SUFFIXES opencv4

@@ -13,4 +13,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/cache@v4
         with: {path: /ccache, key: "ccache-${{ github.sha }}", restore-keys: ccache-}
+      - run: apt-get update -qq && apt-get install -y -qq ca-certificates
+      - uses: mamba-org/setup-micromamba@v2  # For the boards' cross compiler.
+        with: {micromamba-binary-path: /usr/local/bin/micromamba, init-shell: none}
       - run: .ci/run

@@ -1,7 +1,5 @@
 #include "cli/common/program.h"
 
-#include <glog/logging.h>
-
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
@@ -101,9 +99,6 @@ bool IsGiven(const char* flag) { return !gflags::GetCommandLineFlagInfoOrDie(fla
 int Main(int argc, char** argv, void (*body)(const Arguments&)) noexcept {
   try {
     GuardTerminal();
-    FLAGS_logtostderr = true;
-    FLAGS_log_prefix = false;
-    google::InitGoogleLogging(argv[0]);
     (void)std::signal(SIGXFSZ, SIG_IGN);  // A file size limit is then an error like a full disk.
     const Arguments arguments(argv + 1, argv + argc);
     if (arguments == Arguments{"--version"}) {

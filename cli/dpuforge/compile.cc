@@ -14,7 +14,8 @@
 
 DEFINE_string(
     target, "",
-    "A board (kv260, zcu102, zcu104), a size (B1600), a DPU name, a fingerprint or an arch.json.");
+    "A stock design (kv260, pynq, kv260-smartcam), a size (B1600), a DPU name, a fingerprint, an "
+    "arch.json or a board.json.");
 DEFINE_string(schedule, "fast",
               "'serial' emits the naive plan with no overlap, for debugging on a board.");
 DEFINE_string(dump, "", "Print a stage in place of the report: layers, segments, banks or tasks.");
@@ -24,7 +25,8 @@ namespace {
 
 steps::Compilation CompilationFromFlags() {
   if (FLAGS_target.empty())
-    throw UsageError("--target is missing; give a board such as kv260, or an arch.json");
+    throw UsageError(
+        "--target is missing; give a board such as kv260, an arch.json or a board.json");
   steps::Compilation compilation(FLAGS_target, FLAGS_schedule);
   compilation.options.dump = FLAGS_dump;
   compiler::CheckOptions(compilation.options);

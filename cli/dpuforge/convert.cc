@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "cli/common/model_flags.h"
 #include "cli/dpuforge/checkpoint.h"
@@ -76,7 +77,7 @@ xir::Graph ImportModel(const std::string& path, decltype(&frontend::ImportFile) 
 
 std::string OutputPath(const std::string& model_path, const std::string& fallback) {
   const std::string& path = FLAGS_output.empty() ? fallback : FLAGS_output;
-  steps::RequireOtherFile(path, model_path);
+  RequireOtherFile(path, model_path);
   return path;
 }
 

@@ -33,7 +33,8 @@ void InspectModel(const Arguments& operands) {
   const std::string format = FLAGS_picture.empty() ? "" : inspector::PictureFormat(FLAGS_picture);
   if (!FLAGS_report.empty() && !Extension(FLAGS_report).starts_with(".htm"))
     throw UsageError("--report must end in .html, unlike '{}'", FLAGS_report);
-  inspector::Options options = {.target = {}, .megahertz = FLAGS_mhz, .config = ConfigFromFlags()};
+  inspector::Options options = {.target = {}, .megahertz = {}, .config = ConfigFromFlags()};
+  if (IsGiven("mhz")) options.megahertz = FLAGS_mhz;
   if (!FLAGS_target.empty()) options.target = dpu::FindTarget(FLAGS_target);
 
   const bool analyzes = HasData();

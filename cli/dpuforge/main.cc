@@ -1,3 +1,5 @@
+#include <glog/logging.h>
+
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/dpuforge/commands.h"
@@ -6,6 +8,9 @@ namespace dpuforge::cli {
 namespace {
 
 void Dispatch(const Arguments& arguments) {
+  FLAGS_logtostderr = true;
+  FLAGS_log_prefix = false;
+  google::InitGoogleLogging("dpuforge");
   const std::string wanted = arguments.empty() ? "" : arguments[0];
   std::vector<std::string> names;
   std::string help = "Usage: dpuforge COMMAND ...\n\n";

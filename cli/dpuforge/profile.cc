@@ -6,7 +6,7 @@
 #include "op_registry/model/compiled_model.h"
 #include "op_registry/registry.h"
 
-DEFINE_double(mhz, 300, "The DPU's clock, in MHz.");
+DEFINE_double(mhz, dpuforge::dpu::kUsualMegahertz, "The DPU's clock, in MHz.");
 
 namespace dpuforge::cli {
 namespace {

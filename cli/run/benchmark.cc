@@ -114,6 +114,7 @@ class Load {
     std::atomic<uint64_t> next = 0;
     Repeat(pool_, [&](int index) {
       const Clock::time_point begin = Clock::now();
+      RequireNotAskedToEnd();
       const uint64_t frame = next++;
       if (frame >= count || (frame > 0 && begin - start >= limit)) return false;
       session_.RunInto(views_[frame % views_.size()], threads_[index].outputs);

@@ -8,6 +8,7 @@
 
 #include "base/function_ref.h"
 #include "cli/common/program.h"
+#include "cli/run/signals.h"
 #include "runtime/session.h"
 
 namespace dpuforge::cli {

@@ -2,9 +2,12 @@
 #include <sys/utsname.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/text.h"
 #include "cli/run/common.h"
+#include "cli/run/growing_output.h"
+#include "dpu/board_file.h"
 #include "runtime/self_test/self_test.h"
 
 DEFINE_string(skip, "", "Cases of the self-test to leave out, separated by commas.");
@@ -33,6 +36,8 @@ Json DescribeCore(const runtime::CoreInfo& core) {
   Json result = {{"name", core.name}, {"fingerprint", fmt::format("{:#018x}", core.fingerprint)}};
   try {
     const dpu::Target target = dpu::DecodeFingerprint(core.fingerprint);
+    if (const std::string names = dpu::DesignNames(core.fingerprint); !names.empty())
+      result["stock_designs"] = names;
     result.update({{"target", target.name()},
                    {"alu_parallelism", target.alu_rows},
                    {"feature_bank_groups", target.feature_groups},
@@ -86,31 +91,66 @@ bool IsFault(const SelfTestResult& result) {
   return result.outcome == "differs" || result.outcome == "failed" || result.outcome == "not run";
 }
 
-void PrintCases(const std::string& core, const std::vector<SelfTestResult>& results) {
-  fmt::print("\n{}\n", core);
-  for (const SelfTestResult& result : results) {
-    fmt::print("  {:<8}{:<7}{:<23}{}\n", result.outcome, result.unseen ? "unseen" : "", result.name,
-               result.mode);
-    if (!result.detail.empty()) fmt::print("{:10}{}\n", "", result.detail);
-  }
+// As one line, without the braces.
+std::string Members(const Json& object) {
+  const std::string text = object.dump(-1, ' ', true, Json::error_handler_t::replace);
+  return text.substr(1, text.size() - 2);
 }
 
-// An unseen mode is confirmed once it has passed on every core of real hardware.
-void Summarize(const std::vector<std::vector<SelfTestResult>>& by_core, bool on_hardware,
-               Json& report) {
-  for (const char* key : {"confirmed_unseen_modes", "unconfirmed_unseen_modes", "faults"})
-    report[key] = Json::array();
-  for (size_t i = 0; const SelfTestResult& first : by_core[0]) {
-    const auto passed = [i](const auto& results) { return results[i].outcome == "passed"; };
-    const auto faulty = [i](const auto& results) { return IsFault(results[i]); };
-    ++i;
-    const bool confirmed = on_hardware && std::ranges::all_of(by_core, passed);
-    if (first.unseen)
-      report[confirmed ? "confirmed_unseen_modes" : "unconfirmed_unseen_modes"].push_back(
-          first.name);
-    if (std::ranges::any_of(by_core, faulty)) report["faults"].push_back(first.name);
+// Prints the results as they come, as text or as a board.json.
+class Protocol {
+ public:
+  explicit Protocol(Json head) : head_(std::move(head)) {}
+
+  void Starting(const SelfTestResult& r) {
+    if (!FLAGS_json) {
+      if (results_.empty()) PrintDevice(head_);
+      return AppendDurably(fmt::format("{}core {}  {:<7}{:<25}", results_.empty() ? "\n" : "",
+                                       r.core, r.unseen ? "unseen" : "", r.name));
+    }
+    const Json known = {{"name", r.name}, {"core", r.core}, {"mode", r.mode}, {"unseen", r.unseen}};
+    const std::string before =
+        results_.empty() ? fmt::format("{{{},\n\"cases\":[", Members(head_)) : ",";
+    AppendDurably(fmt::format("{}\n{{{},{}", before, Members(known), dpu::kOpenOutcome),
+                  dpu::kFrozenEnding);
   }
-}
+
+  void Ended(const SelfTestResult& r) {
+    results_.push_back(r);
+    if (!FLAGS_json) {
+      return AppendDurably(fmt::format("{:<9}{}\n{}", r.outcome, r.mode,
+                                       r.detail.empty() ? "" : "    " + r.detail + "\n"));
+    }
+    const Json found = {{"detail", r.detail},
+                        {"cycles", r.cycles},
+                        {"estimated_cycles", std::llround(r.estimated_cycles)},
+                        {"microseconds", std::llround(r.microseconds)}};
+    AppendDurably(fmt::format("\"{}\",{}}}", r.outcome, Members(found)), "]}\n");
+  }
+
+  // An unseen mode is confirmed once it has passed on every core of real hardware.
+  [[nodiscard]] Json Summary(bool on_hardware) const {
+    Json summary = {{"confirmed_unseen_modes", Json::array()},
+                    {"unconfirmed_unseen_modes", Json::array()},
+                    {"faults", Json::array()}};
+    const size_t cores = head_["cores"].size();
+    for (size_t first = 0; first < results_.size(); first += cores) {
+      const std::span runs = std::span(results_).subspan(first, cores);
+      const bool confirmed =
+          on_hardware &&
+          std::ranges::count(runs, "passed", &SelfTestResult::outcome) == std::ssize(runs);
+      if (runs[0].unseen)
+        summary[confirmed ? "confirmed_unseen_modes" : "unconfirmed_unseen_modes"].push_back(
+            runs[0].name);
+      if (std::ranges::any_of(runs, IsFault)) summary["faults"].push_back(runs[0].name);
+    }
+    return summary;
+  }
+
+ private:
+  Json head_;
+  std::vector<SelfTestResult> results_;
+};
 
 void PrintSummary(const Json& report, bool on_hardware) {
   const auto list = [&](const char* key) {
@@ -139,37 +179,36 @@ void SelfTest(const Arguments& /*operands*/) {
   const SessionOptions options = OptionsFromFlags();
   std::vector<std::string> skip;
   for (const std::string_view name : Split(FLAGS_skip, ", ")) skip.emplace_back(name);
+  runtime::CheckSelfTestNames(skip);
   const bool on_hardware = options.backend != "sim";
-  runtime::DeviceInfo device;
-  std::vector<std::vector<SelfTestResult>> by_core;
-  if (on_hardware) {
-    const std::shared_ptr<runtime::Board> board = OpenBoard(options);
-    device = board->info();
-    for (int core = 0; core < board->cores(); ++core)
-      by_core.push_back(
-          runtime::SelfTest(*board, core, skip, runtime::TimeoutOf(options.timeout_seconds)));
-  } else {
-    const dpu::Target target = dpu::FindTargetByName(kRehearsalTarget);
-    device = {"sim", "none", {{"simulator", target.fingerprint}}};
-    by_core.push_back(runtime::RehearseSelfTest(target, skip));
-  }
+  const dpu::Target rehearsed = dpu::FindTargetByName(kRehearsalTarget);
+  const std::shared_ptr<runtime::Board> board = on_hardware ? OpenBoard(options) : nullptr;
 
-  Json report = DescribeDevice(device);
-  if (device.backend == "xrt") report["packet"] = options.packet;
-  if (!FLAGS_json) PrintDevice(report);
-  for (size_t core = 0; core < by_core.size(); ++core) {
-    if (!FLAGS_json) PrintCases(device.cores[core].name, by_core[core]);
-    for (const SelfTestResult& r : by_core[core]) {
-      report["cores"][core]["cases"].push_back({{"name", r.name},
-                                                {"mode", r.mode},
-                                                {"unseen", r.unseen},
-                                                {"outcome", r.outcome},
-                                                {"detail", r.detail},
-                                                {"cycles", r.cycles}});
-    }
+  Json head = FLAGS_json ? Json{{dpu::kBoardFormatKey, dpu::kBoardFormat}} : Json::object();
+  head.update(DescribeDevice(
+      on_hardware ? board->info()
+                  : runtime::DeviceInfo{"sim", "none", {{"simulator", rehearsed.fingerprint}}}));
+  if (head["backend"] == "xrt") head["packet"] = options.packet;
+  if (on_hardware) {
+    const runtime::CopyRates rates = runtime::MeasureCopies(*board);
+    head["mb_per_s_to_device"] = std::llround(rates.to_device / 1e6);
+    head["mb_per_s_from_device"] = std::llround(rates.from_device / 1e6);
   }
-  Summarize(by_core, on_hardware, report);
-  FLAGS_json ? PrintJson(report) : PrintSummary(report, on_hardware);
+  Protocol protocol(std::move(head));
+  const auto starting = [&](const SelfTestResult& result) {
+    protocol.Starting(result);
+    return !WasAskedToEnd();
+  };
+  const auto ended = [&](const SelfTestResult& result) { protocol.Ended(result); };
+  if (on_hardware) {
+    runtime::SelfTest(*board, skip, runtime::TimeoutOf(options.timeout_seconds), {starting, ended});
+  } else {
+    runtime::RehearseSelfTest(rehearsed, skip, {starting, ended});
+  }
+  const Json report = protocol.Summary(on_hardware);
+  FLAGS_json ? AppendDurably(fmt::format("],\n{}}}\n", Members(report)))
+             : PrintSummary(report, on_hardware);
+  RequireNotAskedToEnd();
   if (report["faults"].empty()) return;
   throw Error(
       "{} cases of the self-test did not pass. After a hang, reload the design and name the case "

@@ -27,8 +27,9 @@ Drawing::Drawing(const Feed::Sample& sample, const Prediction& prediction) {
     encoded = data::EncodePicture(std::exchange(frame, {}), sample.origin.file);
 }
 
-Drawings::Drawings(const std::string& folder, std::span<const std::string> inputs)
-    : folder_(folder) {
+Drawings::Drawings(const std::string& folder, std::span<const std::string> inputs,
+                   const InputFiles& files)
+    : folder_(folder), inputs_(files) {
   for (const std::string& input : inputs) {
     std::error_code failure;
     const fs::path place = fs::is_directory(input, failure)
@@ -45,12 +46,14 @@ fs::path Drawings::FreePath(fs::path name) {
   for (int number = 2; !taken_.insert(name).second; ++number)
     name.replace_filename(
         fmt::format("{}-{}{}", wanted.stem().string(), number, wanted.extension().string()));
+  inputs_.RequireOther(folder_ / name, "draw");
   return folder_ / name;
 }
 
 void Drawings::Open(const Feed::Origin& origin, const vision::Image& frame) {
   path_ = FreePath(fs::path(origin.file).replace_extension(".mp4"));
   draft_ = fs::path(path_).replace_extension(".partial.mp4");
+  inputs_.RequireOther(draft_, "draw");
   stream_ = {origin.source, frame.width, frame.height};
   frames_ = 0;
   const auto open = reinterpret_cast<decltype(&dpuforge_write_video)>(

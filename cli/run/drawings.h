@@ -5,6 +5,7 @@
 #include <set>
 
 #include "cli/run/feed.h"
+#include "cli/run/input_files.h"
 
 namespace dpuforge::cli {
 
@@ -19,10 +20,10 @@ struct Drawing {
 
 class Drawings {
  public:
-  // Throws UsageError if the drawings could replace one of the `inputs`.
-  Drawings(const std::string& folder, std::span<const std::string> inputs);
+  // Throws UsageError if `folder` is that of one of the `inputs`. `files` must outlive it.
+  Drawings(const std::string& folder, std::span<const std::string> inputs, const InputFiles& files);
 
-  // In the order of the samples. Throws Error if the disk is full.
+  // In the order of the samples. Throws Error if the disk is full, or an input is in the way.
   void Add(const Feed::Origin& origin, const Drawing& drawing);
 
   // A video grows as NAME.partial.mp4. This closes it, so that it plays, and gives it its name if
@@ -36,6 +37,7 @@ class Drawings {
   void RequireRoom(const vision::Image& frame) const;
 
   std::filesystem::path folder_;
+  const InputFiles& inputs_;
   std::set<std::filesystem::path> taken_;
   size_t pictures_ = 0;
   std::vector<std::string> videos_;

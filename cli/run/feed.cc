@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "cli/common/model_flags.h"
+#include "cli/run/signals.h"
 
 namespace dpuforge::cli {
 
@@ -42,6 +43,15 @@ Feed::Feed(std::span<const std::string> paths, const Session& session, Dataset::
         "leave them out, and preprocess the arrays");
   }
   if (is_stream_) sources_[0].frames = std::make_unique<Frames>(paths[0], timeout_seconds_);
+}
+
+std::vector<std::string> Feed::files() const {
+  std::vector<std::string> paths;
+  for (const Source& source : sources_) {
+    for (size_t i = 0; source.files != nullptr && i < source.files->size(); ++i)
+      paths.push_back(source.files->path(i));
+  }
+  return paths;
 }
 
 std::optional<Feed::Claim> Feed::ClaimFrom(Source& source) const {

@@ -42,6 +42,8 @@ class Feed {
   // A video's length is an estimate.
   [[nodiscard]] size_t expected_size() const { return expected_size_; }
   [[nodiscard]] bool is_stream() const { return is_stream_; }
+  // Those that it finds inside folders.
+  [[nodiscard]] std::vector<std::string> files() const;
 
   // Nothing at the end. Threads may call it together, and then prepare their samples side by side.
   std::optional<Sample> Next();

@@ -1,14 +1,15 @@
 #include "cli/run/frames.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
-#include <atomic>
-#include <csignal>
 #include <filesystem>
 #include <utility>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/run/signals.h"
 
 namespace dpuforge::cli {
 namespace {
@@ -17,7 +18,20 @@ namespace fs = std::filesystem;
 
 constexpr int kMostMisses = 100;
 
-std::atomic<bool> asked_to_end = false;
+// The video module links no OpenCV, and takes whichever release from 4.5 on the machine has. What
+// it uses is the same in all of them.
+void LoadOpenCv() {
+  constexpr int kNewest = 420;
+  std::vector<std::string> versions;
+  for (int version = kNewest; version >= 405; --version)
+    versions.push_back(std::to_string(version));
+  versions.insert(versions.end(), {"4.5d", "4.5"});
+  for (const std::string& version : versions) {
+    if (dlopen(("libopencv_videoio.so." + version).c_str(), RTLD_NOW | RTLD_GLOBAL) != nullptr)
+      return;
+  }
+  throw Error("this machine has no libopencv_videoio.so of a release from 4.5 on");
+}
 
 fs::file_type TypeOf(const std::string& path) {
   std::error_code ignored;
@@ -53,20 +67,12 @@ bool IsVideoName(const std::string& path) {
 
 void* FindVideoFunction(const char* name, const std::string& failure) {
   try {
+    LoadOpenCv();
     return FindInModule("video", name);
   } catch (const Error& error) {
     throw Error("{}: {}; it needs OpenCV's videoio (libopencv-videoio-dev)", failure, error.what());
   }
 }
-
-void EndSourcesOnSignal() {
-  struct sigaction action = {};
-  action.sa_handler = [](int) { asked_to_end = true; };
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);  // A second one ends the program.
-  for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
-}
-
-bool WasAskedToEnd() { return asked_to_end; }
 
 Frames::Frames(const std::string& argument, double seconds) : name_(argument) {
   const bool stream = IsStream(argument);
@@ -120,7 +126,7 @@ std::string Frames::WhyItEndsTooEarly() const {
 }
 
 std::optional<Frame> Frames::Read() {
-  while (!ended_ && !asked_to_end) {
+  while (!ended_ && !WasAskedToEnd()) {
     const std::optional<vision::Pixels> pixels = video_->NextFrame();
     const std::string fault = video_->TakeFault();
     misses_ = pixels ? 0 : misses_ + 1;
@@ -136,7 +142,7 @@ std::optional<Frame> Frames::Read() {
                    {},
                    fmt::format("'{}' is damaged at or near frame {} ({})", name_, number, fault)};
     }
-    if (const std::string cause = ended_ && !asked_to_end ? WhyItEndsTooEarly() : "";
+    if (const std::string cause = ended_ && !WasAskedToEnd() ? WhyItEndsTooEarly() : "";
         !cause.empty())
       return Frame{read_, {}, cause};
   }

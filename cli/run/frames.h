@@ -16,12 +16,8 @@ namespace dpuforge::cli {
 [[nodiscard]] bool IsStream(const std::string& argument);
 [[nodiscard]] bool IsVideoName(const std::string& path);
 
-// A function of the video module. Throws Error, starting with `failure`, if this build has none.
+// A function of the video module. Throws Error, starting with `failure`, if it cannot be had.
 [[nodiscard]] void* FindVideoFunction(const char* name, const std::string& failure);
-
-// After this, Ctrl-C or a request to end makes every source end at its next frame.
-void EndSourcesOnSignal();
-[[nodiscard]] bool WasAskedToEnd();
 
 struct Frame {
   int64_t number;

@@ -146,11 +146,11 @@ void Infer(const Arguments& operands) {
     CheckFlagsFit(session);
   });
   Feed feed(inputs, session, data::Dataset::Form::kForSession);
-  Report report(session, inputs, feed.is_stream());
-  if (feed.is_stream() || !FLAGS_draw.empty()) EndSourcesOnSignal();
+  Report report(session, inputs, feed);
+  if (feed.is_stream() || !FLAGS_draw.empty()) NoteSignals();
   try {
     RunAll(session, feed, predict, report);
-    if (WasAskedToEnd() && !feed.is_stream()) throw Error("the run was stopped before its end");
+    if (!feed.is_stream()) RequireNotAskedToEnd();
   } catch (const Error& error) {
     report.BreakOff(error.what());
     throw;

@@ -63,7 +63,13 @@ void RunChosenMode(const Arguments& operands) {
     throw UsageError("unexpected argument '{}'; --{} takes no model", operands[0], mode.flag);
   if (operands.size() < mode.min_operands)
     throw UsageError("an argument is missing; usage: dpuforge-run MODEL INPUT... [flags]");
-  mode.run(operands);
+  if (FLAGS_backend != "host" && FLAGS_backend != "sim") NoteSignals();
+  try {
+    mode.run(operands);
+  } catch (...) {
+    EndIfPipeIsClosed();
+    throw;
+  }
 }
 
 void Dispatch(const Arguments& arguments) {

@@ -45,21 +45,29 @@ Array AsRows(Array output, const Port& port) {
   return output;
 }
 
+InputFiles FilesOf(std::span<const std::string> inputs, const Feed& feed) {
+  std::vector<std::string> paths = feed.files();
+  paths.insert(paths.end(), inputs.begin(), inputs.end());
+  return InputFiles(paths);
+}
+
 }  // namespace
 
-Report::Report(const Session& session, std::span<const std::string> inputs, bool stream)
-    : session_(session), stream_(stream) {
-  if (!FLAGS_draw.empty()) drawings_.emplace(FLAGS_draw, inputs);
+Report::Report(const Session& session, std::span<const std::string> inputs, const Feed& feed)
+    : session_(session), stream_(feed.is_stream()), inputs_(FilesOf(inputs, feed)) {
+  if (!FLAGS_draw.empty()) drawings_.emplace(FLAGS_draw, inputs, inputs_);
 }
 
 // A name comes from the model, so it must not choose the folder.
-data::NpyWriter& Report::Writer(size_t slot, const std::string& folder, const std::string& name) {
+data::NpyWriter& Report::Writer(size_t slot, const char* flag, const std::string& name) {
   if (slot < writers_.size()) return writers_[slot];
+  const std::string folder = gflags::GetCommandLineFlagInfoOrDie(flag).current_value;
   std::string stem = name.substr(0, 200);
   std::ranges::replace_if(
       stem, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-'; }, '_');
   const auto path = [&] { return (std::filesystem::path(folder) / (stem + ".npy")).string(); };
   while (std::ranges::count(writers_, path(), &data::NpyWriter::path) > 0) stem += '_';
+  inputs_.RequireOther(path(), flag);
   return writers_.emplace_back(path());
 }
 
@@ -68,15 +76,14 @@ void Report::WriteTensors(const Outcome& outcome) {
   for (size_t i = 0; !FLAGS_output_dir.empty() && i < outcome.outputs.size(); ++i) {
     const Port& port = session_.signature().outputs[i];
     const Array& output = outcome.outputs[i];
-    data::NpyWriter& writer = Writer(slot++, FLAGS_output_dir, port.name);
+    data::NpyWriter& writer = Writer(slot++, "output_dir", port.name);
     port.counted_axes.empty() ? writer.Append(output) : writer.AppendRows(AsRows(output, port));
     if (port.counted_axes.empty()) continue;
     Array shape({1, static_cast<int>(output.shape.size())}, xir::kInt32);
     std::ranges::copy(output.shape, shape.values<int32_t>().begin());
-    Writer(slot++, FLAGS_output_dir, port.name + ".shapes").Append(shape);
+    Writer(slot++, "output_dir", port.name + ".shapes").Append(shape);
   }
-  for (const auto& [name, array] : outcome.tensors)
-    Writer(slot++, FLAGS_dump_dir, name).Append(array);
+  for (const auto& [name, array] : outcome.tensors) Writer(slot++, "dump_dir", name).Append(array);
 }
 
 void Report::Print(const Outcome& outcome) const {

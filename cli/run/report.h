@@ -25,8 +25,8 @@ struct Outcome {
 
 class Report {
  public:
-  // A `stream` gives a line of JSON for each frame, in place of one object for all samples.
-  Report(const Session& session, std::span<const std::string> inputs, bool stream);
+  // A stream gives a line of JSON for each frame, in place of one object for all samples.
+  Report(const Session& session, std::span<const std::string> inputs, const Feed& feed);
 
   // In the order of the samples. Throws Error if something cannot be written.
   void Add(const Outcome& outcome);
@@ -38,13 +38,14 @@ class Report {
 
  private:
   // `slot` counts a sample's tensors.
-  data::NpyWriter& Writer(size_t slot, const std::string& folder, const std::string& name);
+  data::NpyWriter& Writer(size_t slot, const char* flag, const std::string& name);
   void WriteTensors(const Outcome& outcome);
   void Print(const Outcome& outcome) const;
   void CloseJson(Json rest) const;
 
   const Session& session_;
   bool stream_;
+  InputFiles inputs_;
   std::deque<data::NpyWriter> writers_;
   std::optional<Drawings> drawings_;
   Json failed_ = Json::array();

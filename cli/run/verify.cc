@@ -124,6 +124,7 @@ void Verify(const Arguments& operands) {
     Feed feed({operands.begin() + 1, operands.end()}, session);
     CompareOnInputs(session, reference, feed, result);
   }
+  RequireNotAskedToEnd();
   result["identical"] = result["difference"].is_null();
   FLAGS_json ? PrintJson(result) : PrintBackend(session);
   if (!result["difference"].is_null()) Report(result["difference"], session);

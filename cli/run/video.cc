@@ -6,6 +6,7 @@
 #include <cstdarg>
 #include <memory>
 #include <mutex>
+#include <opencv2/core/utility.hpp>
 #include <opencv2/core/utils/logger.hpp>
 #include <opencv2/videoio.hpp>
 #include <opencv2/videoio/registry.hpp>
@@ -39,15 +40,29 @@ void Listen() {
     set(OnLog);
 }
 
+// No exception may leave the module, since the program can have another unwinder than OpenCV.
+template <class Step>
+bool Succeeds(const Step& step) noexcept {
+  try {
+    return step();
+  } catch (const std::exception& error) {
+    const std::scoped_lock lock(fault_mutex);
+    fault = Trim(error.what());
+    return false;
+  }
+}
+
 class OpenCvVideo final : public Video {
  public:
   OpenCvVideo(const std::string& source, int milliseconds) {
     if (source.starts_with("/dev/video")) {
       capture_.open(source, cv::CAP_V4L2);
     } else if (source.starts_with('/') || source.find(" ! ") == std::string::npos) {
-      capture_.open(source, cv::CAP_FFMPEG,
-                    {cv::CAP_PROP_OPEN_TIMEOUT_MSEC, milliseconds, cv::CAP_PROP_READ_TIMEOUT_MSEC,
-                     milliseconds});
+      // Before 4.5.3 it opens nothing if it is given a time limit.
+      const bool has_limits = cv::getVersionMinor() > 5 || cv::getVersionRevision() > 2;
+      const std::vector<int> limits = {cv::CAP_PROP_OPEN_TIMEOUT_MSEC, milliseconds,
+                                       cv::CAP_PROP_READ_TIMEOUT_MSEC, milliseconds};
+      capture_.open(source, cv::CAP_FFMPEG, has_limits ? limits : std::vector<int>());
       // An image may have an OpenCV that was built without FFmpeg.
       if (!is_open() && !cv::videoio_registry::hasBackend(cv::CAP_FFMPEG)) capture_.open(source);
     } else {
@@ -65,7 +80,7 @@ class OpenCvVideo final : public Video {
   [[nodiscard]] double frames_per_second() const override { return capture_.get(cv::CAP_PROP_FPS); }
 
   std::optional<vision::Pixels> NextFrame() override {
-    if (!capture_.read(frame_) || frame_.empty()) return std::nullopt;
+    if (!Succeeds([&] { return capture_.read(frame_); }) || frame_.empty()) return std::nullopt;
     return vision::Pixels{frame_.data,
                           frame_.cols,
                           frame_.rows,
@@ -110,7 +125,10 @@ class OpenCvWriter final : public VideoWriter {
   template <class Step>
   static void Quietly(const Step& step) {
     writing = true;
-    step();
+    Succeeds([&] {
+      step();
+      return true;
+    });
     writing = false;
   }
 
@@ -121,10 +139,14 @@ class OpenCvWriter final : public VideoWriter {
 
 Video* dpuforge_open_video(const char* source, double seconds) {
   Listen();
-  auto video = std::make_unique<OpenCvVideo>(source, static_cast<int>(1000 * seconds));
+  std::unique_ptr<OpenCvVideo> video;
+  const bool is_open = Succeeds([&] {
+    video = std::make_unique<OpenCvVideo>(source, static_cast<int>(1000 * seconds));
+    return video->is_open();
+  });
   Listen();
-  video->TakeFault();
-  return video->is_open() ? video.release() : nullptr;
+  if (video != nullptr) video->TakeFault();
+  return is_open ? video.release() : nullptr;
 }
 
 VideoWriter* dpuforge_write_video(const char* path, double frames_per_second, int width,

@@ -1,5 +1,6 @@
 #include "compiler/codegen/interleave.h"
 
+#include <algorithm>
 #include <optional>
 #include <queue>
 
@@ -31,44 +32,74 @@ double CyclesOf(std::span<const dpu::Instruction> instructions, const dpu::Targe
   return cycles;
 }
 
+// Runs the tasks on the cycle model.
+class Rehearsal {
+ public:
+  Rehearsal(const TaskGraph& graph, const dpu::Target& target) : waiters_(graph.tasks.size()) {
+    for (int task = 0; task < std::ssize(graph.tasks); ++task) {
+      const Range needs = graph.tasks[task].needs;
+      for (int i = needs.begin; i < needs.end; ++i) waiters_[graph.needs[i]].push_back(task);
+      needs_.push_back(needs.size());
+      engines_.push_back(dpu::EngineIndex(InstructionsOf(graph, task)[0].engine()));
+      cycles_.push_back(CyclesOf(InstructionsOf(graph, task), target));
+    }
+  }
+
+  // For each task, the cycles of the longest chain of tasks that starts with it.
+  [[nodiscard]] std::vector<double> ChainCycles() const {
+    std::vector<double> chains = cycles_;
+    for (size_t task = chains.size(); task-- > 0;) {
+      for (const int waiter : waiters_[task])
+        chains[task] = std::max(chains[task], cycles_[task] + chains[waiter]);
+    }
+    return chains;
+  }
+
+  // Of the tasks that are ready, an idle engine takes the most urgent, and of equals the earliest.
+  [[nodiscard]] std::vector<int> Run(std::span<const double> urgencies) const {
+    std::vector<int> unmet = needs_;
+    std::array<LeastFirst<std::pair<double, int>>, dpu::kEngineCount> ready;
+    const auto release = [&](int task) { ready[engines_[task]].emplace(-urgencies[task], task); };
+    for (int task = 0; task < std::ssize(unmet); ++task) {
+      if (unmet[task] == 0) release(task);
+    }
+    std::vector<int> order;
+    LeastFirst<std::pair<double, int>> running;  // By when they end.
+    std::array<bool, dpu::kEngineCount> busy = {};
+    for (double now = 0;;) {
+      CheckInterrupt();
+      for (int engine = 0; engine < dpu::kEngineCount; ++engine) {
+        if (busy[engine] || ready[engine].empty()) continue;
+        busy[engine] = true;
+        order.push_back(ready[engine].top().second);
+        ready[engine].pop();
+        running.emplace(now + cycles_[order.back()], order.back());
+      }
+      if (running.empty()) return order;
+      const auto [end, task] = running.top();
+      running.pop();
+      now = end;
+      busy[engines_[task]] = false;
+      for (const int waiter : waiters_[task]) {
+        if (--unmet[waiter] == 0) release(waiter);
+      }
+    }
+  }
+
+ private:
+  // By task.
+  std::vector<std::vector<int>> waiters_;
+  std::vector<int> needs_;
+  std::vector<int> engines_;
+  std::vector<double> cycles_;
+};
+
 }  // namespace
 
-std::vector<int> Interleave(const TaskGraph& graph, const dpu::Target& target) {
-  const int count = static_cast<int>(graph.tasks.size());
-  std::vector<std::vector<int>> waiters(count);
-  std::vector<int> unmet(count);
-  std::array<LeastFirst<int>, dpu::kEngineCount> ready;
-  const auto engine_of = [&](int task) {
-    return dpu::EngineIndex(InstructionsOf(graph, task)[0].engine());
-  };
-  for (int task = 0; task < count; ++task) {
-    const Range needs = graph.tasks[task].needs;
-    for (int i = needs.begin; i < needs.end; ++i) waiters[graph.needs[i]].push_back(task);
-    unmet[task] = needs.size();
-    if (needs.empty()) ready[engine_of(task)].push(task);
-  }
-
-  std::vector<int> order;
-  LeastFirst<std::pair<double, int>> running;  // By when they end.
-  std::array<bool, dpu::kEngineCount> busy = {};
-  for (double now = 0;;) {
-    CheckInterrupt();
-    for (int engine = 0; engine < dpu::kEngineCount; ++engine) {
-      if (busy[engine] || ready[engine].empty()) continue;
-      busy[engine] = true;
-      order.push_back(ready[engine].top());
-      ready[engine].pop();
-      running.emplace(now + CyclesOf(InstructionsOf(graph, order.back()), target), order.back());
-    }
-    if (running.empty()) return order;
-    const auto [end, task] = running.top();
-    running.pop();
-    now = end;
-    busy[engine_of(task)] = false;
-    for (const int waiter : waiters[task]) {
-      if (--unmet[waiter] == 0) ready[engine_of(waiter)].push(waiter);
-    }
-  }
+std::array<std::vector<int>, 2> Interleavings(const TaskGraph& graph, const dpu::Target& target) {
+  const Rehearsal rehearsal(graph, target);
+  return {rehearsal.Run(std::vector<double>(graph.tasks.size())),
+          rehearsal.Run(rehearsal.ChainCycles())};
 }
 
 Stream Linearize(const TaskGraph& graph, std::span<const int> order) {

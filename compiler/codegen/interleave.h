@@ -8,10 +8,12 @@
 
 namespace dpuforge::compiler {
 
-// Runs the tasks on the cycle model: an engine that falls idle takes the earliest task whose needs
-// are met. Returns them in the order in which they start. That is what prefetches weights, and what
-// overlaps CONV and MISC across layers and branches.
-[[nodiscard]] std::vector<int> Interleave(const TaskGraph& graph, const dpu::Target& target);
+// Runs the tasks on the cycle model: an engine that falls idle takes a task whose needs are met.
+// That is what prefetches weights, and what overlaps CONV and MISC across layers and branches.
+// Returns two orders in which they start: if it takes the earliest, and if it takes the one with
+// the longest chain of work behind it. Either may be the faster.
+[[nodiscard]] std::array<std::vector<int>, 2> Interleavings(const TaskGraph& graph,
+                                                            const dpu::Target& target);
 
 struct Stream {
   dpu::Program program;

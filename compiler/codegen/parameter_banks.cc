@@ -7,7 +7,20 @@
 namespace dpuforge::compiler {
 namespace {
 
-constexpr int kMaxPixelBytes = 1280;  // AMD's compiler is seen to load as many.
+constexpr int kShortKernelBytes = 1280;
+
+// A copy of some taps or channels of kernels, as kernels of their own.
+View Compacted(const View& view, Storage& storage) {
+  std::vector<int8_t> values;
+  for (int row = 0; row < view.height; ++row) {
+    for (int tap = 0; tap < view.width; ++tap) {
+      const std::string_view bytes =
+          storage.constants().bytes().substr(view.At(row, tap, 0), view.channels);
+      values.insert(values.end(), bytes.begin(), bytes.end());
+    }
+  }
+  return storage.AddKernels(values, view.height, view.width);
+}
 
 }  // namespace
 
@@ -30,6 +43,9 @@ ParameterBank::Held ParameterBank::Fetch(const View& view, int op) {
     return {static_cast<int>(start % dpu::kBankWords), cell};
 
   const int words = target_.Words(view.height) * view.width * target_.Words(view.channels);
+  // AMD's compiler loads no biases over the end of their bank.
+  if (bank_ == target_.bias_bank() && words_loaded_ % dpu::kBankWords + words > dpu::kBankWords)
+    words_loaded_ = RoundUp(words_loaded_, int64_t{dpu::kBankWords});
   start = std::exchange(words_loaded_, words_loaded_ + words);
   const int word = static_cast<int>(start % dpu::kBankWords);
   cell = tasks_.AddCell(bank_, word, words);
@@ -41,23 +57,19 @@ ParameterBank::Held ParameterBank::Fetch(const View& view, int op) {
   return {word, cell};
 }
 
-// A kernel that has no spare lanes between its taps can pass for one pixel. Then one LOAD brings
-// all the kernels of a bank.
-void ParameterBank::LoadKernels(const View& view, const Held& held, int op) {
+// Whole kernels of one bank follow each other in DDR, so one LOAD can bring them all. Those that
+// take long come one by one, so that the first CONV can start before the others have arrived.
+void ParameterBank::LoadKernels(View view, const Held& held, int op) {
+  if (view.row_step != int64_t{view.width} * view.channels) view = Compacted(view, storage_);
   const int lanes = target_.lanes;
-  const int kernel_bytes = view.width * view.channels;
   const int kernel_words = view.width * target_.Words(view.channels);
-  const bool as_pixel =
-      kernel_bytes <= kMaxPixelBytes && (view.width == 1 || view.channels % lanes == 0);
-  for (int row = 0; row < (as_pixel ? std::min(lanes, view.height) : view.height); ++row) {
-    const View kernels = as_pixel ? View{view.buffer,
-                                         view.At(row, 0, 0),
-                                         1,
-                                         CeilDiv(view.height - row, lanes),
-                                         kernel_bytes,
-                                         0,
-                                         lanes * view.row_step}
-                                  : view.Rows(row, 1);
+  const bool together =
+      view.row_step <= kShortKernelBytes && (view.width == 1 || view.channels % lanes == 0);
+  for (int row = 0; row < (together ? std::min(lanes, view.height) : view.height); ++row) {
+    const View kernels = {.offset = storage_.constants().AddressOf(view.At(row, 0, 0)),
+                          .width = (together ? CeilDiv(view.height - row, lanes) : 1) * view.width,
+                          .channels = view.channels,
+                          .pixel_step = view.channels};
     Load(kernels, {bank_ + row % lanes, held.word + row / lanes * kernel_words}, held.cell, op);
   }
 }

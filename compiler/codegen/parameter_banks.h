@@ -22,8 +22,7 @@ class ParameterBank {
     int cell;
   };
 
-  ParameterBank(int bank, const Storage& storage, const dpu::Target& target,
-                TaskGraphBuilder& tasks)
+  ParameterBank(int bank, Storage& storage, const dpu::Target& target, TaskGraphBuilder& tasks)
       : bank_(bank), storage_(storage), target_(target), tasks_(tasks), chain_(tasks.AddChain()) {}
 
   // Adds the tasks that load `view`, unless it is still on chip. In the CONV weight banks its rows
@@ -31,11 +30,11 @@ class ParameterBank {
   Held Fetch(const View& view, int op);
 
  private:
-  void LoadKernels(const View& view, const Held& held, int op);
+  void LoadKernels(View view, const Held& held, int op);
   void Load(const View& row, dpu::BankAddress to, int cell, int op);
 
   int bank_;
-  const Storage& storage_;
+  Storage& storage_;
   const dpu::Target& target_;
   TaskGraphBuilder& tasks_;
   int chain_;

@@ -16,7 +16,7 @@ constexpr int kMaxGroupBlocks = 16;
 
 // What outlasts a segment.
 struct Chip {
-  Chip(const Storage& storage, Effort effort, const dpu::Target& target)
+  Chip(Storage& storage, Effort effort, const dpu::Target& target)
       : storage(storage),
         target(target),
         pairs_saves(effort == Effort::kSearch),
@@ -293,8 +293,7 @@ class SegmentTasks {
 
 }  // namespace
 
-TaskGraph MakeTasks(const Plan& plan, const Storage& storage, Effort effort,
-                    const dpu::Target& target) {
+TaskGraph MakeTasks(const Plan& plan, Storage& storage, Effort effort, const dpu::Target& target) {
   Chip chip(storage, effort, target);
   for (const SegmentPlan& segment : plan.segments) SegmentTasks(segment, chip).Run();
   return chip.tasks.Finish();

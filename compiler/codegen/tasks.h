@@ -7,7 +7,8 @@
 namespace dpuforge::compiler {
 
 // `storage` has its addresses. The naive effort pairs no SAVEs.
-[[nodiscard]] TaskGraph MakeTasks(const Plan& plan, const Storage& storage, Effort effort,
+// `storage` gains a copy of any weights that are loaded as parts of kernels.
+[[nodiscard]] TaskGraph MakeTasks(const Plan& plan, Storage& storage, Effort effort,
                                   const dpu::Target& target);
 
 }  // namespace dpuforge::compiler

@@ -4,6 +4,7 @@
 
 #include "base/interrupt.h"
 #include "dpu/conflicts.h"
+#include "dpu/forms.h"
 
 namespace dpuforge::compiler {
 namespace {
@@ -11,18 +12,27 @@ namespace {
 using dpu::kEngineCount;
 using dpu::PerEngine;
 
+constexpr int kLoad = dpu::EngineIndex(dpu::Engine::kLoad);
+constexpr int kConv = dpu::EngineIndex(dpu::Engine::kConv);
+constexpr int kMisc = dpu::EngineIndex(dpu::Engine::kMisc);
+
 class TokenInserter {
  public:
-  explicit TokenInserter(dpu::Program& program)
-      : program_(program), known_after_(program.size()), latest_before_(program.size()) {}
+  TokenInserter(dpu::Program& program, const dpu::Target& target)
+      : program_(program),
+        loads_signal_both_(MayEmit(target, dpu::Form::kLoadTwoSignals)),
+        known_after_(program.size()),
+        latest_before_(program.size()),
+        waiters_(program.size()) {}
 
   [[nodiscard]] const PerEngine& latest() const { return latest_; }
 
   // Makes instruction `index` wait for `needed`. If it ends a pair, `first` waits in its stead.
-  void Order(int first, int index, const PerEngine& needed) {
+  void Order(int first, int index, PerEngine needed) {
     const int own = dpu::EngineIndex(program_[index].engine());
     PerEngine known = latest_[own] >= 0 ? known_after_[latest_[own]] : PerEngine();
     known[own] = index;
+    if (!loads_signal_both_ && (own == kConv || own == kMisc)) AvoidSharedLoad(own, known, needed);
     // The latest first: waiting for it often implies the others.
     std::array<int, kEngineCount> engines = {0, 1, 2, 3};
     std::ranges::stable_sort(engines, std::greater<>(), [&](int engine) { return needed[engine]; });
@@ -32,6 +42,7 @@ class TokenInserter {
       program_[signal].set_signals(program_[signal].signals() | 1U << own);
       program_[first].set_waits(program_[first].waits() | 1U << engine);
       waits_[engine][own].push_back(index);
+      if (own == kConv || own == kMisc) waiters_[signal] = index;
       known.Merge(known_after_[signal]);
     }
     known_after_[index] = known;
@@ -40,6 +51,23 @@ class TokenInserter {
   }
 
  private:
+  // If the LOAD that is needed signals the other computing engine already, a later LOAD will do. If
+  // there is none yet, so will the instruction that waits for it.
+  void AvoidSharedLoad(int own, const PerEngine& known, PerEngine& needed) const {
+    if (needed[kLoad] <= known[kLoad]) return;
+    const int other = kConv + kMisc - own;
+    const int load = LimitLead(needed[kLoad], kLoad, own);
+    for (int later = load; later <= latest_[kLoad]; ++later) {
+      if (program_[later].opcode() != dpu::Opcode::kLoad ||
+          (program_[later].signals() & 1U << other) != 0)
+        continue;
+      if (later > load) needed[kLoad] = later;
+      return;
+    }
+    needed[kLoad] = known[kLoad];
+    needed[other] = std::max(needed[other], waiters_[load]);
+  }
+
   // Waiting for a later instruction of the same engine is as good. When the counter is about to be
   // full, this picks one after which every further signal finds it half empty.
   [[nodiscard]] int LimitLead(int signal, int from, int to) const {
@@ -50,8 +78,10 @@ class TokenInserter {
   }
 
   dpu::Program& program_;
+  bool loads_signal_both_;
   std::vector<PerEngine> known_after_;    // What has certainly finished once an instruction has.
   std::vector<PerEngine> latest_before_;  // In the stream.
+  std::vector<int> waiters_;              // The CONV, ALU or ELEW that takes a signal.
   PerEngine latest_;
   std::array<std::array<std::vector<int>, kEngineCount>, kEngineCount> waits_;  // [from][to]
 };
@@ -61,7 +91,7 @@ class TokenInserter {
 dpu::Program InsertTokens(dpu::Program program, const dpu::Target& target, Overlap overlap) {
   const std::vector<dpu::Operation> operations = dpu::Resolve(program, target);
   dpu::ConflictTracker tracker(target);
-  TokenInserter inserter(program);
+  TokenInserter inserter(program, target);
   const int last_save =
       static_cast<int>(program.size()) - 2;  // END's masks are fixed, so this one waits for all.
   for (int index = 0; index <= last_save; ++index) {

@@ -31,8 +31,8 @@ bool IsOnePixel(const View& view) {
 View WithoutRepeats(const View& view, const Storage& storage) {
   if (view.buffer != kConstantBuffer || !view.has_dense_rows()) return view;
   const auto row = [&](int y) {
-    return std::string_view(storage.constants())
-        .substr(view.At(y, 0, 0), static_cast<size_t>(view.width) * view.channels);
+    return storage.constants().bytes().substr(view.At(y, 0, 0),
+                                              static_cast<size_t>(view.width) * view.channels);
   };
   for (int y = 1; y < view.height; ++y) {
     if (row(y) != row(0)) return view;

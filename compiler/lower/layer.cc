@@ -30,6 +30,11 @@ std::vector<Layer> RowByRow(const Layer& layer) {
       piece.weights = layer.weights.Columns(layer.first_taps[down * layer.columns.spread + across],
                                             window.size() * layer.columns.phase(across).kernel);
       piece.first_taps = {0};
+      if (layer.unit != Layer::Unit::kConv || !piece.rows.Overhangs(0, 0, real.size())) continue;
+      const int row_taps = layer.columns.phase(across).kernel;
+      piece.rows = {.phases = {{{real.size(), 0}}}};
+      piece.weights =
+          piece.weights.Columns((real.begin - window.begin) * row_taps, real.size() * row_taps);
     }
   }
   return pieces;

@@ -28,6 +28,7 @@ struct Range {
 };
 
 inline constexpr int kConstantBuffer = 0;
+inline constexpr int64_t kAlignment = 16;  // Of buffers and constants: the memory port's width.
 
 // A map in a DDR buffer, with contiguous channels. Slices, dilation, concatenation and broadcasting
 // are all other views of the same bytes. No step is negative.
@@ -92,6 +93,12 @@ struct Axis {
   // The real inputs, of `extent`, that `outputs` read.
   [[nodiscard]] Range Inputs(Range outputs, int extent) const;
 
+  // Whether the window of one output reaches past both ends of the input.
+  [[nodiscard]] bool Overhangs(int q, int index, int extent) const {
+    const Range window = Window({q, q + 1}, index);
+    return window.begin < 0 && window.end > extent;
+  }
+
   bool operator==(const Axis&) const = default;
 };
 
@@ -126,6 +133,7 @@ struct Layer {
   // gives it to the ALU, and the planner may move it.
   bool is_ramp = false;
 
+  [[nodiscard]] bool has_two_operands() const { return inputs.size() == 2; }
   [[nodiscard]] bool mixes_channels() const { return unit == Unit::kConv && !is_ramp; }
   [[nodiscard]] int channels() const {
     return save_mode == dpu::Save::Mode::kCopy ? output.channels : inputs[0].channels;

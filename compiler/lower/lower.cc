@@ -12,7 +12,7 @@ constexpr size_t kMaxFusedPieces = 12;  // Of one op.
 void LowerOp(Lowering& lowering) {
   static const Rows rows = [] {
     Rows all;
-    for (const auto family : {WindowRows, ElementwiseRows, CompositeRows, MoveRows})
+    for (const auto family : {WindowRows, PoolRows, ElementwiseRows, CompositeRows, MoveRows})
       all.merge(family());
     return all;
   }();
@@ -27,7 +27,7 @@ std::vector<Layer> Lower(std::span<xir::Op* const> ops, Storage& storage,
                          const dpu::Target& target) {
   std::vector<Layer> layers;
   for (int index = 0; const xir::Op* op : ops) {
-    Lowering lowering = {*op, storage, target};
+    Lowering lowering = {*op, storage, target, ops.first(index)};
     if (!IsConstant(*op) && !IsCrossing(*op)) LowerOp(lowering);
     const size_t pieces = std::ranges::count(lowering.layers, false, &Layer::continues);
     for (Layer& layer : lowering.layers) {

@@ -81,7 +81,7 @@ void Lowering::Select(const View& from, const View& to, std::span<const int> sou
     layers.push_back({.unit = Layer::Unit::kConv,
                       .inputs = {from.Channels(read.begin, read.size())},
                       .output = to.Channels(first, count),
-                      .weights = storage.AddConstant(weights, count, 1),
+                      .weights = storage.AddKernels(weights, count, 1),
                       .biases = Zeros(count),
                       .stage = {.shift_cut = std::max(shift, 0)}});
     first += count;

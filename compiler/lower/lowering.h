@@ -17,6 +17,7 @@ struct Lowering {
   const xir::Op& op;
   Storage& storage;
   const dpu::Target& target;
+  std::span<xir::Op* const> earlier_ops = {};
   std::vector<Layer> layers = {};
 
   [[nodiscard]] View input() const { return storage.ViewOf(op.input()); }
@@ -46,9 +47,16 @@ struct Lowering {
   void HardSigmoid(const View& from, const View& to, int input_position, int shift);
 };
 
+// Adds a layer with a window, or others that do its work in the forms that the target allows.
+void AddInAllowedForms(Lowering& lowering, Layer layer);
+
+// One layer like `whole` for each image and each part of the window.
+void AddWindowed(Lowering& lowering, const Layer& whole, const Window& window);
+
 // Each family's table, with one row for each int8 type.
 using Rows = xir::Map<void (*)(Lowering&)>;
 Rows WindowRows();
+Rows PoolRows();
 Rows ElementwiseRows();
 Rows CompositeRows();
 Rows MoveRows();

@@ -13,7 +13,6 @@
 namespace dpuforge::compiler {
 namespace {
 
-constexpr int64_t kAlignment = 16;    // The width of the memory port.
 constexpr int64_t kMarginBytes = 32;  // An augmented pixel has no more.
 
 bool IsSlice(const xir::Op& op) { return op.type() == "strided_slice-fix"; }
@@ -129,7 +128,8 @@ View ViewOf(const Place& place) {
 
 View Storage::ViewOf(const xir::Op& op) const { return compiler::ViewOf(PlaceOf(op)); }
 
-Storage::Storage(std::span<xir::Op* const> ops) {
+Storage::Storage(std::span<xir::Op* const> ops, const dpu::Target& target)
+    : constants_(target.lanes) {
   PlaceConstants(ops);
   PlacePorts(ops);
   // Backwards, a tensor is offered the place where its reader needs it.
@@ -179,22 +179,19 @@ Place Storage::AddBuffer(Region region, const xir::Shape& shape) {
   return Dense(static_cast<int>(buffers_.size()) - 1, 0, shape);
 }
 
-int64_t Storage::AddBytes(std::string_view bytes) {
-  const size_t hash = std::hash<std::string_view>()(bytes);
-  for (auto [same, end] = constant_offsets_.equal_range(hash); same != end; ++same) {
-    if (constants_.compare(same->second, bytes.size(), bytes) == 0) return same->second;
-  }
-  const int64_t offset = RoundUp(std::ssize(constants_), kAlignment);
-  constants_.resize(offset);
-  constants_ += bytes;
-  constant_offsets_.emplace(hash, offset);
-  return offset;
+View Storage::AddBytes(std::span<const int8_t> values, int height, int width, int kernels) {
+  const int64_t offset =
+      constants_.AddKernels({reinterpret_cast<const char*>(values.data()), values.size()}, kernels);
+  const int channels = static_cast<int>(std::ssize(values) / height / width);
+  return compiler::ViewOf(Dense(kConstantBuffer, offset, {height, width, channels}));
 }
 
 View Storage::AddConstant(std::span<const int8_t> values, int height, int width) {
-  const int64_t offset = AddBytes({reinterpret_cast<const char*>(values.data()), values.size()});
-  const int channels = static_cast<int>(std::ssize(values) / height / width);
-  return compiler::ViewOf(Dense(kConstantBuffer, offset, {height, width, channels}));
+  return AddBytes(values, height, width, 0);
+}
+
+View Storage::AddKernels(std::span<const int8_t> values, int height, int width) {
+  return AddBytes(values, height, width, height);
 }
 
 void Storage::PlaceConstants(std::span<xir::Op* const> ops) {
@@ -202,17 +199,23 @@ void Storage::PlaceConstants(std::span<xir::Op* const> ops) {
     if (!IsConvolution(*op)) continue;
     const xir::Op& weights = op->input(0, "weights");
     const xir::Shape& shape = weights.shape();
-    const Place stored = Dense(kConstantBuffer, AddBytes(StoredWeights(*op)), shape);
+    const int kernels = ReadConvShape(*op).depthwise ? 0 : shape[0];
+    const Place stored =
+        Dense(kConstantBuffer, constants_.AddKernels(StoredWeights(*op), kernels), shape);
     const View biases = AddConstant(StoredBiases(*op), 1, 1);
     parameters_[op] = {compiler::ViewOf(stored.Reshaped({shape[0], shape[1] * shape[2], shape[3]})),
                        biases};
-    places_.try_emplace(&weights, stored);
+    // Any other reader needs them in their own order.
+    if (std::ranges::all_of(weights.users(), [&](const xir::Op* user) {
+          return IsConvolution(*user) && &user->input() != &weights;
+        }))
+      places_.try_emplace(&weights, stored);
     for (const xir::Op* bias : op->inputs("bias"))
       places_.try_emplace(bias, Dense(kConstantBuffer, biases.offset, bias->shape()));
   }
   for (const xir::Op* op : ops) {
     if (IsConstant(*op) && !places_.contains(op))
-      places_[op] = Dense(kConstantBuffer, AddBytes(ConstantBytes(*op).view()), op->shape());
+      places_[op] = Dense(kConstantBuffer, constants_.Add(ConstantBytes(*op).view()), op->shape());
   }
 }
 
@@ -240,7 +243,7 @@ void Storage::AssignAddresses(std::span<const BufferUse> uses) {
       lifetimes.push_back({buffers_[i].bytes, uses[i].segments.begin, uses[i].segments.end});
   }
   const ArenaPlan arena = PlanArena(lifetimes, kAlignment);
-  region_bytes_ = {std::ssize(constants_), arena.bytes};
+  region_bytes_ = {region_bytes(kConstants), arena.bytes};
   for (size_t i = kConstantBuffer + 1, next = 0; i < buffers_.size(); ++i) {
     Buffer& buffer = buffers_[i];
     if (buffer.region != kWorkspace) {
@@ -258,7 +261,6 @@ void Storage::AssignAddresses(std::span<const BufferUse> uses) {
         "or split the model",
         bytes >> 20);
   }
-  constants_.resize(region_bytes_[kConstants]);
 }
 
 }  // namespace dpuforge::compiler

@@ -7,6 +7,7 @@
 #include <string>
 #include <unordered_map>
 
+#include "compiler/lower/constants.h"
 #include "compiler/lower/layer.h"
 #include "op_registry/int8/moves.h"
 #include "op_registry/numeric/strides.h"
@@ -52,7 +53,7 @@ struct BufferUse {
 // it, wherever that is possible. Every byte has one writer.
 class Storage {
  public:
-  explicit Storage(std::span<xir::Op* const> ops);
+  Storage(std::span<xir::Op* const> ops, const dpu::Target& target);
 
   [[nodiscard]] const Place& PlaceOf(const xir::Op& op) const { return places_.at(&op); }
   [[nodiscard]] View ViewOf(const xir::Op& op) const;
@@ -69,8 +70,10 @@ class Storage {
   // Room for what lowering invents. Equal constants are stored once.
   Place AddTemporary(const xir::Shape& shape) { return AddBuffer(kWorkspace, shape); }
   View AddConstant(std::span<const int8_t> values, int height, int width);
+  // The same for the weights of a CONV, with a row for each output channel.
+  View AddKernels(std::span<const int8_t> values, int height, int width);
   [[nodiscard]] int8_t ConstantAt(int64_t offset) const {
-    return static_cast<int8_t>(constants_[offset]);
+    return static_cast<int8_t>(constants_.bytes()[offset]);
   }
 
   // `uses` has an entry for each buffer. The workspace is reused once a buffer is dead. Throws
@@ -78,12 +81,14 @@ class Storage {
   void AssignAddresses(std::span<const BufferUse> uses);
 
   [[nodiscard]] const std::vector<Buffer>& buffers() const { return buffers_; }
-  [[nodiscard]] int64_t region_bytes(int region) const { return region_bytes_[region]; }
-  [[nodiscard]] const std::string& constants() const { return constants_; }
+  [[nodiscard]] int64_t region_bytes(int region) const {
+    return region == kConstants ? std::ssize(constants_.bytes()) : region_bytes_[region];
+  }
+  [[nodiscard]] const Constants& constants() const { return constants_; }
 
  private:
   Place AddBuffer(Region region, const xir::Shape& shape);
-  int64_t AddBytes(std::string_view bytes);
+  View AddBytes(std::span<const int8_t> values, int height, int width, int kernels);
   void PlaceConstants(std::span<xir::Op* const> ops);
   void PlacePorts(std::span<xir::Op* const> ops);
   void PlacePieces(const xir::Op& concat);
@@ -93,8 +98,7 @@ class Storage {
   std::unordered_map<const xir::Op*, Place> places_;
   std::unordered_map<const xir::Op*, Parameters> parameters_;
   std::vector<Buffer> buffers_ = {{kConstants, 0, 0}};
-  std::unordered_multimap<size_t, int64_t> constant_offsets_;  // By hash.
-  std::string constants_;
+  Constants constants_;
   std::array<int64_t, kUsedRegions> region_bytes_ = {};
 };
 

@@ -1,8 +1,7 @@
-// Lowers convolutions, pools and resizing.
+// Lowers convolutions and resizing.
 #include <algorithm>
 
 #include "compiler/lower/lowering.h"
-#include "dpu/timing.h"
 #include "op_registry/attributes.h"
 #include "op_registry/int8/fixed_point.h"
 #include "op_registry/model/compiled_model.h"
@@ -23,9 +22,13 @@ struct Part {
 // rows are whole when they leave the chip.
 std::vector<Part> PartsOf(const Window& window, const WindowAxis& axis) {
   const std::vector<WindowPiece> pieces = PiecesOf(window, axis);
-  const auto is_blank = [](const WindowPiece& piece) { return piece.axis.kernel == 0; };
+  // Such a piece is a fill, or has to lose some of its taps.
+  const auto is_special = [](const WindowPiece& piece) {
+    const WindowAxis& a = piece.axis;
+    return a.kernel == 0 || (a.output == 1 && a.pad_before > 0 && a.pad_after > 0);
+  };
   if (window.transposed && std::ssize(pieces) == axis.stride && axis.stride <= kMaxPhases &&
-      axis.output >= axis.stride && std::ranges::none_of(pieces, is_blank)) {
+      axis.output >= axis.stride && std::ranges::none_of(pieces, is_special)) {
     Part whole = {{0, 1, 0, 1, 0, axis}, {.spread = axis.stride}, {}};
     for (const WindowPiece& piece : pieces) {
       whole.axis.phases[piece.first_output] = {piece.axis.kernel,
@@ -71,7 +74,8 @@ void TakeTaps(Layer& layer, const Part& y, const Part& x, const Window& window,
   for (int& first : layer.first_taps) first -= taps.begin;
 }
 
-// One layer for each image and each part of the window.
+}  // namespace
+
 void AddWindowed(Lowering& lowering, const Layer& whole, const Window& window) {
   const std::vector<int> stored_at = InverseOrder(StoredTapOrder(window));
   const std::vector<Part> down = PartsOf(window, window.h);
@@ -89,7 +93,7 @@ void AddWindowed(Lowering& lowering, const Layer& whole, const Window& window) {
           lowering.Fill(to, BlankPixel(whole, lowering.storage));
           continue;
         }
-        Layer& layer = lowering.layers.emplace_back(whole);
+        Layer layer = whole;
         layer.rows = y.axis;
         layer.columns = x.axis;
         layer.inputs = {
@@ -98,10 +102,13 @@ void AddWindowed(Lowering& lowering, const Layer& whole, const Window& window) {
                 .Columns(w.first_input, w.axis.input, w.input_step)};
         layer.output = to;
         TakeTaps(layer, y, x, window, stored_at);
+        AddInAllowedForms(lowering, std::move(layer));
       }
     }
   }
 }
+
+namespace {
 
 // Each pixel's channels are read as a map that one kernel covers.
 void AddFolded(Lowering& lowering, const Layer& whole, const xir::Shape& folded) {
@@ -166,7 +173,7 @@ View BlockDiagonal(Lowering& lowering, const View& weights, int groups) {
       }
     }
   }
-  return lowering.storage.AddConstant(values, weights.height, weights.width);
+  return lowering.storage.AddKernels(values, weights.height, weights.width);
 }
 
 void AddGroups(Lowering& lowering, const Layer& whole, const ConvShape& conv) {
@@ -249,30 +256,6 @@ void LowerConvolution(Lowering& lowering) {
                              .write_shift = *gate.swish_shift});
 }
 
-void LowerPool(Lowering& lowering) {
-  const PoolArithmetic pool = PoolArithmeticOf(lowering.op);
-  Window window = ReadWindow(lowering.op);
-  Layer whole = {.unit = Unit::kAlu,
-                 .inputs = {lowering.input()},
-                 .output = lowering.output(),
-                 .mode = pool.average ? dpu::AluMode::kAveragePool : dpu::AluMode::kMaxPool,
-                 .multiplier = pool.multiplier,
-                 .write_shift = pool.shift};
-  // A large window's maximum is that of its rows' maxima, which overlapping windows share.
-  const double separately = std::max<double>(window.w.kernel, dpu::kMinAluTaps) * window.h.stride +
-                            std::max<double>(window.h.kernel, dpu::kMinAluTaps);
-  if (!pool.average && window.h.output > 1 && 2 * separately < window.taps()) {
-    Layer across = whole;
-    across.output =
-        lowering.Temporary(whole.inputs[0].height, window.w.output, whole.output.channels);
-    across.write_shift = 0;
-    AddWindowed(lowering, across, {{.input = window.h.input, .output = window.h.input}, window.w});
-    whole.inputs = {across.output};
-    window.w = {.input = window.w.output, .output = window.w.output};
-  }
-  AddWindowed(lowering, whole, window);
-}
-
 // Each phase is a 2x2 depthwise convolution.
 void LowerBilinear(Lowering& lowering) {
   const xir::Op& op = lowering.op;
@@ -333,7 +316,6 @@ Rows WindowRows() {
           {"depthwise-conv2d-fix", LowerConvolution},
           {"transposed-conv2d-fix", LowerConvolution},
           {"transposed-depthwise-conv2d-fix", LowerConvolution},
-          {"pool-fix", LowerPool},
           {"upsample-fix", LowerUpsample},
           {"downsample-fix", LowerNearest}};
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <unordered_map>
+#include <utility>
 
 #include "op_registry/builder.h"
 #include "op_registry/int8/int8_registry.h"
@@ -54,6 +55,17 @@ void GiveConstantToReaders(xir::Graph& graph, xir::Op& constant, Stages& stages)
   }
 }
 
+// AMD's runtime overwrites the first dimension of a DPU's input or output with its batch size.
+xir::Shape CrossingShape(xir::Shape shape) {
+  if (shape[0] == 1) return shape;
+  if (shape.size() < 4) {
+    shape.insert(shape.begin(), 1);
+  } else {
+    shape[1] *= std::exchange(shape[0], 1);
+  }
+  return shape;
+}
+
 // `next` is the op after `op` in the graph.
 void AddCrossings(xir::Graph& graph, xir::Op& op, const xir::Op* next, Stages& stages) {
   const int own = stages.at(&op);
@@ -65,14 +77,25 @@ void AddCrossings(xir::Graph& graph, xir::Op& op, const xir::Op* next, Stages& s
     stages[&crossing] = stage;
     return crossing;
   };
-  xir::Op* source = &op;
+  const auto reshape = [&](xir::Op& input, const xir::Shape& shape, int stage) -> xir::Op& {
+    if (input.shape() == shape) return input;
+    xir::Op& reshaped = cross(input, "reshape-fix", stage);
+    reshaped.output().shape = shape;
+    reshaped.attrs().Set("shape", shape);
+    return reshaped;
+  };
+  xir::Op* source = nullptr;
   for (const auto& [stage, users] : Readers(op, stages)) {
-    if (stage == own) continue;
-    if (IsDpuStage(own) && source == &op) {
-      source = &cross(op, "download", own);
-      std::swap(source->output().name, op.output().name);  // Users see the download's tensor.
+    if (stage == own || (!IsDpuStage(stage) && !IsDpuStage(own))) continue;
+    if (source == nullptr) {
+      source = &reshape(op, CrossingShape(op.shape()), own);
+      if (IsDpuStage(own)) {
+        source = &cross(*source, "download", own);
+        std::swap(source->output().name, op.output().name);  // Users see the download's tensor.
+      }
     }
-    xir::Op& arrival = IsDpuStage(stage) ? cross(*source, "upload", stage) : *source;
+    xir::Op& arrival =
+        reshape(IsDpuStage(stage) ? cross(*source, "upload", stage) : *source, op.shape(), stage);
     for (xir::Op* user : users) xir::Graph::ReplaceInput(*user, op, arrival);
   }
 }
@@ -81,6 +104,10 @@ void AddCrossings(xir::Graph& graph, xir::Op& op, const xir::Op* next, Stages& s
 
 Reason WhyOnCpu(const xir::Op& op, const dpu::Target& target, bool keeps_partition) {
   if (Reason reason = WhyNotOnDpu(op, target)) return reason;
+  if (op.attrs().Has(kFaultyFormAttr)) {
+    return fmt::format("the board did not pass the case '{}' of its self-test",
+                       op.attr<std::string>(kFaultyFormAttr));
+  }
   if (keeps_partition && op.attr<std::string>("device", "") == "CPU")
     return "it was on the CPU in the model that is compiled again";
   return std::nullopt;

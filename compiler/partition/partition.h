@@ -21,6 +21,9 @@ struct Part {
   return op.type() == "upload" || op.type() == "download";
 }
 
+// On an op whose code would need a form that the target's self-test has failed: that form's name.
+inline constexpr std::string_view kFaultyFormAttr = "faulty_form";
+
 // Nothing if an op that computes goes to the DPU. Three questions decide, and each has one owner:
 // is it int8 (the quantizer), can this DPU run it (its `Int8Def`), and does moving it pay (this
 // stage).
@@ -31,7 +34,8 @@ struct Part {
 // turn, with as few turns as the graph's longest path allows.
 //
 // `graph` has been through `LowerToIntegers`. It gains the `upload` and `download` ops of each DPU
-// part, and a copy of a constant for each further part that reads it.
+// part, a copy of a constant for each further part that reads it, and reshapes that give every
+// tensor which crosses a first dimension of 1.
 [[nodiscard]] std::vector<Part> Partition(xir::Graph& graph, const dpu::Target& target);
 
 }  // namespace dpuforge::compiler

@@ -34,6 +34,8 @@ void Dissolve(xir::Graph& graph) {
   for (xir::Op* op : graph.ops()) {
     for (const char* name : {"reg_id", "ddr_addr", "location", "stride"})
       op->output().attrs.Erase(name);
+    op->output().attrs.Erase(kKernelBanksAttr);
+    op->attrs().Erase(kFaultyFormAttr);
     if (!IsCrossing(*op)) continue;
     if (op->type() == "download") op->input().output().name = op->output().name;
     xir::Graph::ReplaceUses(*op, op->input());

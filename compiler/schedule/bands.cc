@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "dpu/forms.h"
+
 namespace dpuforge::compiler {
 namespace {
 
@@ -34,6 +36,21 @@ bool StaysWithinLaps(const Stage& stage, const Store& input, int rows, const dpu
   return true;
 }
 
+// Whether a CONV of so many rows at a time has only forms that the target allows.
+bool HasAllowedForms(const Stage& stage, const Store& input, int rows, const dpu::Target& target) {
+  const bool any_start = MayEmit(target, dpu::Form::kConvPosition1);
+  for (int phase = 0; phase < stage.rows.spread; ++phase) {
+    const int outputs = stage.rows.OfPhase({0, stage.height}, phase).end;
+    if (outputs % rows == 1 && stage.rows.Overhangs(outputs - 1, phase, input.height)) return false;
+    for (int first = 0; !any_start && first < std::min(outputs, target.group_banks);
+         first += rows) {
+      const int top = stage.rows.Window({first, first + 1}, phase).begin + input.origin;
+      if (FloorMod(FloorDiv(top, input.packing), target.group_banks) == 1) return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 int PackingToRead(const Layer& layer, const Axis& rows, const dpu::Target& target) {
@@ -46,13 +63,18 @@ int PackingToRead(const Layer& layer, const Axis& rows, const dpu::Target& targe
 int OriginToRead(const Stage& stage, int input_height, int packing, const dpu::Target& target) {
   if (packing == 0) return 0;
   const int lap_rows = packing * target.group_banks;
+  // A phase with less padding than the origin allows for would start at the second bank.
+  const bool avoids =
+      stage.layer->unit == Unit::kConv && !MayEmit(target, dpu::Form::kConvPosition1);
   int pad = stage.rows.phase(0).pad;
-  for (int phase = 1; phase < stage.rows.spread; ++phase)
-    pad = std::max(pad, stage.rows.phase(phase).pad);
+  for (int phase = 1; phase < stage.rows.spread; ++phase) {
+    const int other = stage.rows.phase(phase).pad;
+    pad = avoids ? std::min(pad, other) : std::max(pad, other);
+  }
   const int origin = FloorMod(pad, lap_rows);
   // A small map under a small window is on chip whole, so what counts is the laps that it fills.
-  const bool small =
-      input_height <= 2 * lap_rows && stage.rows.phase(0).kernel <= 3 && stage.height > 1;
+  const bool small = input_height <= 2 * lap_rows && stage.rows.phase(0).kernel <= 3 &&
+                     stage.height > 1 && (!avoids || (pad >= 0 && target.group_banks > 2));
   return small && CeilDiv(input_height + origin, lap_rows) > CeilDiv(input_height, lap_rows)
              ? 0
              : origin;
@@ -99,7 +121,7 @@ bool ChooseBand(Stage& stage, std::span<const Store> stores, const dpu::Target& 
   while (rows >= fewest && !StaysWithinLaps(stage, input, rows, target)) rows /= 2;
   stage.instruction_rows = rows;
   stage.band = std::max(stage.band, rows * stage.rows.spread);
-  return rows >= fewest;
+  return rows >= fewest && (!conv || HasAllowedForms(stage, input, rows, target));
 }
 
 }  // namespace dpuforge::compiler

@@ -1,5 +1,5 @@
 // The layouts of rows that each engine can read and write, and how many rows it then makes at once.
-// These rules avoid the addressing forms that `dpu::FindUnseen` looks for.
+// These rules avoid what `dpu::FindUnseen` looks for, unless the target allows it.
 #pragma once
 
 #include <span>

@@ -166,7 +166,7 @@ void StoreDiagonals(SegmentPlan& plan, Storage& storage) {
     std::vector<int8_t> matrix(static_cast<size_t>(channels) * depth);
     for (int c = 0; c < channels; ++c)
       matrix[c * depth + c % depth] = storage.ConstantAt(stage.weights.At(0, 0, c));
-    stage.weights = storage.AddConstant(matrix, channels, 1);
+    stage.weights = storage.AddKernels(matrix, channels, 1);
   }
 }
 

@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "compiler/schedule/bands.h"
+#include "dpu/forms.h"
 
 namespace dpuforge::compiler {
 namespace {
 
 using Unit = Layer::Unit;
+using dpu::Form;
 
 constexpr int kNone = -1;
 
@@ -94,6 +96,23 @@ class SegmentBuilder {
     return any && aligned;
   }
 
+  [[nodiscard]] bool Saves(int index) {
+    const Node& node = nodes_[index];
+    return node.is_result || ValueOf(index).read_back || node.last_reader < 0 ||
+           node.last_reader >= layers_.end;
+  }
+
+  // Whether a copy has to pick the rows or the columns that a CONV reads from the banks.
+  [[nodiscard]] bool PicksFirst(const Layer& layer) const {
+    return layer.unit == Unit::kConv && (Subsamples(layer.rows) || Subsamples(layer.columns)) &&
+           !MayEmit(target_, Form::kStrideOverKernel);
+  }
+
+  // Whether the two operands of an ELEW have to lie alike in their banks.
+  [[nodiscard]] bool Aligns(const Layer& layer) const {
+    return layer.has_two_operands() && !MayEmit(target_, Form::kSumPositions);
+  }
+
   [[nodiscard]] bool IsWhole(const Piece& piece) const {
     return piece.channels.size() == LayerAt(piece.writer).output.channels;
   }
@@ -111,7 +130,7 @@ class SegmentBuilder {
     for (const Read& read : node.inputs) {
       if (!IsOnChip(read)) {
         read_back(read.writers);
-      } else if (read.pieces.size() == 1 && layer.unit != Unit::kElew) {
+      } else if (read.pieces.size() == 1 && layer.unit != Unit::kElew && !PicksFirst(layer)) {
         Value& value = ValueOf(read.pieces[0].writer);
         const int packing = PackingToRead(layer, layer.rows, target_);
         value.wanted_packing =
@@ -212,6 +231,8 @@ class SegmentBuilder {
   void PlanGathers(int index) {
     const Layer& layer = LayerAt(index);
     const int packing = std::max(PackingToRead(layer, layer.rows, target_), 1);
+    const bool saves_gaps = MayEmit(target_, Form::kSaveGaps);
+    const bool sums_step = packing % 2 == 1 || MayEmit(target_, Form::kSumBankStep);
     for (size_t k = 0; k < layer.inputs.size(); ++k) {
       const Read& read = nodes_[index].inputs[k];
       if (read.pieces.size() < 2 || !IsOnChip(read) ||
@@ -222,7 +243,9 @@ class SegmentBuilder {
       for (const Piece& piece : read.pieces) {
         if (!Inside(piece.writer) || !IsWhole(piece)) continue;
         Value& value = ValueOf(piece.writer);
-        if (value.home || value.convolved || !CanWrite(LayerAt(piece.writer), packing, target_))
+        const Layer& writer = LayerAt(piece.writer);
+        if (value.home || value.convolved || !CanWrite(writer, packing, target_) ||
+            (!saves_gaps && Saves(piece.writer)) || (!sums_step && writer.has_two_operands()))
           continue;
         value.home =
             Operand{gather.store, piece.channels.begin / target_.lanes, piece.channels.size()};
@@ -281,8 +304,17 @@ class SegmentBuilder {
       view = view.Columns(0, stage.width, std::exchange(stage.columns.stride, 1));
     const RealBytes real_bytes = Augment(stage, view);
     const int packing = PackingToRead(*stage.layer, stage.rows, target_);
-    return Load(stage.op, view, packing, OriginToRead(stage, view.height, packing, target_),
-                reads_chunks_, real_bytes);
+    const int origin = IsAligned(view) ? 0 : OriginToRead(stage, view.height, packing, target_);
+    return Load(stage.op, view, packing, origin, reads_chunks_, real_bytes);
+  }
+
+  // Whether an ELEW of the segment needs row 0 of this view where computed maps have theirs.
+  [[nodiscard]] bool IsAligned(const View& view) const {
+    return std::ranges::any_of(
+        nodes_.subspan(layers_.begin, layers_.size()), [&](const Node& node) {
+          return node.layer.has_two_operands() && std::ranges::count(node.layer.inputs, view) > 0 &&
+                 Aligns(node.layer);
+        });
   }
 
   Operand Written(const Piece& piece) {
@@ -320,26 +352,74 @@ class SegmentBuilder {
     }
   }
 
+  Operand Gathered(int op, const View& view, const Read& read, int packing) {
+    Operand gather = Find(view, packing, false)->operand;
+    if (!gather.writers.empty()) return gather;
+    FillGather(op, view, read, gather);
+    return Find(view, packing, false)->operand = gather;
+  }
+
+  // A copy of just the rows and the columns that a kernel of 1 reads.
+  Operand Picked(Stage& stage, View view, const Operand& from) {
+    Stage copy = {.op = stage.op,
+                  .layer = &PlainCopy(),
+                  .height = Subsamples(stage.rows) ? stage.height : view.height,
+                  .width = Subsamples(stage.columns) ? stage.width : view.width,
+                  .output = {},
+                  .inputs = {from}};
+    if (Subsamples(stage.rows)) std::swap(copy.rows, stage.rows);
+    if (Subsamples(stage.columns)) std::swap(copy.columns, stage.columns);
+    view = view.Rows(0, copy.height).Columns(0, copy.width);
+    Operand picked = copy.output =
+        AddStore(view, PackingToRead(*stage.layer, stage.rows, target_), false);
+    picked.writers = Writers(AddStage(std::move(copy)));
+    return picked;
+  }
+
+  Operand Repacked(int op, const View& view, const Operand& from, int packing) {
+    if (const Holding* held = Find(view, packing, reads_chunks_)) return held->operand;
+    Operand copy = AddStore(view, packing, reads_chunks_);
+    copy.writers = Writers(AddCopy(op, from, copy));
+    holdings_.push_back({view, packing, reads_chunks_, {}, copy});
+    return copy;
+  }
+
   Operand Resolve(Stage& stage, const View& view, const Read& read) {
     if (!IsOnChip(read)) return LoadFor(stage, view);
     const int packing = PackingToRead(*stage.layer, stage.rows, target_);
-    if (read.pieces.size() > 1) {
-      Operand gather = Find(view, std::max(packing, 1), false)->operand;
-      if (!gather.writers.empty()) return gather;
-      FillGather(stage.op, view, read, gather);
-      return Find(view, std::max(packing, 1), false)->operand = gather;
-    }
-    Operand written = Written(read.pieces[0]);
+    const bool several = read.pieces.size() > 1;
+    Operand written =
+        several ? Gathered(stage.op, view, read, std::max(packing, 1)) : Written(read.pieces[0]);
+    if (PicksFirst(*stage.layer)) return Picked(stage, view, written);
+    if (several) return written;
     const Store& store = segment_.stores[written.store];
     const bool spans_pixel = target_.Words(written.channels) == target_.Words(store.channels);
     if ((packing == 0 || packing == store.packing) &&
         (stage.layer->unit != Unit::kConv || spans_pixel))
       return written;
-    if (const Holding* held = Find(view, packing, reads_chunks_)) return held->operand;
-    Operand copy = AddStore(view, packing, reads_chunks_);
-    copy.writers = Writers(AddCopy(stage.op, written, copy));
-    holdings_.push_back({view, packing, reads_chunks_, {}, copy});
-    return copy;
+    return Repacked(stage.op, view, written, packing);
+  }
+
+  [[nodiscard]] int PackingOf(const Operand& operand) const {
+    return segment_.stores[operand.store].packing;
+  }
+
+  // The operand with fewer rows in a bank is copied, since that takes several rows at a time.
+  void AlignOperands(Stage& stage) {
+    const int packing = std::max(PackingOf(stage.inputs[0]), PackingOf(stage.inputs[1]));
+    for (size_t k = 0; Operand& input : stage.inputs) {
+      const View view = Recut(stage.layer->inputs[k++]);
+      if (PackingOf(input) != packing) input = Repacked(stage.op, view, input, packing);
+    }
+  }
+
+  [[nodiscard]] int PackingToWrite(const Stage& stage, int wanted) const {
+    const Layer& layer = *stage.layer;
+    const auto steps_by_two = [&](const Operand& input) { return 2 * PackingOf(input) == wanted; };
+    const bool allowed = !layer.has_two_operands() || MayEmit(target_, Form::kSumBankStep) ||
+                         std::ranges::none_of(stage.inputs, steps_by_two);
+    return wanted > 0 && allowed && CanWrite(layer, wanted, target_) ? wanted
+                                                                     : NaturalPacking(layer);
   }
 
   // An ELEW may write over an operand that nothing else is still going to read.
@@ -373,8 +453,7 @@ class SegmentBuilder {
                    .columns = layer.columns,
                    .weights = layer.weights,
                    .ddr = to,
-                   .saves = node.is_result || value.read_back || node.last_reader < 0 ||
-                            node.last_reader >= layers_.end};
+                   .saves = Saves(index)};
     const bool heavy =
         layer.mixes_channels() && stage.WeightWords(to.channels, target_) > fusion_.heavy_words;
     if (value.waits) ++phase_;
@@ -382,10 +461,9 @@ class SegmentBuilder {
     stage.inputs.reserve(layer.inputs.size());
     for (size_t k = 0; k < layer.inputs.size(); ++k)
       stage.inputs.push_back(Resolve(stage, Recut(layer.inputs[k]), node.inputs[k]));
+    if (Aligns(layer)) AlignOperands(stage);
 
-    const int packing = value.wanted_packing > 0 && CanWrite(layer, value.wanted_packing, target_)
-                            ? value.wanted_packing
-                            : NaturalPacking(layer);
+    const int packing = PackingToWrite(stage, value.wanted_packing);
     if (!value.home) value.home = Overwritable(index, stage, packing);
     if (!value.home) {
       value.home = AddStore(pixel_bytes_ > 0 ? to : to.Channels(0, layer.channels()), packing,

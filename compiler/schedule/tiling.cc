@@ -10,6 +10,18 @@ using Unit = Layer::Unit;
 constexpr int kMaxLength = 512;  // The longest row that AMD's compiler is seen to compute.
 constexpr int kMaxJump = 1024;   // The narrowest of the fields that step between pixels.
 
+bool MakesLonePixel(const Segment& segment, const Stage& stage, Range columns) {
+  if (columns.size() >= 2 * stage.columns.spread || stage.engine() != dpu::Engine::kConv)
+    return false;
+  for (int phase = 0; phase < stage.columns.spread; ++phase) {
+    const Range q = stage.columns.OfPhase(columns, phase);
+    if (q.size() == 1 &&
+        stage.columns.Overhangs(q.begin, phase, segment.stores[stage.inputs[0].store].width))
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Range OwnColumns(int width, int strip, int strips) {
@@ -42,6 +54,7 @@ Widths MeasureStrips(const Segment& segment, int strips) {
     for (size_t i = 0; i < columns.stages.size(); ++i) {
       widths.stage_totals[i] += columns.stages[i].size();
       widths.widest_stages[i] = std::max(widths.widest_stages[i], columns.stages[i].size());
+      widths.has_lone_pixel |= MakesLonePixel(segment, segment.stages[i], columns.stages[i]);
     }
     for (size_t i = 0; i < columns.stores.size(); ++i)
       widths.widest_stores[i] = std::max(widths.widest_stores[i], columns.stores[i].size());
@@ -59,6 +72,7 @@ int MostStrips(const Segment& segment) {
 
 bool FitsInstructions(const Segment& segment, const Tiling& tiling, const Widths& widths,
                       const dpu::Target& target) {
+  if (widths.has_lone_pixel) return false;
   const auto pixel_words = [&](const Operand& operand) {
     const Store& store = segment.stores[operand.store];
     return target.Words(tiling.Held(store, store.channels));

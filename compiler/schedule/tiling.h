@@ -40,6 +40,7 @@ struct Widths {
   std::vector<int64_t> stage_totals;
   std::vector<int> widest_stages;
   std::vector<int> widest_stores;
+  bool has_lone_pixel = false;  // Some CONV makes a single pixel that is padded on both sides.
 };
 [[nodiscard]] Widths MeasureStrips(const Segment& segment, int strips);
 

@@ -95,6 +95,20 @@ std::vector<Unit> UnitsInRunningOrder(const xir::Graph& graph, const xir::Subgra
   return ordered;
 }
 
+std::string InChannelOrder(std::string_view stored, const xir::Tensor& weights) {
+  const int banks = weights.attrs.Get(kKernelBanksAttr, 1);
+  if (banks < 1 || weights.shape.empty())
+    throw Error("tensor '{}' cannot have {} as its {}", weights.name, banks, kKernelBanksAttr);
+  if (banks == 1 || stored.empty()) return std::string(stored);
+  const int64_t kernels = weights.shape[0];
+  const int64_t bytes = std::ssize(stored) / kernels;
+  std::string plain;
+  plain.reserve(stored.size());
+  for (int64_t channel = 0; channel < kernels; ++channel)
+    plain += stored.substr(StoredKernelIndex(channel, kernels, banks) * bytes, bytes);
+  return plain;
+}
+
 void UngroupTaps(const xir::Op& conv) {
   xir::Op& weights = conv.input(0, "weights");
   const std::vector<int> order = StoredTapOrder(ReadWindow(conv));
@@ -152,7 +166,9 @@ void RecoverConstants(xir::Graph& graph) {
         const DpuPort place = Locate(*op, *op, dpu);
         const std::string_view bytes =
             dpu.constants[place.region].view().substr(place.offset, op->output().bytes());
-        graph.Find(op->name())->attrs().Set("data", xir::Bytes(std::string(bytes)));
+        graph.Find(op->name())
+            ->attrs()
+            .Set("data", xir::Bytes(InChannelOrder(bytes, op->output())));
         recovered.insert(op);
       } else if (IsConvolution(*op) && recovered.erase(&op->input(0, "weights")) > 0) {
         if (WindowKindOf(*op).transposed) UngroupTaps(*op);
@@ -170,6 +186,11 @@ std::vector<int> StoredTapOrder(const Window& window) {
                      tap % window.w.kernel % window.w.stride);
   });
   return order;
+}
+
+int64_t StoredKernelIndex(int64_t channel, int64_t kernels, int banks) {
+  const int64_t bank = channel % banks;
+  return bank * (kernels / banks) + std::min(bank, kernels % banks) + channel / banks;
 }
 
 std::string RegionKey(int region) { return fmt::format("REG_{}", region); }

@@ -37,12 +37,19 @@ struct DpuSubgraph {
 [[nodiscard]] std::vector<DpuSubgraph> DpuSubgraphsOf(const xir::Graph& graph);
 
 // Gives the `const-fix` ops of DPU subgraphs their bytes back from the constant regions, and undoes
-// the two ways in which they are rewritten there.
+// the ways in which they are rewritten there.
 void RecoverConstants(xir::Graph& graph);
 
 // In a constant region the taps of a transposed convolution are grouped by phase, so that each
 // phase's kernel is contiguous. Returns the kernel's tap indices in that order.
 [[nodiscard]] std::vector<int> StoredTapOrder(const Window& window);
+
+// Our compiler stores the kernels of each weight bank side by side: those of the output channels 0,
+// `banks`, 2 x `banks` and so on come first. This attribute of their tensor holds `banks`.
+inline constexpr std::string_view kKernelBanksAttr = "kernel_banks";
+
+// Which of the `kernels` that are stored in that way is the one of an output channel.
+[[nodiscard]] int64_t StoredKernelIndex(int64_t channel, int64_t kernels, int banks);
 
 // "REG_0": the key of a region in a subgraph's attributes.
 [[nodiscard]] std::string RegionKey(int region);

@@ -12,7 +12,8 @@
 namespace dpuforge {
 namespace {
 
-constexpr int kFormatVersion = 1;
+constexpr int kUncompiledFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 // It sorts after our other attributes, so it is the last thing in a file.
 constexpr std::string_view kFormatAttr = "writer_format_version";
 constexpr std::string_view kInputIndex = "model_input";
@@ -169,9 +170,11 @@ void FinishModel(xir::Graph& graph) {
     results.push_back((from_dpu ? port.op->input() : *port.op).output().name);
   }
   graph.attrs.Set("return_ops", results);
-  graph.attrs.Set(kFormatAttr, kFormatVersion);
+  graph.attrs.Set(kFormatAttr, kUncompiledFormatVersion);
   if (!graph.root) graph.root = {.name = "root", .attrs = {}, .op_names = {}, .children = {}};
 }
+
+void MarkAsCompiledByUs(xir::Graph& graph) { graph.attrs.Set(kFormatAttr, kFormatVersion); }
 
 void CheckFormatVersion(const xir::Graph& graph) {
   const int version = graph.attrs.Get(kFormatAttr, 0);

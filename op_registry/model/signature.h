@@ -77,6 +77,10 @@ void RemoveDeadOps(xir::Graph& graph);
 // Sets what a file of ours carries besides its ops: the format version, `return_ops` and a root.
 void FinishModel(xir::Graph& graph);
 
+// Compiled files have a later version, so that a release which would misread their weights refuses
+// them.
+void MarkAsCompiledByUs(xir::Graph& graph);
+
 // Throws Error for a file from a later release, or one of ours that has lost its end.
 void CheckFormatVersion(const xir::Graph& graph);
 

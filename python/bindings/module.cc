@@ -1,21 +1,19 @@
 // The private module `dpuforge._core`. The build writes its types to _core.pyi.
 #include <nanobind/nanobind.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <system_error>
 
+#include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "frontend/aten/rules.h"
 #include "op_registry/model/compiled_model.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
 #include "python/bindings/interrupt.h"
 #include "python/bindings/support.h"
-#include "steps/steps.h"
 #include "xir/xmodel.h"
 
 namespace dpuforge::python {
@@ -82,12 +80,6 @@ void BindGraph(nb::module_& module) {
            })
       .def("save", [](const xir::Graph& graph,
                       const nb::bytes& path) { xir::SaveXmodel(graph, Path(path)); })
-      .def_prop_ro("notes",
-                   [](const xir::Graph& graph) {
-                     std::vector<std::string> notes = frontend::ImportNotes(graph);
-                     for (std::string& note : notes) note = Printable(note);
-                     return notes;
-                   })
       .def_prop_ro("is_compiled", IsCompiled)
       .def_prop_ro("op_types", [](const xir::Graph& graph) {
         std::vector<std::string> types;
@@ -97,48 +89,10 @@ void BindGraph(nb::module_& module) {
   module.def("write_file", [](const nb::bytes& path, const nb::bytes& content) {
     WriteFileAtomically(Path(path), {content.c_str(), content.size()});
   });
-  module.def("load_model", [](const nb::bytes& path) { return LoadModel(Path(path)); });
-  module.def("import_file", [](const nb::bytes& path, const std::vector<xir::Shape>& shapes,
-                               const xir::Strings& outputs) {
-    return frontend::ImportFile(Path(path), {shapes, outputs});
-  });
-  module.def("import_pt2",
-             [](const nb::bytes& archive, const std::string& name, const xir::Strings& outputs) {
-               return frontend::ImportPt2({archive.c_str(), archive.size()}, name, {{}, outputs});
-             });
-  module.def("known_aten_operators", frontend::aten::KnownOperators);
-}
-
-// A report as JSON and as text.
-std::pair<std::string, std::string> Texts(const compiler::Report& report) {
-  return {report.ToJson(), PrintableLines(report.ToText())};
-}
-
-void BindSteps(nb::module_& module) {
-  using steps::Compilation;
-  module.attr("usual_target") = std::string(steps::kUsualTarget);
   module.def("require_other_file", [](const nb::bytes& output, const nb::bytes& model) {
-    steps::RequireOtherFile(Path(output), Path(model));
+    RequireOtherFile(Path(output), Path(model));
   });
-  module.def("load_at_any_stage", [](const nb::bytes& path, const std::vector<xir::Shape>& shapes,
-                                     const xir::Strings& outputs) {
-    return steps::LoadAtAnyStage(Path(path), {shapes, outputs});
-  });
-  nb::class_<Compilation>(module, "Compilation")
-      .def("__init__",
-           [](Compilation* self, const nb::bytes& target, const std::string& schedule) {
-             new (self) Compilation(Path(target), schedule);
-           })
-      .def("write",
-           [](const Compilation& self, const nb::bytes& model, const nb::bytes& output) {
-             return Texts(WithoutGil([&, model = Path(model), output = Path(output)] {
-               return self.Write(model, output);
-             }));
-           })
-      .def("write", [](const Compilation& self, const xir::Graph& graph, const nb::bytes& output) {
-        return Texts(WithoutGil(
-            [&, output = Path(output)] { return self.Write(graph, graph.name, output); }));
-      });
+  module.def("load_model", [](const nb::bytes& path) { return LoadModel(Path(path)); });
 }
 
 }  // namespace
@@ -152,11 +106,16 @@ NB_MODULE(_core, module) {
   BindGraph(module);
   BindSession(module);
   BindCustomOps(module);
+  BindVision(module);
+  BindXir(module);
+#ifdef DPUFORGE_RUNTIME_ONLY
+  module.attr("runtime_only") = true;
+#else
+  module.attr("runtime_only") = false;
   BindQuantizer(module);
   BindNodes(module);
   BindSteps(module);
-  BindVision(module);
   BindData(module);
   BindInspector(module);
-  BindXir(module);
+#endif
 }

@@ -25,6 +25,7 @@ void BindInspector(nanobind::module_& module);
 void BindNodes(nanobind::module_& module);
 void BindQuantizer(nanobind::module_& module);
 void BindSession(nanobind::module_& module);
+void BindSteps(nanobind::module_& module);
 void BindVision(nanobind::module_& module);
 void BindXir(nanobind::module_& module);
 

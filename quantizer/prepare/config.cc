@@ -31,6 +31,7 @@ const Json& Keys(std::string_view section) {
     "top": {"target_device": ["DPU", "CPU", "GPU"], "include_cle": true, "include_bias_corr": true,
             "convert_relu6_to_relu": false, "convert_silu_to_hswish": false,
             "convert_sigmoid_to_hsigmoid": false, "convert_leaky_slope": false,
+            "join_outputs": false,
             "keep_first_last_layer_accuracy": false, "keep_add_layer_accuracy": false,
             "onnx_opset_version": 0, "keep_float": [], "quantizable_data_type": [],
             "overall_quantize_config": {}, "tensor_quantize_config": {}, "layer_quantize_config": []},

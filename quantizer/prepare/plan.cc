@@ -110,6 +110,8 @@ class Planner {
     if (const Curve* curve = CurveOf(op); curve != nullptr && !curve->is_ramp) return kFinal;
     if (from_dpu + from_outside + constants < std::ssize(op.inputs())) return kFromCpu;
 
+    if (op.attrs().Has(kJoinsOutputsAttr)) return std::nullopt;
+
     // Final results of different kinds, such as boxes and scores, must not share one scale.
     const FormTraits traits = FormTraitsOf(op);
     if (traits.regroups || op.type() == "neg") return kFinal;

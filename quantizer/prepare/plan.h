@@ -10,6 +10,9 @@
 
 namespace dpuforge::quantizer {
 
+// On a final concat that is to be int8 all the same.
+inline constexpr std::string_view kJoinsOutputsAttr = "joins_outputs";
+
 // A tensor that is rounded to int8.
 struct Point {
   std::string key;  // Its name in quant_info.json.

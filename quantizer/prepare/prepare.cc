@@ -162,6 +162,20 @@ void TakeMasksOutOfBiases(xir::Graph& graph) {
   RemoveDeadOps(graph);
 }
 
+bool EndsTheModel(const xir::Op& op) {
+  return std::ranges::all_of(op.users(), [](const xir::Op* user) {
+    const bool moves = user->type() == "reshape" || user->type() == "transpose";
+    return IsOutput(*user) || (moves && EndsTheModel(*user));
+  });
+}
+
+// Scripts for AMD's runner read a head's parts from one int8 tensor.
+void JoinOutputs(xir::Graph& graph) {
+  for (xir::Op* op : graph.ops()) {
+    if (op->type() == "concat" && EndsTheModel(*op)) op->attrs().Set(kJoinsOutputsAttr, true);
+  }
+}
+
 void RoundSlopes(Prepared& prepared) {
   std::map<float, int> counts;
   for (const Int8Layer& layer : MakePlan(prepared.graph).layers) {
@@ -211,6 +225,7 @@ Prepared Prepare(xir::Graph float_graph, const Config& config, Rules rules) {
     RecognizeHardSwish(graph);
     if (!had_stubs) KeepSmallIslandsFloat(graph);
   }
+  if (config.Flag("join_outputs")) JoinOutputs(graph);
   RoundSlopes(prepared);
   return prepared;
 }

@@ -4,7 +4,8 @@ target_link_libraries(dpuforge_library PRIVATE dpuforge_runtime)
 target_include_directories(dpuforge_library PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_compile_features(dpuforge_library INTERFACE cxx_std_17)
-target_link_options(dpuforge_library PRIVATE LINKER:--exclude-libs,ALL)
+target_link_options(dpuforge_library PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(dpuforge_library PROPERTIES
   OUTPUT_NAME dpuforge EXPORT_NAME runtime LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

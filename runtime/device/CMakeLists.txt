@@ -1,1 +1,1 @@
-dpuforge_library(runtime_device USES runtime_core)
+dpuforge_library(runtime_device USES runtime_core PRIVATE ${CMAKE_DL_LIBS})

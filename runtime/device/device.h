@@ -20,7 +20,7 @@ inline constexpr int64_t kPageBytes = 4096;
 inline constexpr uint64_t kUnusedRegion = ~uint64_t{0};
 
 // There is no DPU to open, as opposed to one that does not work.
-class __attribute__((visibility("default"))) NoDevice : public Error {
+class NoDevice : public Error {
  public:
   using Error::Error;
 };
@@ -65,6 +65,7 @@ struct DeviceInfo {
   std::string backend;  // "xrt" or "vivado".
   std::string path;     // Of the xclbin or the device file.
   std::vector<CoreInfo> cores = {};
+  bool is_cached = true;  // Otherwise the CPU is slow in its buffers, and only copies them.
 };
 
 inline std::chrono::milliseconds TimeoutOf(double seconds) {

@@ -81,6 +81,7 @@ class DeviceModel::Runner final : public DpuRunner {
   // An input that the program may overwrite is copied, since later steps may read it too.
   [[nodiscard]] Homes homes() const override {
     Homes homes;
+    if (!model_.board_->info().is_cached) return homes;
     for (const DpuPort& port : loaded_.subgraph->inputs) {
       homes.inputs.push_back(loaded_.is_saved_to[port.region] ? nullptr
                                                               : inputs_.home(homes.inputs.size()));
@@ -118,15 +119,18 @@ DeviceModel::DeviceModel(std::shared_ptr<Board> board, std::span<const DpuSubgra
                          const std::string& path, std::chrono::milliseconds timeout)
     : board_(std::move(board)), timeout_(timeout), scratch_(board_->cores()) {
   for (const DpuSubgraph& subgraph : subgraphs) {
-    const CoreMask cores = CoresFor(subgraph.target, board_->info(), path);
-    loaded_.push_back(WithContext(Context(subgraph), [&] { return Load(subgraph, cores); }));
+    const dpu::Program program =
+        WithContext(Context(subgraph), [&] { return dpu::Decode(subgraph.code.view()); });
+    Loaded loaded = WithContext(Context(subgraph), [&] { return Load(subgraph, program); });
+    loaded.cores = CoresFor(program, subgraph.target, board_->info(), path);
+    loaded_.push_back(std::move(loaded));
   }
   AllocateScratch();
 }
 
-DeviceModel::Loaded DeviceModel::Load(const DpuSubgraph& subgraph, CoreMask cores) const {
-  const dpu::Program program = dpu::Decode(subgraph.code.view());
-  Loaded loaded = {&subgraph, cores, board_->Load(program, subgraph.target, subgraph.regions)};
+DeviceModel::Loaded DeviceModel::Load(const DpuSubgraph& subgraph,
+                                      const dpu::Program& program) const {
+  Loaded loaded = {&subgraph, 0, board_->Load(program, subgraph.target, subgraph.regions)};
   for (const dpu::Instruction& instruction : program) {
     if (instruction.opcode() == dpu::Opcode::kSave)
       loaded.is_saved_to.set(instruction[dpu::Field::kRegId]);

@@ -40,7 +40,7 @@ class DeviceModel {
     RegionSet is_saved_to = {};
   };
 
-  [[nodiscard]] Loaded Load(const DpuSubgraph& subgraph, CoreMask cores) const;
+  [[nodiscard]] Loaded Load(const DpuSubgraph& subgraph, const dpu::Program& program) const;
   void AllocateScratch();
 
   std::shared_ptr<Board> board_;

@@ -3,16 +3,44 @@
 #include <algorithm>
 #include <cctype>
 #include <filesystem>
+#include <optional>
 
 #include "base/text.h"
+#include "dpu/operation.h"
+#include "dpu/unseen.h"
 
 namespace dpuforge::runtime {
 namespace {
 
-constexpr uint64_t kOptionalFeatures = 0x70000000;  // The two leaky ReLUs, and argmax.
-constexpr uint64_t kNamedFields = kOptionalFeatures | 0x07000F0F;
+// The two leaky ReLUs, argmax, channel augmentation and the ALU's parallelism.
+constexpr uint64_t kFeatures = 0x74000F00;
+constexpr uint64_t kNamedFields = kFeatures | 0x0300000F;
 
-bool Runs(uint64_t model, uint64_t core) { return (model | (core & kOptionalFeatures)) == core; }
+// Pixels that overlap in DDR, as channel augmentation reads them.
+bool Augments(const dpu::Operation& operation) {
+  const auto* load = std::get_if<dpu::Load>(&operation);
+  return load != nullptr && load->length > 1 && load->ddr_step < load->channels;
+}
+
+// Why a core cannot run the code, if it cannot.
+std::optional<std::string> Obstacle(const dpu::Program& program, const dpu::Target& wanted,
+                                    uint64_t fingerprint) {
+  if (fingerprint == wanted.fingerprint) return std::nullopt;
+  if (((fingerprint ^ wanted.fingerprint) & ~kFeatures) != 0) return "all its code depends on that";
+  try {
+    const dpu::Target core = dpu::DecodeFingerprint(fingerprint);
+    const std::vector<dpu::Operation> operations = dpu::Resolve(program, core);
+    if (wanted.channel_augmentation && !core.channel_augmentation &&
+        std::ranges::any_of(operations, Augments))
+      return "its code uses channel augmentation";
+    if (core.alu_rows != wanted.alu_rows &&
+        dpu::FindUnseen(program, core).addressing != dpu::FindUnseen(program, wanted).addressing)
+      return "its ALU would write to banks where this DPU's is not known to";
+  } catch (const Error& error) {
+    return fmt::format("its code uses that: {}", error.what());
+  }
+  return std::nullopt;
+}
 
 std::vector<std::string> Differences(const dpu::Target& model, const dpu::Target& core) {
   std::vector<std::string> fields;
@@ -50,11 +78,11 @@ std::string ShellWord(const std::string& text) {
 
 }  // namespace
 
-CoreMask CoresFor(const dpu::Target& wanted, const DeviceInfo& device,
+CoreMask CoresFor(const dpu::Program& program, const dpu::Target& wanted, const DeviceInfo& device,
                   const std::string& model_path) {
   CoreMask cores = 0;
   for (size_t i = 0; i < std::min<size_t>(device.cores.size(), kMaxCores); ++i) {
-    if (Runs(wanted.fingerprint, device.cores[i].fingerprint)) cores |= CoreMask{1} << i;
+    if (!Obstacle(program, wanted, device.cores[i].fingerprint)) cores |= CoreMask{1} << i;
   }
   if (cores != 0) return cores;
   const CoreInfo& first = device.cores[0];
@@ -64,10 +92,11 @@ CoreMask CoresFor(const dpu::Target& wanted, const DeviceInfo& device,
   const std::string output =
       std::filesystem::path(model_path).replace_extension().string() + "_board.xmodel";
   throw Error(
-      "it is compiled for the fingerprint {:#018x}, but the DPU has {:#018x}. They differ in {}. "
-      "Compile it for this DPU:\n  dpuforge compile {} --target={:#018x} --output={}",
+      "it is compiled for the fingerprint {:#018x}, but the DPU has {:#018x}. They differ in {}, "
+      "and {}. Compile it for this DPU:\n  dpuforge compile {} --target={:#018x} --output={}",
       wanted.fingerprint, present.fingerprint, Join(Differences(wanted, present), ", "),
-      ShellWord(model_path), present.fingerprint, ShellWord(output));
+      Obstacle(program, wanted, first.fingerprint).value_or(""), ShellWord(model_path),
+      present.fingerprint, ShellWord(output));
 }
 
 }  // namespace dpuforge::runtime

@@ -5,27 +5,32 @@
 #include <filesystem>
 #include <fstream>
 
-#include "base/module.h"
 #include "base/text.h"
 #include "runtime/device/vivado_device.h"
-#include "runtime/xrt/xrt_device.h"
+#include "runtime/device/xrt_device.h"
 
 namespace dpuforge::runtime {
 namespace {
 
 constexpr const char* kFirmwareVariable = "XLNX_VART_FIRMWARE";
 constexpr const char* kVartConfig = "/etc/vart.conf";
+constexpr std::string_view kKriaApps = "/lib/firmware/xilinx/";
 constexpr const char* kDefaultXclbin = "/usr/lib/dpu.xclbin";
 
-// Empty if there is none.
-std::string UsualXclbin() {
-  if (const char* path = std::getenv(kFirmwareVariable); path != nullptr && *path != '\0')
-    return path;
+// Both are empty if there is none.
+std::string ConfiguredXclbin() {
   constexpr std::string_view kKey = "firmware:";
   std::ifstream config(kVartConfig);
   for (std::string line; std::getline(config, line);) {
     if (Trim(line).starts_with(kKey)) return std::string(Trim(Trim(line).substr(kKey.size())));
   }
+  return "";
+}
+
+std::string UsualXclbin() {
+  if (const char* path = std::getenv(kFirmwareVariable); path != nullptr && *path != '\0')
+    return path;
+  if (std::string path = ConfiguredXclbin(); !path.empty()) return path;
   std::error_code ignored;
   return std::filesystem::exists(kDefaultXclbin, ignored) ? kDefaultXclbin : "";
 }
@@ -40,15 +45,10 @@ std::string FindXclbin() {
 
 std::unique_ptr<Device> OpenXrt(const DeviceChoice& choice) {
   const std::string xclbin = choice.xclbin.empty() ? FindXclbin() : choice.xclbin;
-  decltype(&dpuforge_open_xrt) open = nullptr;
-  try {
-    open = reinterpret_cast<decltype(open)>(FindInModule("xrt", "dpuforge_open_xrt"));
-  } catch (const Error& error) {
-    throw NoDevice("cannot use XRT: {}; install XRT with its headers, then build dpuforge again",
-                   error.what());
-  }
-  return std::unique_ptr<Device>(
-      open(xclbin.c_str(), choice.packet == "image" ? Packet::kImage : Packet::kPairs));
+  // `xmutil loadapp` keeps the configuration up to date. On other boards it may be stale.
+  const std::string configured = ConfiguredXclbin();
+  return OpenXrtDevice(xclbin, configured.starts_with(kKriaApps) ? configured : "",
+                       choice.packet == "image" ? Packet::kImage : Packet::kPairs);
 }
 
 // Whether XRT's kernel driver has a device, which it has once a design is loaded.

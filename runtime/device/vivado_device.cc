@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <system_error>
 #include <utility>
 
@@ -148,7 +149,13 @@ class VivadoDevice final : public Device {
 
   JobResult Execute(int core, const Job& job, std::chrono::milliseconds /*timeout*/) override {
     RunRequest request = {job, 0, 0, 0, core, {}, {}};
+    // A signal that ended the wait would leave the job running, and its buffers could not be freed.
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
     const int code = driver_->Try(Request::kRun, &request);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     if (code == 0) return {.cycles = request.cycles};
     JobResult result = {JobResult::Outcome::kFailed,
                         fmt::format("was refused by the driver ({})", ErrorText(code))};
@@ -166,7 +173,8 @@ class VivadoDevice final : public Device {
 
  private:
   std::shared_ptr<const Driver> driver_ = std::make_shared<const Driver>();
-  DeviceInfo info_ = {"vivado", kPath};
+  // Newer drivers map their buffers uncached, and none says which kind it is.
+  DeviceInfo info_ = {.backend = "vivado", .path = kPath, .is_cached = false};
 };
 
 }  // namespace

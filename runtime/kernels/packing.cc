@@ -9,6 +9,13 @@
 #include "dpu/limits.h"
 #include "runtime/kernels/vectors.h"
 
+// GCC 11 has only the second.
+#ifdef __clang__
+#define DPUFORGE_SHUFFLE(Type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define DPUFORGE_SHUFFLE(Type, a, b, ...) __builtin_shuffle(a, b, Type{__VA_ARGS__})
+#endif
+
 namespace dpuforge::kernels {
 namespace {
 
@@ -47,11 +54,11 @@ void ScatterQuickly(Scatter scatter, std::byte* to) {
   const auto zip = [](Units& a, Units& b) {
     const Units x = a;
     if constexpr (kUnits == 4) {
-      a = __builtin_shufflevector(x, b, 0, 4, 1, 5);
-      b = __builtin_shufflevector(x, b, 2, 6, 3, 7);
+      a = DPUFORGE_SHUFFLE(Units, x, b, 0, 4, 1, 5);
+      b = DPUFORGE_SHUFFLE(Units, x, b, 2, 6, 3, 7);
     } else {
-      a = __builtin_shufflevector(x, b, 0, 8, 1, 9, 2, 10, 3, 11);
-      b = __builtin_shufflevector(x, b, 4, 12, 5, 13, 6, 14, 7, 15);
+      a = DPUFORGE_SHUFFLE(Units, x, b, 0, 8, 1, 9, 2, 10, 3, 11);
+      b = DPUFORGE_SHUFFLE(Units, x, b, 4, 12, 5, 13, 6, 14, 7, 15);
     }
   };
   const int channels = scatter.channels / 4 * 4;

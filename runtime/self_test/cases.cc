@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "dpu/forms.h"
 #include "dpu/operation.h"
 
 namespace dpuforge::runtime {
@@ -164,6 +165,8 @@ std::vector<SelfTestCase> Transfers(const dpu::Target& target) {
     {"load_augment", "LOAD with channel augmentation", kSeen, b.Load(9, {{kJumpRead, 3}, {kPadStart, 3}, {kPadEnd, target.Words(9) * lanes - 6}})},
     {"save_slice", "SAVE into some channels, at an odd address", kSeen, b.Save(lanes + 1, {{kJumpWrite, 70}, {kDdrAddr, 5}})},
     {"save_pair", "two SAVEs on both memory ports", kSeen, Joined(b.Save(40), b.Save(40, {{kHpId, 1}, {kBankId, 1}, {kDdrAddr, 40 * kPixels}}))},
+    {"load_many", "LOAD and SAVE of 1,536 words, for their speed", kSeen, b.Load(3 * lanes, {{kLength, 512}})},
+    {"save_gaps", "SAVE with jump_read above the pixel's words", kUnseen, b.Save(2 * lanes, {{kJumpRead, 5}})},
     {"load_gaps", "LOAD with gaps between pixels in the bank", kUnseen, b.Load(lanes, {{kJumpWrite, 3}})},
     {"load_long", "LOAD and SAVE of 1,024 pixels", kUnseen, b.Load(lanes, {{kLength, 1024}})},
     {"load_wide", "LOAD and SAVE of 2,048 channels", kUnseen, b.Load(2048, {{kLength, 2}})},
@@ -187,9 +190,16 @@ std::vector<SelfTestCase> Convolutions(const dpu::Target& target) {
     {"conv_stride2", "CONV with stride 2", kSeen, b.Conv({.stride = 2, .pad = 1}, {{kStrideOffsetIn, 1}})},
     {"conv_stride_out", "CONV with stride_out 2 and an offset", kSeen, b.Conv({}, {{kStrideOut, 2}, {kStrideOffsetOut, 1}})},
     {"conv_wrap", "CONV over the end of its banks", kSeen, b.Conv({.first_word = kBankWords - 5})},
+    {"conv_many", "CONV of 400 steps a pixel, for its speed", kSeen, b.Conv({.kernel = 5, .words = 16})},
+    {"conv_position_1", "CONV that starts at the second bank of its group", kUnseen, b.Conv({.pad = 1}, {{kBankIdIn, 1}})},
+    {"conv_stride_over_kernel", "CONV 1x1 with stride 2, and 2x2 with stride 3", kUnseen,
+     Joined(b.Conv({.kernel = 1, .stride = 2}), b.Conv({.kernel = 2, .stride = 3, .first_word = 512}))},
+    {"load_two_signals", "LOAD that signals both CONV and MISC", kUnseen,
+     Joined(b.Conv({}), b.Elew(1, {{kBankAddrOut, 512}})), false, false, true},
     {"conv_relu6", "CONV with ReLU6", kUnseen, b.Conv({}, {{kActType, 4}})},
     {"conv_stride8", "CONV with stride 8", kUnseen, b.Conv({.kernel = 8, .stride = 8, .words = 1})},
-    {"conv_kernel16", "CONV 16x16 with padding 7", kUnseen, b.Conv({.kernel = 16, .pad = 7, .rows = 1, .words = 1})},
+    {"conv_kernel16", "CONV 12x16 with padding 7 before", kUnseen,
+     b.Conv({.kernel = 16, .kernel_h = 12, .pad = 7, .rows = 1, .words = 1}, {{kPadBottom, 11}})},
     {"conv_gaps", "CONV with jump_read above channel_group", kUnseen, b.Conv({.gap_words = 2})},
     {"conv_stride_out4", "CONV with stride_out 4", kUnseen, b.Conv({}, {{kStrideOut, 4}})},
     {"conv_fourth_lap", "CONV whose input goes round its group four times", kUnseen, b.Conv({.kernel_h = banks + 5}, {{kBankIdIn, banks - 1}})},
@@ -224,6 +234,8 @@ std::vector<SelfTestCase> AluModes(const dpu::Target& target) {
     {"average_sliding", "average pool 5x5 with stride 1", kUnseen, b.Alu(kAveragePool, {.kernel = 5}, {{kMultiFactor, 10}, {kShiftCut, right(7)}})},
     {"average_negative", "average pool with a negative multi_factor", kUnseen, b.Alu(kAveragePool, {.stride = 2}, {{kMultiFactor, 256 - 7}, {kShiftCut, right(6)}})},
     {"average_lanes", "average pool with channel_offset", kUnseen, b.Alu(kAveragePool, {.stride = 2}, {{kMultiFactor, 7}, {kShiftCut, right(6)}, {kChannelOffset, 3}})},
+    {"max_pool_oblong", "max pool 1x13", kUnseen, b.Alu(kMaxPool, {.kernel = 13, .kernel_h = 1})},
+    {"max_pool_column", "max pool 5x1", kUnseen, b.Alu(kMaxPool, {.kernel = 1, .kernel_h = 5})},
     {"max_pool_shift", "max pool with a right shift", kUnseen, b.Alu(kMaxPool, {.kernel = 2}, {{kShiftCut, right(1)}})},
     {"max_pool_lanes", "max pool with channel_offset", kUnseen, b.Alu(kMaxPool, {.kernel = 2}, {{kChannelOffset, 3}})},
     {"max_pool_stride_out", "stride_out 2 outside ALU mode 0", kUnseen, b.Alu(kMaxPool, {.kernel = 2}, {{kStrideOut, 2}})},
@@ -237,11 +249,17 @@ std::vector<SelfTestCase> Elementwise(const dpu::Target& target) {
   const Bodies b(target);
   const auto right = [](int bits) { return dpu::kElewShift.Encode(bits); };
   const int last = target.group_banks - 1;
+  const int half = std::min(target.alu_rows, target.group_banks / 2);
   return {
     {"copy", "ELEW copy that skips rows and pixels", kSeen, b.Elew(1, {{kJumpBank, 2}, {kJumpRead, 4}})},
     {"add", "ELEW add with shifts and ReLU", kSeen, b.Elew(2, {{kShiftRead, 2}, {kShiftWrite, right(1)}, {kActType, 1}})},
     {"add_in_place", "ELEW add onto an operand", kSeen, b.Elew(2, {{kBankIdOut, 0}})},
     {"multiply", "ELEW multiply", kSeen, b.Elew(2, {{kElewType, 1}, {kShiftWrite, right(6)}})},
+    {"add_jump_bank", "ELEW add and multiply with jump_bank 2", kUnseen,
+     Joined(b.Elew(2, {{kJumpBank, 2}, {kValidPixelParallel, half}, {kShiftWrite, right(1)}}),
+            b.Elew(2, {{kJumpBank, 2}, {kValidPixelParallel, half}, {kElewType, 1}, {kShiftWrite, right(6)}, {kBankAddrOut, 512}}))},
+    {"add_positions", "ELEW whose operands start at different banks of their groups", kUnseen,
+     b.Elew(2, {{kBankIdIn, 1}, {kValidPixelParallel, half}, {kShiftWrite, right(1)}})},
     {"add_three", "ELEW add of three operands", kUnseen, b.Elew(3, {{kShiftWrite, right(1)}})},
     {"add_four", "ELEW add of four operands", kUnseen, b.Elew(4, {{kShiftWrite, right(1)}})},
     {"add_guard_bits", "ELEW that shows its two guard bits", kUnseen, b.Elew(1, {{kShiftRead, 4}, {kShiftWrite, right(-3)}})},
@@ -260,7 +278,10 @@ std::vector<SelfTestCase> SelfTestCases(const dpu::Target& target) {
   std::vector<SelfTestCase> cases;
   for (const auto family : {Transfers, Convolutions, AluModes, Elementwise})
     std::ranges::move(family(target), std::back_inserter(cases));
-  std::ranges::stable_sort(cases, {}, &SelfTestCase::unseen);
+  std::ranges::stable_sort(cases, {}, [](const SelfTestCase& test) {
+    const dpu::FormInfo* info = dpu::FindForm(test.name);
+    return std::pair(test.unseen, info != nullptr ? IndexOf(info->form) : dpu::kFormCount);
+  });
   return cases;
 }
 

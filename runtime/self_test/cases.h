@@ -22,9 +22,11 @@ struct SelfTestCase {
   dpu::Program body;  // Without tokens. Nothing in it reads what another part of it writes.
   bool positive_parameters = false;
   bool positive_inputs = false;
+  bool side_by_side = false;  // Its instructions all start on the same signal.
 };
 
-// The seen modes come first. The target may lack some, which `dpu::Resolve` then refuses.
+// From the least risk to the greatest: the seen modes, the forms of dpu/forms.h, and those that our
+// compiler has no use for. The target may lack some, which `dpu::Resolve` then refuses.
 [[nodiscard]] std::vector<SelfTestCase> SelfTestCases(const dpu::Target& target);
 
 }  // namespace dpuforge::runtime

@@ -81,6 +81,21 @@ void Serialize(dpu::Program& program) {
   }
 }
 
+// Of a serial program: the instructions of `body` all follow the one before them, and the one after
+// them follows them all. Each is for another engine.
+void RunSideBySide(std::span<Instruction> body) {
+  Instruction& before = body.data()[-1];
+  Instruction& after = body.data()[body.size()];
+  for (Instruction& in : body) {
+    if (in.is_init()) continue;
+    const unsigned own = dpu::EngineBit(in.engine());
+    before.set_signals(before.signals() | own);
+    in.set_waits(own | dpu::EngineBit(before.engine()));
+    in.set_signals(own | dpu::EngineBit(after.engine()));
+    after.set_waits(after.waits() | own);
+  }
+}
+
 dpu::Regions RegionsOf(const dpu::Program& program, const dpu::Target& target) {
   dpu::Regions regions;
   for (const dpu::Operation& operation : dpu::Resolve(program, target)) {
@@ -107,6 +122,8 @@ SelfTestProgram MakeSelfTestProgram(const SelfTestCase& test, const dpu::Target&
   program.code.insert(program.code.end(), transfers.saves.begin(), transfers.saves.end());
   program.code.emplace_back(Opcode::kEnd);
   Serialize(program.code);
+  if (test.side_by_side)
+    RunSideBySide(std::span(program.code).subspan(transfers.loads.size(), test.body.size()));
   program.regions = RegionsOf(program.code, target);
   for (int region = 0; region < dpu::kRegionCount; ++region) {
     std::string& bytes = program.contents[region];

@@ -1,10 +1,11 @@
 #include "runtime/self_test/self_test.h"
 
 #include <algorithm>
+#include <cstring>
 #include <optional>
 
-#include "base/function_ref.h"
 #include "base/text.h"
+#include "dpu/timing.h"
 #include "runtime/self_test/program.h"
 #include "runtime/sim/simulator/simulator.h"
 
@@ -14,10 +15,11 @@ namespace {
 struct Execution {
   std::string output;
   uint64_t cycles = 0;
+  Clock::duration time = {};
 };
 
 // Gives nothing if the DPU takes no more jobs.
-using Execute = FunctionRef<std::optional<Execution>(const SelfTestProgram&)>;
+using Execute = FunctionRef<std::optional<Execution>(const SelfTestProgram&, int core)>;
 
 Execution Simulate(const SelfTestProgram& program, const dpu::Target& target, uint64_t seed) {
   RegionContents contents = program.contents;
@@ -42,56 +44,70 @@ std::string DescribeDifference(const std::string& actual, const std::string& exp
   return fmt::format("{} of {} bytes: {}", count, expected.size(), Join(examples, "; "));
 }
 
-SelfTestResult RunCase(const SelfTestCase& test, const dpu::Target& target, Execute execute) {
-  const auto result = [&](const char* outcome, std::string detail = "", uint64_t cycles = 0) {
-    return SelfTestResult{test.name, test.mode, test.unseen, outcome, std::move(detail), cycles};
-  };
+void RunCase(const SelfTestCase& test, const dpu::Target& target, Execute execute,
+             SelfTestResult& result) {
   try {
     (void)dpu::Resolve(test.body, target);
   } catch (const Error& error) {
-    return result("absent", error.what());
+    result.outcome = "absent";
+    result.detail = error.what();
+    return;
   }
   const SelfTestProgram program = MakeSelfTestProgram(test, target);
   const std::string expected = Simulate(program, target, 1).output;
+  result.estimated_cycles = dpu::Estimate(program.code, target).cycles;
   try {
-    const std::optional<Execution> run = execute(program);
-    if (!run) return result("not run");
-    if (run->output == expected) return result("passed", "", run->cycles);
-    return result("differs", DescribeDifference(run->output, expected), run->cycles);
+    const std::optional<Execution> run = execute(program, result.core);
+    if (!run) return;
+    result.outcome = run->output == expected ? "passed" : "differs";
+    if (run->output != expected) result.detail = DescribeDifference(run->output, expected);
+    result.cycles = run->cycles;
+    result.microseconds = std::chrono::duration<double, std::micro>(run->time).count();
   } catch (const Error& error) {
-    return result("failed", error.what());
+    result.outcome = "failed";
+    result.detail = error.what();
   }
 }
 
-std::vector<SelfTestResult> RunCases(const dpu::Target& target, std::span<const std::string> skip,
-                                     Execute execute) {
-  const std::vector<SelfTestCase> cases = SelfTestCases(target);
-  std::vector<std::string> names(cases.size());
-  std::ranges::transform(cases, names.begin(), &SelfTestCase::name);
-  for (const std::string& name : skip) {
-    if (std::ranges::count(names, name) == 0)
-      throw UsageError("the self-test has no case '{}'{}", name, Suggestion(name, names));
+// `targets` has one for each core.
+void RunCases(std::span<const dpu::Target> targets, std::span<const std::string> skip,
+              const SelfTestListener& listener, Execute execute) {
+  std::vector<std::vector<SelfTestCase>> cases(targets.size());
+  std::ranges::transform(targets, cases.begin(), SelfTestCases);
+  for (size_t index = 0; index < cases[0].size(); ++index) {
+    for (size_t core = 0; core < targets.size(); ++core) {
+      const SelfTestCase& test = cases[core][index];
+      SelfTestResult result = {test.name, test.mode, test.unseen, static_cast<int>(core)};
+      const bool goes_on = listener.starting(result);
+      const bool skipped = std::ranges::count(skip, test.name) > 0;
+      result.outcome = skipped ? "skipped" : "not run";
+      if (goes_on && !skipped) RunCase(test, targets[core], execute, result);
+      listener.ended(result);
+    }
   }
-  std::vector<SelfTestResult> results;
-  results.reserve(cases.size());
-  for (const SelfTestCase& test : cases) {
-    results.push_back(std::ranges::count(skip, test.name) > 0
-                          ? SelfTestResult{test.name, test.mode, test.unseen, "skipped"}
-                          : RunCase(test, target, execute));
-  }
-  return results;
 }
 
 }  // namespace
 
-std::vector<SelfTestResult> SelfTest(Board& board, int core, std::span<const std::string> skip,
-                                     std::chrono::milliseconds timeout) {
+void CheckSelfTestNames(std::span<const std::string> skip) {
+  std::vector<std::string> names;
+  for (const SelfTestCase& test : SelfTestCases(dpu::FindTargetByName("B4096")))
+    names.push_back(test.name);
+  for (const std::string& name : skip) {
+    if (std::ranges::count(names, name) == 0)
+      throw UsageError("the self-test has no case '{}'{}", name, Suggestion(name, names));
+  }
+}
+
+void SelfTest(Board& board, std::span<const std::string> skip, std::chrono::milliseconds timeout,
+              const SelfTestListener& listener) {
+  std::vector<dpu::Target> targets;
   // By name, which refuses a DPU that we cannot write code for.
-  const dpu::Target target =
-      dpu::FindTargetByName(dpu::DecodeFingerprint(board.info().cores[core].fingerprint).name());
-  return RunCases(target, skip, [&](const SelfTestProgram& program) -> std::optional<Execution> {
+  for (const CoreInfo& core : board.info().cores)
+    targets.push_back(dpu::FindTargetByName(dpu::DecodeFingerprint(core.fingerprint).name()));
+  const auto execute = [&](const SelfTestProgram& program, int core) -> std::optional<Execution> {
     if (board.is_hung()) return std::nullopt;
-    const CheckedCode code = board.Load(program.code, target, program.regions);
+    const CheckedCode code = board.Load(program.code, targets[core], program.regions);
     std::vector<RegionBuffers> regions(board.cores());
     for (int i = 0; i < dpu::kRegionCount; ++i) {
       if (program.regions[i].bytes > 0) regions[core][i] = board.Allocate(0, program.contents[i]);
@@ -100,14 +116,42 @@ std::vector<SelfTestResult> SelfTest(Board& board, int core, std::span<const std
     DeviceBuffer& output = *regions[core][kOutputRegion];
     const size_t bytes = program.contents[kOutputRegion].size();
     output.SyncFromDevice(0, static_cast<int64_t>(bytes));
-    return Execution{{reinterpret_cast<const char*>(output.bytes().data()), bytes}, job.cycles};
+    return Execution{{reinterpret_cast<const char*>(output.bytes().data()), bytes},
+                     job.cycles,
+                     job.end - job.begin};
+  };
+  RunCases(targets, skip, listener, execute);
+}
+
+void RehearseSelfTest(const dpu::Target& target, std::span<const std::string> skip,
+                      const SelfTestListener& listener) {
+  RunCases({&target, 1}, skip, listener, [&](const SelfTestProgram& program, int /*core*/) {
+    return Simulate(program, target, 2);
   });
 }
 
-std::vector<SelfTestResult> RehearseSelfTest(const dpu::Target& target,
-                                             std::span<const std::string> skip) {
-  return RunCases(target, skip,
-                  [&](const SelfTestProgram& program) { return Simulate(program, target, 2); });
+CopyRates MeasureCopies(Board& board) {
+  constexpr int64_t kBytes = 4 << 20;  // More than the caches hold.
+  const Buffer buffer = board.Allocate(kBytes);
+  std::vector<std::byte> host(kBytes, std::byte{1});
+  const auto rate = [](FunctionRef<void()> copy) {
+    std::array<Clock::duration, 5> times = {};
+    for (Clock::duration& time : times) {
+      const Clock::time_point begin = Clock::now();
+      copy();
+      time = Clock::now() - begin;
+    }
+    std::ranges::sort(times);
+    return kBytes / std::chrono::duration<double>(times[times.size() / 2]).count();
+  };
+  return {rate([&] {
+            std::memcpy(buffer->bytes().data(), host.data(), kBytes);
+            buffer->SyncToDevice(0, kBytes);
+          }),
+          rate([&] {
+            buffer->SyncFromDevice(0, kBytes);
+            std::memcpy(host.data(), buffer->bytes().data(), kBytes);
+          })};
 }
 
 }  // namespace dpuforge::runtime

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "runtime/device/board.h"
 
 namespace dpuforge::runtime {
@@ -13,21 +14,39 @@ struct SelfTestResult {
   std::string name;
   std::string mode;
   bool unseen;
+  int core;
   // "passed", "differs", "failed" (the job did), "absent" (from this DPU), "skipped" (on request)
-  // or "not run" (after a hang).
+  // or "not run" (after a hang, or once the test is stopped).
   std::string outcome = {};
   std::string detail = {};
   uint64_t cycles = 0;
+  double estimated_cycles = 0;
+  double microseconds = 0;  // From the start of the job to its end, as the CPU sees them.
 };
 
-// Throws UsageError if `skip` names no case.
-[[nodiscard]] std::vector<SelfTestResult> SelfTest(Board& board, int core,
-                                                   std::span<const std::string> skip,
-                                                   std::chrono::milliseconds timeout);
+// A case may freeze the board, so each is told of before it starts, and again when it has ended.
+struct SelfTestListener {
+  FunctionRef<bool(const SelfTestResult&)> starting;  // False if it is not to run.
+  FunctionRef<void(const SelfTestResult&)> ended;
+};
+
+// Throws UsageError if `skip` has a name that no case has.
+void CheckSelfTestNames(std::span<const std::string> skip);
+
+// Each case runs on every core before the next one does.
+void SelfTest(Board& board, std::span<const std::string> skip, std::chrono::milliseconds timeout,
+              const SelfTestListener& listener);
 
 // The same with a second simulator in the place of the hardware, which has other noise in its
 // banks.
-[[nodiscard]] std::vector<SelfTestResult> RehearseSelfTest(const dpu::Target& target,
-                                                           std::span<const std::string> skip);
+void RehearseSelfTest(const dpu::Target& target, std::span<const std::string> skip,
+                      const SelfTestListener& listener);
+
+// How fast the CPU fills a buffer of the device and reads it back, syncs included.
+struct CopyRates {
+  double to_device;  // Bytes a second.
+  double from_device;
+};
+[[nodiscard]] CopyRates MeasureCopies(Board& board);
 
 }  // namespace dpuforge::runtime

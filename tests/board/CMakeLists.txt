@@ -7,25 +7,20 @@ set(shared_by_threads ${PROJECT_SOURCE_DIR}/base/thread_pool.cc)
 foreach(library runtime runtime_core runtime_device)
   get_target_property(sources dpuforge_${library} SOURCES)
   get_target_property(folder dpuforge_${library} SOURCE_DIR)
-  list(FILTER sources EXCLUDE REGEX "fingerprint|picture_input|preprocessing")
+  list(FILTER sources EXCLUDE REGEX "fingerprint|xclbin")
   list(TRANSFORM sources PREPEND ${folder}/)
   list(APPEND shared_by_threads ${sources})
 endforeach()
 add_library(sanitized_runtime OBJECT ${shared_by_threads})
 target_link_libraries(sanitized_runtime PRIVATE dpuforge_runtime)
 
-# A program prefers the module that lies beside it.
-add_library(sanitized_xrt MODULE ${PROJECT_SOURCE_DIR}/runtime/xrt/xrt_device.cc)
-target_link_libraries(sanitized_xrt PRIVATE dpuforge_base xrt)
-set_target_properties(sanitized_xrt PROPERTIES OUTPUT_NAME dpuforge_xrt)
 # clang-tidy would check each of those files twice.
-set_target_properties(sanitized_runtime sanitized_xrt PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+set_target_properties(sanitized_runtime PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 add_executable(board_tests faults_test.cc fixture.cc pipeline_test.cc)
 target_link_libraries(board_tests PRIVATE sanitized_runtime test_support mock_dpu)
 target_compile_options(board_tests PRIVATE -O0)
 target_compile_definitions(board_tests PRIVATE MOCK_FOLDER="$<TARGET_FILE_DIR:mock_dpu>")
-add_dependencies(board_tests sanitized_xrt)
 
 # GCC 12's sanitizer cannot start where addresses are randomised as widely as new kernels do it.
 execute_process(COMMAND setarch -R true RESULT_VARIABLE refused OUTPUT_QUIET ERROR_QUIET)

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "dpu/instruction.h"
+#include "runtime/device/xclbin.h"
 #include "tests/board/fixture.h"
 
 namespace dpuforge::test {
@@ -113,12 +114,12 @@ TEST(Fingerprint, AMismatchNamesItsFields) {
     const char* core;
     const char* message;
   } cases[] = {
-      {"0x0101000016010407", "differ in argmax (model yes, DPU no). "},
       {"0x0101000016010406", "size (model B4096, DPU B3136), argmax"},
       {"0x0101000057010807",
        "ALU parallelism (model 4, DPU 8), feature bank groups (model 2, DPU 3)"},
       {"0x0101000152010407", "channel augmentation (model yes, DPU no), other bits"},
-      {"0x0101000016010407", "dpuforge compile MODEL.xmodel --target=0x0101000016010407 --output="},
+      {"0x0101000052010407", "its code uses channel augmentation"},
+      {"0x0101000016010406", "dpuforge compile MODEL.xmodel --target=0x0101000016010406 --output="},
       {"0x01000020f6014407", "only ISA1 is supported"},
   };
   for (const auto& c : cases) {
@@ -127,9 +128,21 @@ TEST(Fingerprint, AMismatchNamesItsFields) {
   }
 }
 
-TEST(Fingerprint, ACoreMayHaveMoreOptionalFeatures) {
-  Session session(TwoStageModel(), UseMock("pairs", "fingerprint=0x0101000076010407"));
-  EXPECT_TRUE(BytesOf(session, TwoStageInput(1)) == HostBytes(TwoStageInput(1)));
+TEST(Fingerprint, ACoreMayDifferInWhatTheCodeDoesNotUse) {
+  for (const std::string core :
+       {"0x0101000076010407", "0x0101000016010407", "0x0101000006010207"}) {
+    Session session(TwoStageModel(), UseMock("pairs", "fingerprint=" + core));
+    EXPECT_TRUE(BytesOf(session, TwoStageInput(1)) == HostBytes(TwoStageInput(1))) << core;
+  }
+}
+
+TEST(Design, OneThatIsNotTheLoadedAppsIsRefused) {
+  const runtime::Xclbin xclbin = runtime::ReadXclbin(MOCK_FOLDER "/dpu2.xclbin");
+  EXPECT_ERROR(RequireLoaded(xclbin, {}, MOCK_FOLDER "/dpu0.xclbin"), "the loaded app has");
+  EXPECT_NO_THROW(RequireLoaded(xclbin, {}, MOCK_FOLDER "/dpu2.xclbin"));
+  EXPECT_NO_THROW(RequireLoaded(xclbin, {}, ""));
+  // PYNQ loads a design without the app's knowledge, and tells XRT.
+  EXPECT_NO_THROW(RequireLoaded(xclbin, xclbin.id, MOCK_FOLDER "/dpu0.xclbin"));
 }
 
 dpu::Instruction& First(dpu::Program& program, Opcode opcode) {

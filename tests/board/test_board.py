@@ -4,8 +4,10 @@ import itertools
 import json
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -115,6 +117,7 @@ XRT = RUN + " --backend=xrt"
         (f"{RUN} --xclbin=absent.xclbin", with_dpu(), 1, ["cannot read 'absent.xclbin'"]),
         (f"{RUN} --xclbin=x.npy", with_dpu(), 1, ["'x.npy' is not an xclbin"]),
         (f"{RUN} --xclbin=cut.xclbin", with_dpu(), 1, ["cut short"]),
+        (RUN, with_dpu(loaded_design=7), 1, ["not the design in the logic", "loadapp"]),
         (RUN, with_dpu(cores=0), 1, ["no DPUCZDX8G core, only sfm_xrt_top"]),
         (RUN, with_dpu(fail_allocation=3), 1, ["no device memory", "cma="]),
         (RUN, with_dpu(fail_job=3, fail_state=5), 1, ["x.npy[", "state 5 (error)", "dmesg"]),
@@ -189,35 +192,82 @@ def test_verify_names_the_first_subgraph_that_differs(inputs):
         assert f"subgraph '{name}' is the first that differs" in result.stderr
 
 
+def counts_after(folder, environment, *command, code=0):
+    run(*command, env=environment | {"DPUFORGE_MOCK_REPORT": "counts.json"}, code=code)
+    return json.loads((folder / "counts.json").read_text())
+
+
+def test_no_register_of_a_wrong_design_is_read(here):
+    command = ("dpuforge-run", "--query")
+    assert counts_after(here, with_dpu(loaded_design=7), *command, code=1)["register_reads"] == 0
+    assert counts_after(here, with_dpu(loaded_design=0x42), *command)["register_reads"] > 0
+
+
+def test_amds_own_xclbin_serves(shared):
+    design = shared / "samples/kv260-benchmark-b4096.xclbin"
+    environment = with_dpu(fingerprint=0x0101000016010407) | {"XLNX_VART_FIRMWARE": str(design)}
+    (core,) = run_json("--query", env=environment)["cores"]
+    assert (core["name"], core["address"]) == ("DPUCZDX8G:DPUCZDX8G_1", "0xa0010000")
+    assert "kv260-benchmark-b4096" in core["stock_designs"]
+    for packet in ("pairs", "image"):
+        flags = (f"--packet={packet}", f"--output_dir={packet}")
+        run("dpuforge-run", "net.xmodel", "x.npy", *flags, env=environment)
+        assert files_in(packet) == files_in("host")
+
+
+def test_a_model_is_refused_only_for_a_feature_that_it_uses():
+    class Labels(nn.Conv2d):
+        def forward(self, x):
+            return super().forward(x).argmax(1)
+
+    dpuforge.quantize(Labels(3, 8, 3), [torch.from_numpy(np.load("x.npy"))], output="q.xmodel")
+    older = with_dpu(fingerprint=0x0101000016010407)
+    dpuforge.compile("q.xmodel", "kv260", "labels.xmodel")
+    printed = run("dpuforge-run", "labels.xmodel", "x.npy", env=older, code=1).stderr
+    assert "its code uses that" in printed
+    assert "has no argmax" in printed
+    dpuforge.compile("q.xmodel", "pynq", "labels.xmodel")
+    for model in ("labels.xmodel", "net.xmodel"):
+        run("dpuforge-run", model, "x.npy", "--verify", env=older)
+
+
+LOOP = """
+import numpy as np, dpuforge
+x, session = np.load("x.npy"), dpuforge.Session("net.xmodel", frames=2)
+while True:
+    session(x)
+"""
+
+
+@pytest.mark.parametrize("settings", [{}, {"vivado_cores": 1}], ids=["xrt", "vivado"])
 @pytest.mark.parametrize(
-    "environment", [with_dpu(), with_dpu(vivado_cores=1, fingerprint=0x0101000056010404)]
+    ("command", "number"),
+    [
+        ("dpuforge-run net.xmodel many.npy", signal.SIGINT),
+        ("dpuforge-run net.xmodel many.npy --verify", signal.SIGHUP),
+        ("dpuforge-run net.xmodel --benchmark --seconds=600", signal.SIGINT),
+        ("dpuforge-run --self_test", signal.SIGTERM),
+        ("python", signal.SIGINT),
+    ],
 )
-def test_self_test_confirms_the_unseen_modes(environment):
-    report = run_json("--self_test", env=environment)
-    assert report["faults"] == []
-    assert report["unconfirmed_unseen_modes"] == ["conv_third_group", "depthwise_leaky"]
-    assert {"conv_relu6", "save_argmax", "prelu"} < set(report["confirmed_unseen_modes"])
-
-
-def test_self_test_finds_the_modes_in_which_a_dpu_differs():
-    printed = run("dpuforge-run", "--self_test", env=with_dpu(no_relu6=1), code=1).stdout
-    assert "Faults: 2: conv_relu6, depthwise_relu6\n" in printed
-    assert "conv_relu6" not in printed.split("Confirmed by this DPU")[1].splitlines()[0]
-    assert "0x0101000056010407" in printed
-    assert ", not 96" in printed
-
-
-def test_self_test_reports_a_hang_and_can_skip_it():
-    environment = with_dpu(cores=1, fail_job=2, fail_state=9)
-    cases = run_json("--self_test", env=environment, code=1)["cores"][0]["cases"]
-    assert [case["outcome"] for case in cases[:3]] == ["passed", "failed", "not run"]
-    report = run_json("--self_test", "--skip=prelu", env=with_dpu(cores=1))
-    assert "prelu" in report["unconfirmed_unseen_modes"]
-
-
-def test_the_simulator_confirms_nothing():
-    report = run_json("--self_test", "--backend=sim")
-    assert (report["faults"], report["confirmed_unseen_modes"]) == ([], [])
+def test_a_signal_frees_the_devices_memory(here, command, number, settings):
+    np.save("many.npy", np.zeros((3000, 3, 12, 12), np.float32))
+    words = [sys.executable, "-c", LOOP] if command == "python" else command.split()
+    environment = with_dpu(job_us=200_000, **settings) | {"DPUFORGE_MOCK_REPORT": "counts.json"}
+    with subprocess.Popen(
+        words,
+        env=environment,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    ) as process:
+        while not (here / "counts.json").exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(number)
+        printed = process.communicate(timeout=60)[1].decode()
+    assert "stopped before its end" in printed or "KeyboardInterrupt" in printed
+    counts = json.loads((here / "counts.json").read_text())
+    assert counts["allocations"] > counts["live_buffers"] == 0
 
 
 def test_benchmark_accounts_for_every_subgraph():

@@ -1,24 +1,21 @@
-"""Whole networks through Debian's XRT and AMD's own runtime, and on an emulated Cortex-A53."""
+"""Whole networks through Debian's XRT and AMD's own runtime."""
 
 import functools
 import json
-import os
-import re
 
 import numpy as np
 import pytest
 import torch
 import torchvision
-from board import BUILD, MOCK, files_in, needs_mock, with_dpu, without_dpu
+from board import MOCK, files_in, needs_mock, with_dpu, without_dpu
 from cases import CASES, inputs_like
-from helpers import assert_matches, run, settled
+from helpers import run, settled
 
 import dpuforge
 
 pytestmark = pytest.mark.slow
 
 SAMPLES = 4
-ARM_TOLERANCE = 1e-6  # Of an output's largest value. The C libraries round exp and the like apart.
 
 
 def build(name):
@@ -70,8 +67,8 @@ def test_xrt_gives_the_hosts_bytes_with_four_threads_on_two_cores(network, name,
     assert (report["most_jobs_at_once"], report["live_buffers"]) == (2, 0)
 
 
-@needs_mock
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.skipif(not (MOCK / "vart_oracle").exists(), reason="it needs Debian's libvart-dev")
+@pytest.mark.parametrize("name", [*NETWORKS, "attention"])
 def test_amds_runtime_runs_our_xmodels_and_gives_our_bytes(network, name, tmp_path):
     model = network(name)[0] / "net.xmodel"
     session, generator = dpuforge.Session(model, "host"), np.random.default_rng(0)
@@ -93,33 +90,3 @@ def test_amds_runtime_runs_our_xmodels_and_gives_our_bytes(network, name, tmp_pa
     assert run(MOCK / "vart_oracle", model, tmp_path, env=environment).stdout.splitlines() == names
     assert {path.name: path.read_bytes() for path in tmp_path.glob("*.out.*")} == expected
     assert len(set(b"".join(expected.values()))) > 20
-
-
-def test_the_neon_kernels_equal_the_plain_ones_on_a_cortex_a53():
-    program = BUILD / "arm64-test/tests/kernels/kernel_properties"
-    if not program.exists() or "DPUFORGE_SYSROOT" not in os.environ:
-        pytest.skip("the arm64 programs are not built; run `make test-all`")
-    emulator = ("qemu-aarch64", "-cpu", "cortex-a53", "-L", os.environ["DPUFORGE_SYSROOT"])
-    families = run(*emulator, program, 60).stdout.splitlines()
-    assert len(families) == 9
-    assert all(re.search(r": [1-9]\d* of \d+ cases ran on neon$", line) for line in families)
-
-
-def test_the_arm64_package_gives_x86s_results_on_a_cortex_a53(network, tmp_path):
-    packages = list((BUILD / "arm64-test").glob("*_arm64.deb"))
-    if not packages or "DPUFORGE_SYSROOT" not in os.environ:
-        pytest.skip("the arm64 package is not built; run `make test-all`")
-    run("dpkg-deb", "--extract", max(packages, key=os.path.getmtime), tmp_path)
-    folder, (model, inputs) = network("rotated_fcos")
-    np.save(tmp_path / "x.npy", np.load(inputs)[:1])
-    run(
-        *("qemu-aarch64", "-cpu", "cortex-a53", "-L", os.environ["DPUFORGE_SYSROOT"]),
-        *("usr/bin/dpuforge-run", model, "x.npy", "--output_dir=outputs", "--dump_dir=int8"),
-        cwd=tmp_path,
-        env=without_dpu(),
-    )
-    for kind, tolerance in (("int8", 0), ("outputs", ARM_TOLERANCE)):
-        expected = {path.name: np.load(path)[:1] for path in (folder / kind).iterdir()}
-        assert expected
-        actual = {name: np.load(tmp_path / kind / name) for name in expected}
-        assert_matches(actual, expected, tolerance)

@@ -86,6 +86,32 @@ def test_drawings_keep_their_names_and_spare_the_inputs():
         assert "would replace" in run("dpuforge-run", "net.xmodel", *arguments, code=2).stderr
 
 
+@pytest.mark.parametrize(
+    ("victim", "arguments"),
+    [
+        ("photos/deep/a.png", "photos --draw=photos/deep"),
+        ("photos/photos/a.png", "photos --draw=."),
+        ("out/a.png", "link.png photos/a.png --draw=out"),
+    ],
+)
+def test_no_drawing_replaces_an_input_in_another_folder(victim, arguments):
+    Path(victim).parent.mkdir(exist_ok=True)
+    cv2.imwrite(victim, noise(32, 32, 0))
+    Path("link.png").symlink_to(victim)
+    before = {path: path.read_bytes() for path in [Path(victim), *Path("photos").rglob("*.*")]}
+    assert "would replace" in run("dpuforge-run", "net.xmodel", *arguments.split(), code=2).stderr
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_no_output_replaces_an_input():
+    (port,) = dpuforge.Session("net.xmodel").inputs
+    name = dpuforge.Session("net.xmodel").outputs[0].name + ".npy"
+    np.save(name, np.zeros(port.shape, np.float32))
+    printed = run("dpuforge-run", "net.xmodel", name, "--output_dir=.", code=2).stderr
+    assert "--output_dir would replace the input" in printed
+    assert list(np.load(name).shape) == port.shape
+
+
 def test_a_file_drops_no_frame():
     result = samples("clip.mp4", "--draw=out", "--frames=3")
     assert [sample["frame"] for sample in result["samples"]] == list(range(FRAMES))

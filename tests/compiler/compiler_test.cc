@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <numeric>
+#include <random>
 #include <set>
 
 #include "compiler/codegen/tokens.h"
@@ -47,6 +48,30 @@ test::RandomNetwork QuantizedNetwork(int seed) {
 
 dpu::Target TargetOf(int seed) { return dpu::FindTarget(kTargets[seed % kTargets.size()]); }
 
+// Of all its DPU subgraphs.
+dpu::FormSet FormsOf(const xir::Graph& compiled) {
+  dpu::FormSet forms;
+  for (const DpuSubgraph& subgraph : DpuSubgraphsOf(compiled)) {
+    const dpu::Unseen unseen = dpu::FindUnseen(dpu::Decode(subgraph.code.view()), subgraph.target);
+    EXPECT_THAT(unseen.addressing, testing::IsEmpty());
+    forms |= unseen.forms;
+  }
+  return forms;
+}
+
+dpu::FormSet OurForms() {
+  dpu::FormSet forms;
+  for (const dpu::FormInfo& info : dpu::AllForms()) forms[IndexOf(info.form)] = !info.documented;
+  return forms;
+}
+
+double CyclesOf(const Result& result) {
+  double cycles = 0;
+  for (const SubgraphReport& subgraph : result.report.dpu_subgraphs)
+    cycles += subgraph.estimate.cycles;
+  return cycles;
+}
+
 // The plain kernels are the reference. Only a float convolution may differ from them in its last
 // bits, so a graph that has one is held to the same kind of kernels.
 std::vector<std::string> Expected(const xir::Graph& quantized, const Array& input, bool plain) {
@@ -73,9 +98,11 @@ TEST_P(RandomGraphs, SimAndHostEqualThePlainKernels) {
     ASSERT_TRUE(test::OutputsOf(compiled, input, "host", false, 1 + seed % 3) == expected);
     ASSERT_TRUE(test::OutputsOf(compiled, input, "sim", seed % 7 == 0) ==
                 (seed % 7 == 0 ? Expected(quantized, input, true) : expected));
+    ASSERT_EQ(FormsOf(compiled) & OurForms(), 0);
     for (const DpuSubgraph& subgraph : DpuSubgraphsOf(compiled)) {
-      ASSERT_THAT(dpu::FindUnseen(dpu::Decode(subgraph.code.view()), subgraph.target).addressing,
-                  testing::IsEmpty());
+      for (const auto* ports : {&subgraph.inputs, &subgraph.outputs}) {
+        for (const DpuPort& port : *ports) ASSERT_EQ(port.op->shape()[0], 1);
+      }
       ++programs;
     }
   }
@@ -83,6 +110,44 @@ TEST_P(RandomGraphs, SimAndHostEqualThePlainKernels) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Shards, RandomGraphs, testing::Range(0, kShards));
+
+TEST(Forms, AnyThatABoardConfirmsAreExactAndOnlyGain) {
+  std::mt19937_64 random(0);
+  dpu::FormSet used;
+  for (int seed = 0; seed < test::Setting("DPUFORGE_RANDOM_GRAPHS", 400) / 2; ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    const auto [quantized, input] = QuantizedNetwork(seed);
+    dpu::Target target = TargetOf(seed);
+    const double usual = CyclesOf(Compile(quantized, target));
+    target.confirmed_forms = random() | random();
+    const Result result = Compile(quantized, target);
+    const dpu::FormSet forms = FormsOf(result.graph) & OurForms();
+    ASSERT_EQ(forms & ~dpu::FormSet(target.confirmed_forms), 0);
+    ASSERT_EQ(result.report.confirmed_forms.size(), forms.count());
+    ASSERT_LE(CyclesOf(result), usual);
+    ASSERT_TRUE(test::OutputsOf(result.graph, input, "sim") == Expected(quantized, input, false));
+    used |= forms;
+  }
+  EXPECT_GE(used.count(), 5);
+}
+
+TEST(Forms, WhatNeedsAFaultyOneGoesToTheCpu) {
+  int moved = 0;
+  for (int seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    const auto [quantized, input] = QuantizedNetwork(seed);
+    dpu::Target target = dpu::FindTarget(kTargets[seed % 8]);
+    const Result usual = Compile(quantized, target);
+    target.faulty_forms = FormsOf(usual.graph).to_ullong();
+    if (target.faulty_forms == 0) continue;
+    const Result result = Compile(seed % 3 == 0 ? usual.graph : quantized, target);
+    ASSERT_EQ(FormsOf(result.graph) & dpu::FormSet(target.faulty_forms), 0);
+    ASSERT_THAT(result.report.ToText(), testing::HasSubstr("the board did not pass the case"));
+    ASSERT_TRUE(test::OutputsOf(result.graph, input, "sim") == Expected(quantized, input, false));
+    ++moved;
+  }
+  EXPECT_GT(moved, 10);
+}
 
 TEST(Compile, CompositesAreExactOnEverySize) {
   const auto has_composite = [](const DpuSubgraph& subgraph) {
@@ -229,7 +294,13 @@ void ExpectAmdsToolsAccept(const xir::Graph& graph) {
   }
 }
 
-TEST(Libxir, ReadsOurFilesAndInfersTheSameShapes) {
+class Libxir : public testing::Test {
+  void SetUp() override {
+    if (std::string_view(XIR_ORACLE).empty()) GTEST_SKIP() << "AMD's libxir is not installed";
+  }
+};
+
+TEST_F(Libxir, ReadsOurFilesAndInfersTheSameShapes) {
   for (int seed = 0; seed < 40; ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     const xir::Graph quantized = QuantizedNetwork(seed).graph;
@@ -238,7 +309,7 @@ TEST(Libxir, ReadsOurFilesAndInfersTheSameShapes) {
   }
 }
 
-TEST(Libxir, OracleNoticesAWrongShape) {
+TEST_F(Libxir, OracleNoticesAWrongShape) {
   xir::Graph graph = test::MakeRandomNetwork(1).graph;
   ++graph.ops().back()->output().shape[0];
   const test::TempFolder folder;

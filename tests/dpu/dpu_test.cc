@@ -35,6 +35,8 @@ TEST(Target, IsFoundByEveryKindOfName) {
   WriteFileAtomically(folder / "arch.json",
                       "\xEF\xBB\xBF{\"fingerprint\": \"0x101000016010406\"}\r\n");
   EXPECT_EQ(FindTarget("KV260").fingerprint, 0x0101000056010407);
+  EXPECT_EQ(FindTarget("pynq").fingerprint, 0x0101000016010407);
+  EXPECT_EQ(FindTarget("kv260-smartcam").fingerprint, 0x0101000016010406);
   const Target custom = FindTarget(folder / "arch.json");
   EXPECT_EQ(custom.name(), "DPUCZDX8G_ISA1_B3136_0101000016010406");
   EXPECT_FALSE(custom.save_argmax);

@@ -1,6 +1,7 @@
 """Whole networks, from PyTorch to machine code."""
 
 import csv
+import shutil
 import subprocess
 
 import numpy as np
@@ -26,6 +27,9 @@ def photographs(shared, split):
 
 
 def assert_xir_reads(folder):
+    """It comes last in a test, since it may skip."""
+    if not shutil.which("xir"):
+        pytest.skip("AMD's `xir` is not installed")
     for path in folder.glob("*.xmodel"):
         listing = subprocess.run(["xir", "subgraph", path], capture_output=True, check=True)
         assert (b"device=DPU" in listing.stdout) == (path.name == "compiled.xmodel")

@@ -112,8 +112,10 @@ TEST_P(VendorModel, HostGivesTheGoldenHashes) {
 TEST_P(VendorModel, UsesNoAddressingThatWeCallUnseen) {
   const xir::Graph graph = LoadModel(VendorPath(file()));
   for (const DpuSubgraph& subgraph : DpuSubgraphsOf(graph)) {
-    EXPECT_THAT(dpu::FindUnseen(dpu::Decode(subgraph.code.view()), subgraph.target).addressing,
-                testing::IsEmpty());
+    const dpu::Unseen unseen = dpu::FindUnseen(dpu::Decode(subgraph.code.view()), subgraph.target);
+    EXPECT_THAT(unseen.addressing, testing::IsEmpty());
+    for (const dpu::FormInfo& info : dpu::AllForms())
+      EXPECT_TRUE(info.documented || !unseen.forms[IndexOf(info.form)]) << info.name;
   }
 }
 

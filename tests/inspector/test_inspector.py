@@ -69,6 +69,8 @@ def in_browser(page, script):
           Object.assign(all(id)[0], {{ value }}).dispatchEvent(new Event(event));
         onload = () => all("#probe")[0].append(JSON.stringify((() => {{ {script} }})()));
         </script>"""
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed")
     copy = Path("probed.html").resolve()
     copy.write_text(Path(page).read_text() + probe)
     offline = (

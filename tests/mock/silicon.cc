@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cerrno>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
@@ -14,11 +15,13 @@
 #include "base/error.h"
 #include "base/math.h"
 #include "base/text.h"
+#include "dpu/unseen.h"
 #include "runtime/sim/simulator/simulator.h"
 
 namespace dpuforge::mock {
 namespace {
 
+constexpr int kRunning = 3;  // XRT's state.
 constexpr int64_t kPage = 4096;
 constexpr uint64_t kUnused = ~uint64_t{0};
 
@@ -40,29 +43,33 @@ Settings Parse(std::string_view text) {
                                                         {"fail_allocation", &s.fail_allocation},
                                                         {"corrupt_job", &s.corrupt_job},
                                                         {"no_relu6", &s.no_relu6},
+                                                        {"loaded_design", &s.loaded_design},
                                                         {"drop_syncs", &s.drop_syncs}};
   for (const std::string_view item : Split(text, ",")) {
     const std::vector<std::string_view> parts = Split(item, "=");
-    *fields.at(parts.at(0)) = std::stoull(std::string(parts.at(1)), nullptr, 0);
+    if (parts.at(0).ends_with("_form")) {
+      (parts[0] == "wrong_form" ? s.wrong_form : s.hanging_form) = parts.at(1);
+    } else {
+      *fields.at(parts[0]) = std::stoull(std::string(parts.at(1)), nullptr, 0);
+    }
   }
   return s;
 }
 
-void WriteReport() {
-  const Counts c = CurrentCounts();
+void WriteReport(const Counts& c) {
   const char* path = std::getenv("DPUFORGE_MOCK_REPORT");
   if (path == nullptr) return;
   std::ofstream(path) << fmt::format(
       R"({{"allocations": {}, "live_buffers": {}, "jobs": {}, "pairs": {}, "image": {}, )"
-      R"("most_jobs_at_once": {}, "jobs_on_core": [{}, {}]}})",
+      R"("most_jobs_at_once": {}, "jobs_on_core": [{}, {}], "register_reads": {}}})",
       c.allocations, c.live_buffers, c.jobs, c.pair_packets, c.image_packets, c.most_jobs_at_once,
-      c.jobs_on_core[0], c.jobs_on_core[1]);
+      c.jobs_on_core[0], c.jobs_on_core[1], c.register_reads);
 }
 
 struct State {
   State() {
     if (const char* text = std::getenv("DPUFORGE_MOCK")) settings = Parse(text);
-    (void)std::atexit(WriteReport);
+    (void)std::atexit([] { WriteReport(CurrentCounts()); });
   }
 
   std::mutex mutex;
@@ -72,7 +79,11 @@ struct State {
   uint64_t next_address = 0x8'0000'0000;  // Above 32 bits, so that the high words matter.
   uint64_t first_counted = 0;
   std::array<std::optional<Job>, 4> running;
-  void (*sweep)() = nullptr;
+
+  const Counts& Counted() {
+    counts.live_buffers = std::distance(blocks.lower_bound(first_counted), blocks.end());
+    return counts;
+  }
 
   // From `address` to the end of its buffer.
   std::span<int8_t> At(uint64_t address, size_t bytes = 1) {
@@ -110,6 +121,14 @@ void DropRelu6(dpu::Program& program) {
   }
 }
 
+bool HasForm(const Block& code, const std::string& name, uint64_t fingerprint) {
+  if (name.empty()) return false;
+  const dpu::FormInfo* info = dpu::FindForm(name);
+  if (info == nullptr) throw Error("mock: no form is called '{}'", name);
+  return dpu::FindUnseen(ReadProgram(code.bytes), dpu::DecodeFingerprint(fingerprint))
+      .forms[IndexOf(info->form)];
+}
+
 void Compute(const Job& job) {
   State& state = TheState();
   std::unique_lock lock(state.mutex);
@@ -137,7 +156,8 @@ void Compute(const Job& job) {
         throw Error("mock: two running jobs share a buffer that is written");
     }
   }
-  const bool corrupt = job.number == state.settings.corrupt_job;
+  const bool corrupt = job.number == state.settings.corrupt_job ||
+                       HasForm(code, state.settings.wrong_form, state.settings.fingerprint);
   const simulator::Simulator& simulator = *code.simulator;
   lock.unlock();
   simulator.Run(memory, {.seed = job.number, .shuffle_engines = true});
@@ -161,18 +181,10 @@ Settings CurrentSettings() {
   return TheState().settings;
 }
 
-void SetSweeper(void (*sweep)()) {
-  const std::scoped_lock lock(TheState().mutex);
-  TheState().sweep = sweep;
-}
-
 Counts CurrentCounts() {
   State& state = TheState();
-  if (state.sweep != nullptr) state.sweep();
   const std::scoped_lock lock(state.mutex);
-  state.counts.live_buffers =
-      std::distance(state.blocks.lower_bound(state.first_counted), state.blocks.end());
-  return state.counts;
+  return state.Counted();
 }
 
 uint64_t Allocate(size_t bytes) {
@@ -188,7 +200,9 @@ uint64_t Allocate(size_t bytes) {
 
 void Free(uint64_t address) {
   const std::scoped_lock lock(TheState().mutex);
-  TheState().blocks.erase(address);
+  State& state = TheState();
+  if (state.blocks.erase(address) > 0 && state.blocks.empty() && state.counts.jobs > 0)
+    WriteReport(state.Counted());
 }
 
 void Write(uint64_t address, const void* from, size_t bytes) {
@@ -238,9 +252,12 @@ void Start(Job& job) {
   if (!state.blocks.contains(job.code)) throw Error("mock: no buffer starts at the code's address");
   job.number = ++state.counts.jobs;
   job.fail_state = job.number == state.settings.fail_job ? state.settings.fail_state : 0;
+  if (HasForm(state.blocks[job.code], state.settings.hanging_form, state.settings.fingerprint))
+    job.fail_state = state.settings.vivado_cores > 0 ? ETIMEDOUT : kRunning;
   job.due = std::chrono::steady_clock::now() + std::chrono::microseconds(state.settings.job_us);
   state.running[job.core] = job;
   ++state.counts.jobs_on_core[job.core];
+  if (job.number == 1) WriteReport(state.Counted());
   state.counts.most_jobs_at_once = std::max<int64_t>(
       state.counts.most_jobs_at_once,
       std::ranges::count_if(state.running, [](const auto& slot) { return slot.has_value(); }));
@@ -254,6 +271,10 @@ void Finish(const Job& job) {
 }
 
 uint32_t ReadRegister(uint32_t offset) {
+  {
+    const std::scoped_lock lock(TheState().mutex);
+    ++TheState().counts.register_reads;
+  }
   switch (offset) {
     case 0x20:
       return 0x41010001;

@@ -27,14 +27,20 @@ struct Settings {
   uint64_t fail_allocation = 0;
   uint64_t corrupt_job = 0;  // Its last SAVE writes one wrong byte.
   uint64_t no_relu6 = 0;     // ReLU6 has no ceiling, as might be on real hardware.
-  uint64_t drop_syncs = 0;   // Once a job has run: 1 those to the device, 2 those from it.
+  // By its name in dpu/forms.h: a job that has this form writes one wrong byte, or never ends.
+  std::string wrong_form = {};
+  std::string hanging_form = {};
+  uint64_t loaded_design = 0;  // Each byte of the id that XRT has at first.
+  uint64_t drop_syncs = 0;     // Once a job has run: 1 those to the device, 2 those from it.
 };
 
-// Written as JSON to the file $DPUFORGE_MOCK_REPORT when a program ends.
+// Written as JSON to the file $DPUFORGE_MOCK_REPORT when the first job starts, when the last
+// buffer is freed, and when the program ends.
 struct Counts {
   int64_t allocations = 0;
   int64_t live_buffers = 0;
   int64_t bytes_to_device = 0;
+  int64_t register_reads = 0;
   int64_t jobs = 0;
   int64_t pair_packets = 0;
   int64_t image_packets = 0;
@@ -52,9 +58,6 @@ uint64_t Allocate(size_t bytes);
 void Free(uint64_t address);
 void Write(uint64_t address, const void* from, size_t bytes);
 void Read(uint64_t address, void* to, size_t bytes);
-
-// For a driver that is not told of a free. It is called before buffers are counted.
-void SetSweeper(void (*sweep)());
 
 struct Job {
   int core = 0;

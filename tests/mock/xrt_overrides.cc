@@ -1,107 +1,190 @@
-// Makes XRT's `noop` device compute. The real library still parses the xclbin, finds the cores,
-// allocates and builds the packets; these members of it are replaced by preloading.
-#include <dlfcn.h>
-#include <xrt/xrt_bo.h>
-#include <xrt/xrt_kernel.h>
+// Makes XRT's `noop` device compute. The real library still opens the device and loads the xclbin.
+// These functions of its shim are replaced, and XRT's own headers vouch for their types.
+#include <ert.h>
+#include <sys/mman.h>
+#include <xrt.h>
+#include <xrt/xrt_device.h>
 
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <deque>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string_view>
 #include <thread>
 
+#include "runtime/device/xrt_library.h"
 #include "tests/mock/silicon.h"
 
 namespace {
 
 namespace mock = dpuforge::mock;
-using std::chrono::milliseconds;
+namespace ours = dpuforge::runtime::xrt;
 
-struct Tables {
-  std::mutex mutex;
-  std::map<std::weak_ptr<xrt::bo_impl>, uint64_t, std::owner_less<>> addresses;
-  std::map<const xrt::run_impl*, mock::Job> jobs;
+static_assert(ours::kNoBuffer == NULLBO && ours::kCacheable == XCL_BO_FLAGS_CACHEABLE &&
+              ours::kCommandBuffer == XCL_BO_FLAGS_EXECBUF);
+static_assert(ours::kToDevice == XCL_BO_SYNC_BO_TO_DEVICE &&
+              ours::kFromDevice == XCL_BO_SYNC_BO_FROM_DEVICE);
+static_assert(sizeof(ours::BufferProperties) == sizeof(xclBOProperties) &&
+              offsetof(ours::BufferProperties, address) == offsetof(xclBOProperties, paddr));
+
+struct Buffer {
+  uint64_t address;  // 0 for a command.
+  size_t bytes;
+  std::byte* mapping;
 };
 
-Tables& TheTables() {
-  static Tables& tables = *new Tables();
-  return tables;
+struct Command {
+  mock::Job job;
+  uint32_t* header;
+};
+
+struct Driver {
+  std::mutex mutex;
+  std::map<xclBufferHandle, Buffer> buffers;
+  xclBufferHandle next_handle = 1;
+  std::set<std::pair<xclDeviceHandle, unsigned>> contexts;
+  std::map<xclDeviceHandle, std::deque<Command>> running;
+};
+
+Driver& TheDriver() {
+  static Driver& driver = *new Driver();
+  return driver;
 }
 
-void Sweep() {
-  const std::scoped_lock lock(TheTables().mutex);
-  std::erase_if(TheTables().addresses, [](const auto& entry) {
-    if (entry.first.expired()) mock::Free(entry.second);
-    return entry.first.expired();
-  });
+Buffer BufferOf(xclBufferHandle handle) {
+  const std::scoped_lock lock(TheDriver().mutex);
+  return TheDriver().buffers.at(handle);
 }
 
-mock::Job& JobOf(const xrt::run& run) {
-  const std::scoped_lock lock(TheTables().mutex);
-  return TheTables().jobs[run.get_handle().get()];
+bool HasContext(xclDeviceHandle device, unsigned core) {
+  const std::scoped_lock lock(TheDriver().mutex);
+  return TheDriver().contexts.contains({device, core});
 }
 
-template <class Function>
-Function* Real(const char* symbol) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, symbol));
+void SetState(uint32_t* header, uint64_t state) {
+  std::atomic_ref(*header).store((*header & ~0xFU) | static_cast<uint32_t>(state));
+}
+
+// The driver's callers are written for C, and expect no exception.
+template <class Body>
+int OrInvalid(const Body& body) {
+  try {
+    body();
+    return 0;
+  } catch (const std::exception& error) {
+    (void)std::fprintf(stderr, "%s\n", error.what());
+    return -EINVAL;
+  }
 }
 
 }  // namespace
 
-uint64_t xrt::bo::address() const {
-  mock::SetSweeper(Sweep);
-  const std::scoped_lock lock(TheTables().mutex);
-  uint64_t& address = TheTables().addresses[handle];
-  if (address == 0) address = mock::Allocate(size());
-  if (address == 0) throw std::bad_alloc();
-  return address;
+// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+extern "C" {
+
+int xrtDeviceGetXclbinUUID(xrtDeviceHandle, xuid_t id) {
+  std::memset(id, static_cast<int>(mock::CurrentSettings().loaded_design), sizeof(xuid_t));
+  return 0;
 }
 
-void xrt::bo::sync(xclBOSyncDirection dir, size_t sz, size_t offset) {
-  std::byte* mapping = map<std::byte*>() + offset;
-  if (dir == XCL_BO_SYNC_BO_TO_DEVICE) {
-    mock::Write(address() + offset, mapping, sz);
-  } else {
-    mock::Read(address() + offset, mapping, sz);
-  }
+int xclIPName2Index(xclDeviceHandle, const char* name) {
+  return std::string_view(name).starts_with("DPU") ? std::string_view(name).back() - '1' : 3;
 }
 
-uint32_t xrt::kernel::read_register(uint32_t offset) const {
-  // `noop` has no registers, but XRT's rule about shared cores comes before that complaint.
-  static auto* const real =
-      Real<uint32_t(const kernel*, uint32_t)>("_ZNK3xrt6kernel13read_registerEj");
-  try {
-    if (offset == 0x1F0) real(this, offset);
-  } catch (const std::exception& error) {
-    if (std::string_view(error.what()).find("shared") != std::string_view::npos) throw;
-  }
-  return mock::ReadRegister(offset);
+int xclOpenContext(xclDeviceHandle device, const xuid_t, unsigned int core, bool) {
+  const std::scoped_lock lock(TheDriver().mutex);
+  TheDriver().contexts.emplace(device, core);
+  return 0;
 }
 
-void xrt::run::start() {
-  static auto* const real_start = Real<void(run*)>("_ZN3xrt3run5startEv");
-  static auto* const real_wait = Real<ert_cmd_state(const run*, const milliseconds&)>(
-      "_ZNK3xrt3run4waitERKNSt6chrono8durationIlSt5ratioILl1ELl1000EEEE");
-  real_start(this);
-  real_wait(this, milliseconds(0));
-  // The packet as the driver got it, after XRT's last changes.
-  mock::Job& job = JobOf(*this) = mock::DecodePacket(&get_ert_packet()->header);
-  mock::Start(job);
+int xclCloseContext(xclDeviceHandle device, const xuid_t, unsigned int core) {
+  const std::scoped_lock lock(TheDriver().mutex);
+  TheDriver().contexts.erase({device, core});
+  return 0;
 }
 
-ert_cmd_state xrt::run::state() const {
-  const mock::Job& job = JobOf(*this);
-  return job.fail_state != 0 ? static_cast<ert_cmd_state>(job.fail_state) : ERT_CMD_STATE_RUNNING;
+int xclRegRead(xclDeviceHandle device, uint32_t core, uint32_t offset, uint32_t* value) {
+  if (!HasContext(device, core)) return -EINVAL;
+  *value = mock::ReadRegister(offset);
+  return 0;
 }
 
-// As newer XRT does, it says "timeout" of a job that is still running, and may say so early.
-ert_cmd_state xrt::run::wait(const milliseconds& timeout) const {
-  if (timeout.count() <= 0) throw std::runtime_error("mock: a wait with no end");
-  const mock::Job& job = JobOf(*this);
-  const auto limit = std::chrono::steady_clock::now() + std::min(timeout, milliseconds(50));
-  if (job.fail_state == ERT_CMD_STATE_RUNNING || job.due > limit) {
+xclBufferHandle xclAllocBO(xclDeviceHandle, size_t bytes, int, unsigned int flags) {
+  const bool is_command = (flags & XCL_BO_FLAGS_EXECBUF) != 0;
+  const uint64_t address = is_command ? 0 : mock::Allocate(bytes);
+  if (address == 0 && !is_command) return NULLBO;
+  void* mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const std::scoped_lock lock(TheDriver().mutex);
+  TheDriver().buffers[TheDriver().next_handle] = {address, bytes, static_cast<std::byte*>(mapping)};
+  return TheDriver().next_handle++;
+}
+
+void xclFreeBO(xclDeviceHandle, xclBufferHandle handle) {
+  mock::Free(BufferOf(handle).address);
+  const std::scoped_lock lock(TheDriver().mutex);
+  TheDriver().buffers.erase(handle);
+}
+
+void* xclMapBO(xclDeviceHandle, xclBufferHandle handle, bool) { return BufferOf(handle).mapping; }
+
+int xclUnmapBO(xclDeviceHandle, xclBufferHandle handle, void* mapping) {
+  return munmap(mapping, BufferOf(handle).bytes);
+}
+
+int xclGetBOProperties(xclDeviceHandle, xclBufferHandle handle, xclBOProperties* properties) {
+  const Buffer buffer = BufferOf(handle);
+  *properties = {handle, 0, buffer.bytes, buffer.address, 0};
+  return 0;
+}
+
+int xclSyncBO(xclDeviceHandle, xclBufferHandle handle, xclBOSyncDirection direction, size_t bytes,
+              size_t offset) {
+  const Buffer buffer = BufferOf(handle);
+  return OrInvalid([&] {
+    if (direction == XCL_BO_SYNC_BO_TO_DEVICE) {
+      mock::Write(buffer.address + offset, buffer.mapping + offset, bytes);
+    } else {
+      mock::Read(buffer.address + offset, buffer.mapping + offset, bytes);
+    }
+  });
+}
+
+int xclExecBuf(xclDeviceHandle device, xclBufferHandle handle) {
+  auto* header = reinterpret_cast<uint32_t*>(BufferOf(handle).mapping);
+  return OrInvalid([&] {
+    mock::Job job = mock::DecodePacket(header);
+    if (!HasContext(device, job.core)) throw std::runtime_error("mock: the core is not open");
+    mock::Start(job);
+    if (job.fail_state == ERT_CMD_STATE_RUNNING) return SetState(header, job.fail_state);
+    const std::scoped_lock lock(TheDriver().mutex);
+    TheDriver().running[device].push_back({job, header});
+  });
+}
+
+// As with the real driver, the job that ends need not be the caller's, and a wait may end early.
+int xclExecWait(xclDeviceHandle device, int milliseconds) {
+  const auto limit =
+      std::chrono::steady_clock::now() + std::chrono::milliseconds(std::min(milliseconds, 50));
+  std::unique_lock lock(TheDriver().mutex);
+  std::deque<Command>& running = TheDriver().running[device];
+  if (running.empty() || running.front().job.due > limit) {
+    lock.unlock();
     std::this_thread::sleep_until(limit);
-    return ERT_CMD_STATE_TIMEOUT;
+    return 0;
   }
-  mock::Finish(job);
-  return job.fail_state != 0 ? state() : ERT_CMD_STATE_COMPLETED;
+  const Command command = running.front();
+  running.pop_front();
+  lock.unlock();
+  const bool failed = OrInvalid([&] { mock::Finish(command.job); }) != 0;
+  const uint64_t state = failed ? ERT_CMD_STATE_ERROR : ERT_CMD_STATE_COMPLETED;
+  SetState(command.header, command.job.fail_state != 0 ? command.job.fail_state : state);
+  return 1;
 }
+
+}  // extern "C"
+// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)

@@ -143,7 +143,7 @@ TEST(Int8Defs, TheCompilerRefusesATypeWithoutARow) {
   xir::Op& constant = builder.Constant({1}, xir::kFixed8, xir::Bytes::Of(std::vector<int8_t>{1}));
   const std::vector ops = {&constant,
                            &builder.Add("transpose", {&constant}, {{"order", xir::Ints{0}}})};
-  compiler::Storage storage(ops);
+  compiler::Storage storage(ops, dpu::FindTarget("kv260"));
   EXPECT_THAT([&] { (void)compiler::Lower(ops, storage, dpu::FindTarget("kv260")); },
               ThrowsMessage<InternalError>(HasSubstr("no row lowers a transpose")));
 }

@@ -220,6 +220,51 @@ def test_functions_as_modules(name, arguments, expected):
     torch.testing.assert_close(getattr(functional, name)()(*arguments), expected)
 
 
+def test_the_names_that_older_scripts_use(project):
+    import pytorch_nndct.nn.functional as short
+
+    assert short is pytorch_nndct.nn.functional is functional
+    assert pytorch_nndct.__version__ >= "3.0"
+    processor = pytorch_nndct.QatProcessor(project[1], X)
+    assert processor.quant_model() is processor.quant_model()
+
+    quantizer = torch_quantizer(quant_mode="calib", module=project[1], input_args=X, qat_proc=True)
+    trained = quantizer.quant_model
+    trained(X).sum().backward()
+    with pytest.raises(dpuforge.Error, match="deploy_model needs"):
+        _ = quantizer.deploy_model
+    quantizer.deploy(trained.eval(), output_dir="qat")
+    assert torch.equal(quantizer.deploy_model(X), trained(X))
+    quantizer.export_xmodel()
+    exported = dpuforge.Session("quantize_result/Sequential_int.xmodel")
+    np.testing.assert_array_equal(exported(X), quantizer.deploy_model(X))
+    tested = torch_quantizer("test", project[1], X, output_dir="qat")
+    assert torch.equal(tested.deploy_model(X), trained(X))
+
+
+@pytest.mark.parametrize(
+    ("kind", "config", "channels"),
+    [
+        (torch_quantizer, None, [13]),
+        (torch_quantizer, {"include_cle": False}, [13]),
+        (torch_quantizer, {"join_outputs": False}, [1, 4, 8]),
+        (dpuforge.torch_quantizer, None, [1, 4, 8]),
+        (dpuforge.torch_quantizer, {"join_outputs": True}, [13]),
+    ],
+)
+def test_a_heads_last_concatenation_stays_on_the_dpu(kind, config, channels):
+    parts = [nn.Conv2d(3, count, 1) for count in (4, 1, 8)]
+    model = Lambda(lambda a, b, c, x: torch.cat([a(x), b(x), c(x)], 1), *parts)
+    quantizer = kind("calib", model, X[:1], quant_config_file=config)
+    quantizer.quant_model(X)
+    quantizer.export_quant_config()
+    quantizer = kind("test", model, X[:1], quant_config_file=config)
+    assert snr_db(quantizer.quant_model(X), model(X)) > 30
+    dpuforge.compile(quantizer.export_xmodel(), "kv260", "head.xmodel")
+    (subgraph,) = dpu_subgraphs("head.xmodel")
+    assert sorted(tensor.dims[3] for tensor in subgraph.get_output_tensors()) == channels
+
+
 def test_a_model_written_for_vitis_ais_training():
     class Net(nn.Module):
         def __init__(self):

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "dpu/unseen.h"
 #include "runtime/self_test/program.h"
 #include "runtime/sim/simulator/simulator.h"
 #include "tests/support/support.h"
@@ -26,9 +27,11 @@ std::string OutputOf(SelfTestProgram program, const dpu::Target& target) {
 
 std::set<std::string> NotPassed(const char* target) {
   std::set<std::string> names;
-  for (const SelfTestResult& result : RehearseSelfTest(dpu::FindTarget(target), {})) {
+  const auto starting = [](const SelfTestResult&) { return true; };
+  const auto ended = [&](const SelfTestResult& result) {
     if (result.outcome != "passed") names.insert(result.outcome + " " + result.name);
-  }
+  };
+  RehearseSelfTest(dpu::FindTarget(target), {}, {starting, ended});
   return names;
 }
 
@@ -56,6 +59,27 @@ TEST(SelfTest, ResultsAreVaried) {
       }
       EXPECT_GE(values.size(), 10) << test.name << " on " << name;
     }
+  }
+}
+
+// A case with two doubtful forms could not tell which of them a board gets wrong.
+TEST(SelfTest, EachFormHasACaseOfItsOwnAndTheRiskiestComeLast) {
+  for (const char* name : {"0x0101000077010200", kEverything}) {
+    const dpu::Target target = dpu::FindTarget(name);
+    std::vector<dpu::Form> order;
+    for (const SelfTestCase& test : SelfTestCases(target)) {
+      const dpu::FormInfo* info = dpu::FindForm(test.name);
+      if (info == nullptr && test.unseen) {
+        EXPECT_EQ(order.size(), dpu::kFormCount) << test.name;
+        continue;
+      }
+      const dpu::Unseen unseen = dpu::FindUnseen(MakeSelfTestProgram(test, target).code, target);
+      EXPECT_THAT(unseen.addressing, testing::IsEmpty()) << test.name;
+      EXPECT_EQ(unseen.forms, dpu::FormSet(info != nullptr ? 1ULL << IndexOf(info->form) : 0))
+          << test.name << " on " << name;
+      if (info != nullptr) order.push_back(info->form);
+    }
+    EXPECT_TRUE(std::ranges::is_sorted(order));
   }
 }
 

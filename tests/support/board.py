@@ -11,7 +11,8 @@ BUILD = Path(os.environ.get("DPUFORGE_BUILD", ROOT / "build"))
 MOCK = BUILD / "tests/mock"
 
 needs_mock = pytest.mark.skipif(
-    not (BUILD / "tests").exists(), reason="the C++ tests are not built; run `make test`"
+    not (MOCK / "libmock_dpu.so").exists(),
+    reason="the mock DPU is not built; run `make test`, with Debian's libxrt-dev installed",
 )
 
 

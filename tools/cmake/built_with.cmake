@@ -2,7 +2,10 @@
 set(built_with
   "${CMAKE_CXX_COMPILER_ID} C++ ${CMAKE_CXX_COMPILER_VERSION} for ${CMAKE_SYSTEM_PROCESSOR}"
   "Protobuf ${Protobuf_VERSION}" "fmt ${fmt_VERSION}" "gflags ${gflags_VERSION}"
-  "glog ${glog_VERSION}" "nlohmann-json ${nlohmann_json_VERSION}")
+  "nlohmann-json ${nlohmann_json_VERSION}")
+if(glog_VERSION)
+  list(APPEND built_with "glog ${glog_VERSION}")
+endif()
 
 # Of a library without CMake files: the numbers in the lines of its header that match.
 function(dpuforge_built_with name header pattern)
@@ -18,9 +21,6 @@ dpuforge_built_with(OpenBLAS ${openblas_INCLUDE_DIR}/openblas_config.h "define O
 dpuforge_built_with(OpenCV ${opencv_video_INCLUDE_DIR}/opencv2/core/version.hpp
   "define CV_VERSION_(MAJOR|MINOR|REVISION)")
 dpuforge_built_with(libzip ${libzip_INCLUDE_DIR}/zipconf.h "define LIBZIP_VERSION ")
-if(TARGET xrt)
-  list(APPEND built_with "the xrt backend")
-endif()
 if(TARGET opencv_video)
   list(APPEND built_with "video input")
 endif()

@@ -2,6 +2,9 @@ find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(gflags REQUIRED)
 find_package(nlohmann_json REQUIRED)
+if(CMAKE_CROSSCOMPILING)  # A board's kit has only the lite runtime, which is all that we link.
+  find_library(Protobuf_LIBRARY protobuf-lite REQUIRED)
+endif()
 find_package(Protobuf REQUIRED)
 
 # Makes `target` from a header and libraries. The CMake files that come with OpenCV, libzip and
@@ -33,13 +36,22 @@ dpuforge_import(libjpeg jpeglib.h LIBRARIES jpeg)
 # Debian keeps the header that describes the build in a folder for each processor.
 find_path(libjpeg_CONFIG_DIR jconfig.h REQUIRED)
 target_include_directories(libjpeg INTERFACE ${libjpeg_CONFIG_DIR})
-dpuforge_import(libpng png.h LIBRARIES png16 PATH_SUFFIXES libpng16)
+# A static library must be followed by those that it uses.
+dpuforge_import(libpng png.h LIBRARIES png16 z PATH_SUFFIXES libpng16)
 dpuforge_import(libutf8proc utf8proc.h LIBRARIES utf8proc)
 dpuforge_import(libwebpmux webp/mux.h LIBRARIES webpmux webp)
-dpuforge_import(libtiff tiffio.h LIBRARIES tiff)
+find_library(sharpyuv_LIBRARY sharpyuv)  # A part of libwebp from 1.3 on.
+if(sharpyuv_LIBRARY)
+  target_link_libraries(libwebpmux INTERFACE ${sharpyuv_LIBRARY})
+endif()
+dpuforge_import(libtiff tiffio.h LIBRARIES tiff jpeg z)
 dpuforge_import(libyaml yaml-cpp/yaml.h LIBRARIES yaml-cpp)
 dpuforge_import(stb stb_truetype.h PATH_SUFFIXES stb)
-dpuforge_import(libzip zip.h LIBRARIES zip)
+dpuforge_import(libzip zip.h LIBRARIES zip z)
+if(DPUFORGE_RUNTIME_ONLY)
+  return()
+endif()
+
 # Before version 0.5, as on Ubuntu 22.04, glog has no CMake files.
 find_package(glog QUIET)
 if(NOT glog_FOUND)

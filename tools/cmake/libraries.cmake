@@ -21,7 +21,7 @@ function(dpuforge_library name)
 endfunction()
 
 # Declares libdpuforge_<name>.so, and puts it where base/module.h looks for it: in the build tree,
-# in an installation, and in a wheel both for the Python module and for the programs.
+# in an installation, and in a wheel.
 function(dpuforge_module name)
   cmake_parse_arguments(ARG "" "" "SOURCES;PRIVATE" ${ARGN})
   add_library(dpuforge_${name} MODULE ${ARG_SOURCES})

@@ -1,5 +1,7 @@
 """What the modules and programs that stand in for Vitis AI's share."""
 
+from __future__ import annotations
+
 import io
 import os
 import sys

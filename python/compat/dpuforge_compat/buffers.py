@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,7 +15,13 @@ def numpy_type(tensor: xir.Tensor) -> np.dtype[Any]:
     return np.dtype("bool" if tensor.dtype == "uint1" else tensor.dtype.removeprefix("x"))
 
 
-class TensorBuffer(np.ndarray[Any, np.dtype[Any]]):
+if TYPE_CHECKING:
+    _Array = np.ndarray[Any, np.dtype[Any]]
+else:
+    _Array = np.ndarray  # Before NumPy 1.22 it takes no parameters.
+
+
+class TensorBuffer(_Array):
     """An array that knows its tensor. Being one gives it Python's buffer protocol."""
 
     _tensor: xir.Tensor

@@ -1,5 +1,7 @@
 """Opens the sessions behind the runners. A script cannot name a backend, so the environment may."""
 
+from __future__ import annotations
+
 import os
 import warnings
 from collections.abc import Callable

@@ -70,7 +70,7 @@ class Runner:
         inputs, outputs = subgraph.get_input_tensors(), subgraph.get_output_tensors()
 
         def run(arrays: list[Array]) -> list[Array]:
-            named = {tensor.name: array for tensor, array in zip(inputs, arrays, strict=True)}
+            named = {tensor.name: array for tensor, array in zip(inputs, arrays)}
             results = session.run_subgraph(subgraph.get_name(), named)
             return [results[tensor.name] for tensor in outputs]
 
@@ -95,16 +95,16 @@ class Runner:
                 raise Error(
                     f"there are {len(tensors)} {kind} ({names}), but {len(given)} were given"
                 )
-        sources = [read_input(*pair) for pair in zip(self._inputs, inputs, strict=True)]
-        targets = [writable_output(*pair) for pair in zip(self._outputs, outputs, strict=True)]
+        sources = [read_input(*pair) for pair in zip(self._inputs, inputs)]
+        targets = [writable_output(*pair) for pair in zip(self._outputs, outputs)]
         counts = {len(source) for source in sources} | {
             target.size // tensor.get_element_num()
-            for tensor, target in zip(self._outputs, targets, strict=True)
+            for tensor, target in zip(self._outputs, targets)
         }
         if len(counts) > 1:
             raise Error(f"the arrays hold different numbers of samples: {sorted(counts)}")
         samples = [self._run([source[i] for source in sources]) for i in range(counts.pop())]
-        for tensor, target, *results in zip(self._outputs, targets, *samples, strict=True):
+        for tensor, target, *results in zip(self._outputs, targets, *samples):
             store_output(tensor, np.stack(results), target)
         return next(self._jobs), 0
 

@@ -1,5 +1,7 @@
 """Vitis AI's `GraphRunner`, with custom operators in `vart_op_imp`."""
 
+from __future__ import annotations
+
 import importlib
 import re
 import threading
@@ -91,7 +93,7 @@ class GraphRunner:
         )
 
         def run(arrays: list[Array]) -> list[Array]:
-            by_tensor = dict(zip(inputs, arrays, strict=True))
+            by_tensor = dict(zip(inputs, arrays))
             results = session.run([dequantize(tensor, by_tensor[tensor]) for tensor in taken])
             return [results[given.index(tensor)] for tensor in outputs]
 

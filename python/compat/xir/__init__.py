@@ -226,6 +226,10 @@ class Graph(_Named):
     def save_as_image(self, path: paths.Path, image_format: str = "svg") -> None:
         if image_format not in ("png", "svg", "gv"):
             raise UnsupportedError(f"the picture format {image_format!r}", "use png or svg")
+        if _core.runtime_only:
+            raise UnsupportedError(
+                "drawing a graph on a board", "use the whole of dpuforge on a PC"
+            )
         write_file(Path(os.fspath(path)), _core.outline(self._source).picture(image_format))
 
     def save_as_dot(self, path: paths.Path) -> None:

@@ -67,6 +67,8 @@ class CompileReport:
     unseen_modes: list[str]
     summary: str = field(repr=False)
     warnings: list[str] = field(default_factory=list)
+    confirmed_forms: list[str] = field(default_factory=list, kw_only=True)
+    graph_runner_lacks: list[str] = field(default_factory=list, kw_only=True)
     quantization: QuantizeReport | None = None  # These two are from `deploy`.
     output: str = field(default="", compare=False)
 
@@ -95,7 +97,8 @@ def compile(
     """Compiles a quantized xmodel, or a compiled one again, and writes the result to `output`.
 
     `target` is a board ("kv260"), a size ("B1600"), a full DPU name, a fingerprint or the path of
-    an arch.json. `schedule="serial"` emits the naive plan with no overlap, for debugging.
+    an arch.json or a board.json. `schedule="serial"` emits the naive plan with no overlap, for
+    debugging.
     """
     compilation = _core.Compilation(paths.encode_target(target), str(schedule))
     return _report(

@@ -1,5 +1,7 @@
 """Registers custom operators, and stands in for their C++ kernels."""
 
+from __future__ import annotations
+
 import functools
 import inspect
 import sys

@@ -77,7 +77,7 @@ class Inspector:
         batches: Iterable[Any] | None = None,
         config: ConfigSource = None,
         keep_float: Sequence[str | type] = (),
-        mhz: float = 300,
+        mhz: float | None = None,
     ) -> Inspection:
         """Writes inspect_<target>.txt and .html, and with "png" or "svg" a picture and its .gv.
 
@@ -89,7 +89,7 @@ class Inspector:
             raise Error(f"image_format must be 'png', 'svg' or None, not {image_format!r}")
         if verbose_level not in (0, 1, 2):
             raise Error(f"verbose_level must be 0, 1 or 2, not {verbose_level!r}")
-        if not isinstance(mhz, int | float):
+        if not isinstance(mhz, int | float | None):
             raise Error(f"mhz must be a number, not {mhz!r}")
         folder = Path(os.fsdecode(paths.encode(output_dir, "output_dir")))
         settings = load_config(config, keep_float)

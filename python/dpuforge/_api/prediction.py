@@ -1,5 +1,7 @@
 """What a model finds in a picture."""
 
+from __future__ import annotations
+
 import json
 import os
 from collections.abc import Iterator
@@ -27,7 +29,7 @@ def options_of(
 
 def to_pixels(picture: Any, rgb: bool = False) -> NDArray[Any]:
     """Height, width and one or three channels, with blue first."""
-    if isinstance(picture, str | os.PathLike):
+    if isinstance(picture, (str, os.PathLike)):
         array: NDArray[Any] = _core.read_picture(os.fsencode(picture))
         return array.view(np.uint16) if array.dtype == np.int16 else array
     if hasattr(picture, "getexif"):
@@ -91,9 +93,7 @@ class Prediction:
         self.detections = [self._detection(found) for found in answer.detections]
         self.top = [ClassScore(x.class_id, x.score, x.name) for x in answer.top]
         self.class_map: NDArray[np.int16] | None = answer.class_map()
-        self.milliseconds = dict(
-            zip(("prepare", "network", "decode"), answer.milliseconds, strict=True)
-        )
+        self.milliseconds = dict(zip(("prepare", "network", "decode"), answer.milliseconds))
 
     def _detection(self, found: _core.Detection) -> Detection:
         rotated, window = found.rotated, found.mask()

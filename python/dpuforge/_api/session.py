@@ -1,5 +1,7 @@
 """Runs a model."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -43,7 +45,7 @@ class Session:
         for name, count in (("threads", threads), ("frames", frames)):
             if not isinstance(count, int) or abs(count) >= 2**31:
                 raise Error(f"{name} must be a small whole number, not {count!r}")
-        if not isinstance(timeout, int | float):
+        if not isinstance(timeout, (int, float)):
             raise Error(f"timeout must be a number of seconds, not {timeout!r}")
         self._session = _core.Session(
             paths.encode(model, "model"),

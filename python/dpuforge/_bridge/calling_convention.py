@@ -1,9 +1,11 @@
 """Between a model's nested arguments and results, and the flat arrays of the C++ core."""
 
+from __future__ import annotations
+
 import dataclasses
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +13,8 @@ from numpy.typing import NDArray
 from dpuforge import _core
 from dpuforge._core import Error
 
-Array: TypeAlias = NDArray[Any]
-Tree: TypeAlias = dict[str, Any]  # frontend/pt2/trees.h describes it.
+Array = NDArray[Any]
+Tree = dict[str, Any]  # frontend/pt2/trees.h describes it.
 
 
 def to_array(value: Any, name: str) -> Array:
@@ -70,7 +72,7 @@ class CallingConvention:
         convert: Callable[[Any, str], Any] = to_array,
     ) -> list[Any]:
         names = self._parameters["keys"]
-        given = dict(zip(names, args, strict=False))
+        given = dict(zip(names, args))
         if len(args) > len(names) or any(key in given or key not in names for key in kwargs):
             raise Error(
                 f"the model takes {len(names)} inputs ({', '.join(names)}), but was given "
@@ -86,14 +88,14 @@ class CallingConvention:
         if "tensor" in node:
             arrays[node["tensor"]] = (value, path)
         elif "value" in node:
-            if not isinstance(value, bool | int | float | str | None) or value != node["value"]:
+            if not isinstance(value, (bool, int, float, str, type(None))) or value != node["value"]:
                 raise Error(
                     f"input '{path}' was fixed at {node['value']!r} when the model was exported"
                 )
         elif "dict" in node:
             if dataclasses.is_dataclass(value) and not isinstance(value, Mapping):
                 value = {x.name: getattr(value, x.name) for x in dataclasses.fields(value)}
-            for key, child in zip(node["keys"], node["dict"], strict=True):
+            for key, child in zip(node["keys"], node["dict"]):
                 name = f"{path}.{key}" if path else key
                 if isinstance(value, Mapping) and key in value:
                     self._collect(child, value[key], name, arrays)
@@ -101,9 +103,9 @@ class CallingConvention:
                     raise Error(f"input '{name}' is missing")
         else:
             children = node["tuple" if "tuple" in node else "list"]
-            if not isinstance(value, tuple | list) or len(value) != len(children):
+            if not isinstance(value, (tuple, list)) or len(value) != len(children):
                 raise Error(f"input '{path}' must be a sequence of {len(children)}")
-            for index, (child, item) in enumerate(zip(children, value, strict=True)):
+            for index, (child, item) in enumerate(zip(children, value)):
                 self._collect(child, item, f"{path}[{index}]", arrays)
 
     def leaves(self, arrays: Sequence[Array], wrap: Callable[[Array], Any]) -> list[Any]:
@@ -120,7 +122,7 @@ class CallingConvention:
         return self._build(self._results, self._typed(arrays), [])
 
     def _typed(self, arrays: Sequence[Array]) -> list[Array]:
-        return [x.astype(dtype, copy=False) for x, dtype in zip(arrays, self._dtypes, strict=True)]
+        return [x.astype(dtype, copy=False) for x, dtype in zip(arrays, self._dtypes)]
 
     def _build(self, node: Tree, tensors: Sequence[Any], leaves: list[Any]) -> Any:
         if "value" in node:
@@ -132,5 +134,5 @@ class CallingConvention:
         kind = next(kind for kind in ("dict", "list", "tuple") if kind in node)
         children = [self._build(child, tensors, leaves) for child in node[kind]]
         if kind == "dict":
-            return dict(zip(node["keys"], children, strict=True))
+            return dict(zip(node["keys"], children))
         return tuple(children) if kind == "tuple" else children

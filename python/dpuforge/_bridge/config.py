@@ -25,6 +25,17 @@ def load_config(source: ConfigSource, keep_float: Sequence[str | type] = ()) -> 
     return config.extended(json.dumps({"keep_float": names})) if names else config
 
 
+def fits(given: _core.Config, calibrated: _core.Config) -> bool:
+    """Whether a calibration has the `given` settings, if there are any.
+
+    The drop-in layer adds `join_outputs` by itself, so that counts only if it is given.
+    """
+    wanted, found = json.loads(given.json), json.loads(calibrated.json)
+    if "join_outputs" not in wanted:
+        found.pop("join_outputs", None)
+    return not wanted or bool(wanted == found)
+
+
 def preprocessing_settings(settings: Mapping[str, Any]) -> str:
     try:
         return json.dumps(dict(settings), default=lambda array: array.tolist())

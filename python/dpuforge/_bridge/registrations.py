@@ -1,12 +1,14 @@
 """The custom operators that this process has registered."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 from dpuforge._bridge.calling_convention import Array
 
-Kernel: TypeAlias = Callable[[Sequence[Array]], list[Array]]
+Kernel = Callable[[Sequence[Array]], list[Array]]
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,10 @@ class Exports(ABC):
     @abstractmethod
     def _quantized(self, caller: str) -> tuple[_core.Graph, QuantModel]: ...
 
+    def _with_defaults(self, config: _core.Config) -> _core.Config:
+        """What a new calibration is made with."""
+        return config
+
     @property
     def report(self) -> QuantizeReport:
         """What the calibration measured. It has no figures after training or editing."""

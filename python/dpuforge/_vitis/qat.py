@@ -12,7 +12,7 @@ from dpuforge import _core
 from dpuforge._api.convert import as_arguments
 from dpuforge._bridge import paths
 from dpuforge._bridge.calibration import Calibration
-from dpuforge._bridge.config import ConfigSource, load_config
+from dpuforge._bridge.config import ConfigSource, fits, load_config
 from dpuforge._core import Error
 from dpuforge._vitis.output_files import Exports
 
@@ -66,7 +66,10 @@ class QatProcessor(Exports):
             info = self._load(paths.encode(calib_dir, "calib_dir"))
         else:
             calibration = Calibration(
-                self._exported.graph, self._config, 0, fixed_structure=_core.Structure()
+                self._exported.graph,
+                self._with_defaults(self._config),
+                0,
+                fixed_structure=_core.Structure(),
             )
             calibration.calibrator.observe(calibration.convention.flatten(self._inputs, {}))
             info = calibration.calibrator.finish(lambda *_: None)
@@ -113,7 +116,7 @@ class QatProcessor(Exports):
     def _load(self, folder: bytes) -> _core.QuantInfo:
         """A processor that was given no settings takes those of the calibration."""
         info = _core.QuantInfo.load(folder)
-        if self._config.json not in ("{}", info.config.json):
+        if not fits(self._config, info.config):
             raise Error(
                 f"the calibration in '{os.fsdecode(folder)}' was made with the settings "
                 f"{info.config.json}, not {self._config.json}; give both the same bitwidth, config "

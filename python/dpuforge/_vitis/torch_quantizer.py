@@ -10,7 +10,7 @@ from dpuforge import _core
 from dpuforge._api.convert import as_arguments
 from dpuforge._bridge import paths
 from dpuforge._bridge.calibration import Calibration
-from dpuforge._bridge.config import ConfigSource, load_config, load_preprocessing
+from dpuforge._bridge.config import ConfigSource, fits, load_config, load_preprocessing
 from dpuforge._bridge.report import QuantizeReport
 from dpuforge._core import Error
 from dpuforge._vitis.output_files import Exports
@@ -81,8 +81,9 @@ class torch_quantizer(Exports):  # noqa: N801 - Vitis AI's name.
                 json.dumps({"overall_quantize_config": {"bit_width": bitwidth}})
             )
         self._info = _core.QuantInfo.load(self._folder) if quant_mode == "test" else None
-        if self._info is not None and self._config.json not in ("{}", self._info.config.json):
+        if self._info is not None and not fits(self._config, self._info.config):
             raise Error("the calibration was made with another configuration; run calib mode again")
+        self._config = self._with_defaults(self._config)
         if self._info is not None and self._preprocessing:
             self._record_preprocessing(self._info)
         if state_dict_file is not None:
