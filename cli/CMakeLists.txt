@@ -21,6 +21,10 @@ add_executable(dpuforge-run
   run/verify.cc run/main.cc)
 target_link_libraries(dpuforge-run PRIVATE dpuforge_cli dpuforge_runtime_self_test ${CMAKE_DL_LIBS})
 install(TARGETS dpuforge-run DESTINATION bin ${DPUFORGE_RUNTIME_PART})
+if(DPUFORGE_BOARD_KIT)
+  set_target_properties(dpuforge-run PROPERTIES
+    INSTALL_RPATH $ORIGIN/../lib/dpuforge BUILD_WITH_INSTALL_RPATH ON)
+endif()
 if(DPUFORGE_RUNTIME_ONLY)
   return()
 endif()

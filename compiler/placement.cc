@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "compiler/partition/graph_runner.h"
 #include "compiler/partition/partition.h"
 #include "op_registry/custom/custom_ops.h"
 #include "op_registry/int8/int8_registry.h"
@@ -65,6 +66,8 @@ void ReportPlacements(const xir::Graph& graph, const dpu::Target& target, bool k
             fmt::format("give it a kernel with `dpuforge new-op MODEL {}`", op.type());
         if (warned.insert(op.type()).second) report.warnings.push_back(MissingKernelMessage(op));
       }
+    } else if (op.attrs().Has(kForGraphRunnerAttr)) {
+      placement.reason = "it is part of a form that AMD's GraphRunner computes rightly";
     } else if (upstream.contains(&op)) {
       placement.remedy = RemedyFor(op);
     }

@@ -40,18 +40,6 @@ void Listen() {
     set(OnLog);
 }
 
-// No exception may leave the module, since the program can have another unwinder than OpenCV.
-template <class Step>
-bool Succeeds(const Step& step) noexcept {
-  try {
-    return step();
-  } catch (const std::exception& error) {
-    const std::scoped_lock lock(fault_mutex);
-    fault = Trim(error.what());
-    return false;
-  }
-}
-
 class OpenCvVideo final : public Video {
  public:
   OpenCvVideo(const std::string& source, int milliseconds) {
@@ -80,7 +68,7 @@ class OpenCvVideo final : public Video {
   [[nodiscard]] double frames_per_second() const override { return capture_.get(cv::CAP_PROP_FPS); }
 
   std::optional<vision::Pixels> NextFrame() override {
-    if (!Succeeds([&] { return capture_.read(frame_); }) || frame_.empty()) return std::nullopt;
+    if (!capture_.read(frame_) || frame_.empty()) return std::nullopt;
     return vision::Pixels{frame_.data,
                           frame_.cols,
                           frame_.rows,
@@ -125,10 +113,7 @@ class OpenCvWriter final : public VideoWriter {
   template <class Step>
   static void Quietly(const Step& step) {
     writing = true;
-    Succeeds([&] {
-      step();
-      return true;
-    });
+    step();
     writing = false;
   }
 
@@ -139,14 +124,10 @@ class OpenCvWriter final : public VideoWriter {
 
 Video* dpuforge_open_video(const char* source, double seconds) {
   Listen();
-  std::unique_ptr<OpenCvVideo> video;
-  const bool is_open = Succeeds([&] {
-    video = std::make_unique<OpenCvVideo>(source, static_cast<int>(1000 * seconds));
-    return video->is_open();
-  });
+  auto video = std::make_unique<OpenCvVideo>(source, static_cast<int>(1000 * seconds));
   Listen();
-  if (video != nullptr) video->TakeFault();
-  return is_open ? video.release() : nullptr;
+  video->TakeFault();
+  return video->is_open() ? video.release() : nullptr;
 }
 
 VideoWriter* dpuforge_write_video(const char* path, double frames_per_second, int width,

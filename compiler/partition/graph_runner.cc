@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <unordered_set>
 
 #include "base/text.h"
 #include "op_registry/attributes.h"
@@ -94,18 +95,29 @@ void SuitGraphRunner(xir::Graph& graph) {
       {"softmax", Softmax}, {"reduction_sum", Reduction}, {"reduction_max", Reduction},
       {"matmul", Product},  {"relu", Rectifier},          {"relu6", Rectifier},
       {"neg", Negation},    {"identity", Result}};
-  for (xir::Op* op : graph.ops()) {
+  const std::vector<xir::Op*> ops = graph.ops();
+  std::unordered_set<const xir::Op*> known(ops.begin(), ops.end());
+  for (xir::Op* op : ops) {
     const auto rewrite = kRewrites.find(op->type());
     if (rewrite == kRewrites.end() || op->data_type() != xir::kFloat32) continue;
     Builder builder(graph, *op);
     xir::Op* heir = rewrite->second(*op, builder);
     if (heir == nullptr) continue;
-    const std::string tensor = op->output().name;
     MovePort(*op, *heir);
     xir::Graph::ReplaceUses(*op, *heir);
-    TakeName(graph, *heir, *op);
+    // The op that does the work keeps the layer's name, and the last one keeps its tensor's.
+    xir::Op* worker = heir;
+    for (xir::Op* added = heir; !known.contains(added); added = &added->input()) {
+      added->attrs().Set(kForGraphRunnerAttr, true);
+      if (added->type() == op->type()) worker = added;
+    }
+    const std::string tensor = op->output().name;
+    const std::string inner = worker->output().name;
+    worker->attrs().Erase(kForGraphRunnerAttr);
+    TakeName(graph, *worker, *op);
+    worker->output().name = inner;
     heir->output().name = tensor;
-    graph.Remove(*op);
+    for (xir::Op* added = heir; known.insert(added).second;) added = &added->input();
   }
   RemoveDeadOps(graph);
 }

@@ -5,6 +5,9 @@
 
 namespace dpuforge::compiler {
 
+// On the ops that are added around one of the model's own.
+inline constexpr std::string_view kForGraphRunnerAttr = "for_graph_runner";
+
 // Puts float operators in forms that it has a kernel for, and computes rightly. No value changes.
 void SuitGraphRunner(xir::Graph& graph);
 

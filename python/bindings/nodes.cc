@@ -86,16 +86,6 @@ void BindNodes(nb::module_& module) {
       nodes.append(nb::cast(op, nb::rv_policy::reference_internal, nb::find(graph)));
     return nodes;
   });
-  module.def("ports", [](const xir::Graph& graph) {
-    const Signature signature = SignatureOf(graph);
-    std::vector<std::vector<std::tuple<std::string, xir::Shape, xir::Ints, Port>>> ends;
-    for (const std::vector<Port>& ports : {signature.inputs, signature.outputs}) {
-      ends.emplace_back();
-      for (const Port& port : ports)
-        ends.back().emplace_back(port.op->name(), port.op->shape(), port.order, port);
-    }
-    return ends;
-  });
   module.def("single_op", [](const xir::Graph& graph, const std::string& name) {
     const xir::Op& op = Named(graph, name);
     const std::vector<xir::Op*> operands = Operands(op);

@@ -1,5 +1,6 @@
 // A graph's ops and tensors as they are stored, for the Vitis AI interfaces.
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include <cstring>
@@ -143,6 +144,16 @@ void BindXir(nb::module_& module) {
   module.def("with_outputs", WithOutputs);
   module.def("trace_tensors", TraceTensors);
   module.def("quantize_values", Quantized);
+  module.def("ports", [](const xir::Graph& graph) {
+    const Signature signature = SignatureOf(graph);
+    std::vector<std::vector<std::tuple<std::string, xir::Shape, xir::Ints, Port>>> ends;
+    for (const std::vector<Port>& ports : {signature.inputs, signature.outputs}) {
+      ends.emplace_back();
+      for (const Port& port : ports)
+        ends.back().emplace_back(port.op->name(), port.op->shape(), port.order, port);
+    }
+    return ends;
+  });
 }
 
 }  // namespace dpuforge::python

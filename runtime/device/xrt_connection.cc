@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "base/text.h"
+
 namespace dpuforge::runtime::xrt {
 namespace {
 
@@ -28,11 +30,17 @@ void* OpenFirstDevice(const Core& core) {
   // a later change.
   static std::once_flag once;
   std::call_once(once, core.set_option, "Runtime.rw_shared", "true");
-  if (void* device = core.open(0)) return device;
+  std::string cause;
+  try {
+    if (void* device = core.open(0)) return device;
+  } catch (const std::exception& error) {  // If XRT cannot load its second half.
+    cause = fmt::format(" ({})", Trim(error.what()));
+  }
   throw NoDevice(
-      "XRT finds no device; load the DPU design (on a Kria: sudo xmutil loadapp APP), check that "
+      "XRT finds no device{}; load the DPU design (on a Kria: sudo xmutil loadapp APP), check that "
       "you "
       "may open /dev/dri/renderD*{}",
+      cause,
       std::getenv("XILINX_XRT") == nullptr ? ", and set XILINX_XRT, which is /usr on AMD's images"
                                            : "");
 }
@@ -53,8 +61,12 @@ void Connection::Load(const Xclbin& xclbin, const std::string& app_path) {
   DesignId loaded = {};
   if (core_.loaded_design(device_.get(), loaded.data()) != 0) loaded = {};
   RequireLoaded(xclbin, loaded, app_path);
-  Require(core_.load(device_.get(), xclbin.bytes.data()), fmt::format("load '{}'", xclbin.path),
-          "stop programs that use another design, and check that this one is for this board");
+  if (core_.load(device_.get(), xclbin.bytes.data()) != 0) {
+    throw Error(
+        "XRT cannot load '{}', for the reason that it has printed; stop programs that use another "
+        "design, and check that this one is for this board",
+        xclbin.path);
+  }
   design_ = xclbin.id;
 }
 

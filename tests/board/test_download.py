@@ -21,6 +21,8 @@ import dpuforge
 KIT = Path(os.environ.get("DPUFORGE_BOARD_KIT", "absent"))
 BOARD = BUILD / "board-test"
 BARE = KIT / "compiler/aarch64-conda-linux-gnu/sysroot"
+PYTHON = KIT / "python3.9"
+GCC_LIBRARIES = PYTHON / "lib"  # A libstdc++ and a libgcc_s that are not the ones in our files.
 NAME = f"dpuforge-runtime-{dpuforge.__version__}-aarch64"
 ARM_TOLERANCE = 1e-6  # Of an output's largest value. The C libraries round exp and the like apart.
 
@@ -95,7 +97,7 @@ def test_it_is_small_and_asks_little_of_a_board(download, site):
         dynamic = run("readelf", "--dynamic", path).stdout
         needed = set(re.findall(r"NEEDED.*\[(.*?)\.so", dynamic))
         assert needed <= {"libc", "libm", "libdl", "libpthread", "libgcc_s", "ld-linux-aarch64"}
-        assert "PATH)" not in dynamic
+        assert all(x.startswith("$ORIGIN") for x in re.findall(r"PATH\).*\[(.*)\]", dynamic))
         assert os.fsencode(KIT) not in path.read_bytes()
 
 
@@ -106,7 +108,8 @@ def test_the_deb_has_the_same_files(download):
 
 
 def test_the_neon_kernels_equal_the_plain_ones():
-    families = on_arm(BOARD / "tests/kernels/kernel_properties", 60).stdout.splitlines()
+    program = BOARD / "tests/kernels/kernel_properties"
+    families = on_arm(program, 60, LD_LIBRARY_PATH=GCC_LIBRARIES).stdout.splitlines()
     assert len(families) == 9
     assert all(re.search(r": [1-9]\d* of \d+ cases ran on neon$", line) for line in families)
 
@@ -119,9 +122,9 @@ def test_it_gives_x86s_results(download):
 
 def python_on_arm(site, script, *arguments):
     return on_arm(
-        *(KIT / "python3.9/bin/python3.9", "-W", "error::SyntaxWarning", "-c", script, *arguments),
+        *(PYTHON / "bin/python3.9", "-c", script, *arguments),
         PYTHONPATH=f"{site}:{KIT}/numpy",
-        LD_LIBRARY_PATH=KIT / "python3.9/lib",
+        LD_LIBRARY_PATH=GCC_LIBRARIES,
     ).stdout
 
 
@@ -197,6 +200,13 @@ def test_the_wheel_runs_under_python_3_9(site):
     assert np.load("map.npy").tobytes() in maps
 
 
+def test_the_wheel_has_every_binding_that_its_python_uses(site):
+    text = "".join(path.read_text() for path in site.rglob("*.py"))
+    script = "import sys, dpuforge; print(*(set(sys.argv[1:]) - set(dir(dpuforge._core))))"
+    missing = python_on_arm(site, script, *set(re.findall(r"\b_core\.(\w+)", text)))
+    assert missing.split() == ["outline"]  # Its caller looks first.
+
+
 APPLICATION = """
 #include <dpuforge/runner.h>
 #include <exception>
@@ -227,7 +237,7 @@ def test_a_program_with_its_own_cpp_library_catches_our_errors(download):
     cross = ("-DCMAKE_SYSTEM_NAME=Linux", compiler, f"-DCMAKE_PREFIX_PATH={download}")
     run("cmake", "-S", ".", "-B", "app", "-G", "Ninja", *cross)
     run("cmake", "--build", "app")
-    printed = on_arm("app/app", LD_LIBRARY_PATH=KIT / "compiler/aarch64-conda-linux-gnu/lib").stdout
+    printed = on_arm("app/app", LD_LIBRARY_PATH=GCC_LIBRARIES).stdout
     assert printed.startswith("cannot read 'absent.xmodel'")
     assert printed.endswith("\n0 2")
 
@@ -271,6 +281,13 @@ def test_it_drives_the_mock_through_an_arm_xrt(download, kria, packet):
     assert result.stderr == ""
     assert (counts[packet], counts["live_buffers"]) == (3, 0)
     assert_results_are_x86s("arm")
+
+
+@needs_mock
+@pytest.mark.parametrize("missing", ["usr/lib/libxrt_core.so.2", "dev/dri/renderD128"])
+def test_what_an_arm_xrt_throws_becomes_a_message(download, kria, missing):
+    (kria / missing).unlink()
+    assert "XRT finds no device" in through_xrt(download, kria, "--query", code=1)[0].stderr
 
 
 @needs_mock

@@ -27,7 +27,6 @@ def photographs(shared, split):
 
 
 def assert_xir_reads(folder):
-    """It comes last in a test, since it may skip."""
     if not shutil.which("xir"):
         pytest.skip("AMD's `xir` is not installed")
     for path in folder.glob("*.xmodel"):

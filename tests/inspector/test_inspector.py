@@ -183,7 +183,7 @@ def test_the_class_writes_vitis_ais_files(capsys):
 
 
 def test_a_model_with_nothing_for_the_dpu():
-    found = dpuforge.Inspector("kv260").inspect(nn.Softmax(1), X, image_format="svg")
+    found = dpuforge.Inspector("kv260").inspect(nn.Softmax(-1), X, image_format="svg")
     assert (found.dpu_subgraph_count, found.estimated_ms) == (0, 0)
     assert in_browser(found.report, 'return texts("#figures b")')[:3] == ["0", "0.000 ms", "1 of 1"]
 

@@ -21,6 +21,7 @@ namespace mock = dpuforge::mock;
 constexpr size_t kPage = 4096;
 constexpr uint32_t kCommandFlag = 1U << 31;
 constexpr uint32_t kCacheableFlag = 1U << 24;
+constexpr uint32_t kConfigure = 2;  // The command that XRT sends when it loads a design.
 constexpr uint32_t kCompleted = 4;
 
 enum Request : uint8_t {
@@ -113,10 +114,12 @@ class Zocl {
   }
 
   int Execute(uint32_t* packet) const {
-    mock::Job job = mock::DecodePacket(packet);
-    if (!cores_.contains(job.core)) return EINVAL;
-    mock::Start(job);
-    mock::Finish(job);
+    if ((packet[0] >> 23 & 0x1F) != kConfigure) {
+      mock::Job job = mock::DecodePacket(packet);
+      if (!cores_.contains(job.core)) return EINVAL;
+      mock::Start(job);
+      mock::Finish(job);
+    }
     packet[0] = (packet[0] & ~0xFU) | kCompleted;
     return 0;
   }

@@ -1,5 +1,6 @@
 """What the package exports and loads, and `deploy`."""
 
+import contextlib
 import dataclasses
 import inspect
 import sys
@@ -58,7 +59,11 @@ def test_a_warning_names_the_callers_line(tmp_path):
 def results_of(thing):
     """The annotations of a function's result, or of a class's public fields and results."""
     if not inspect.isclass(thing):
-        return [getattr(getattr(thing, "fget", thing), "__annotations__", {}).get("return")]
+        function = getattr(thing, "fget", thing)
+        result = getattr(function, "__annotations__", {}).get("return")
+        with contextlib.suppress(NameError):  # It may be a name for type checkers alone.
+            result = eval(result, function.__globals__) if isinstance(result, str) else result
+        return [result]
     members = [value for name, value in inspect.getmembers(thing) if not name.startswith("_")]
     fields = dataclasses.fields(thing) if dataclasses.is_dataclass(thing) else ()
     return [field.type for field in fields] + [x for member in members for x in results_of(member)]

@@ -20,8 +20,8 @@ set(CMAKE_C_FLAGS_INIT "-mcpu=cortex-a53 -ffunction-sections -fdata-sections")
 string(APPEND CMAKE_C_FLAGS_INIT " -ffile-prefix-map=${DPUFORGE_BOARD_KIT}/=")
 set(CMAKE_CXX_FLAGS_INIT "${CMAKE_C_FLAGS_INIT} -Wno-psabi")
 # Boards have an older C++ library than this compiler, so every file has a hidden copy of its own.
-# A shared library uses the system's unwinder, since its exceptions may reach the user's program.
+# The unwinder is shared, since exceptions pass between us, XRT, OpenCV and the user's program. The
+# runner brings one along, so that it needs nothing but glibc.
 set(CMAKE_SHARED_LINKER_FLAGS_INIT "-static-libstdc++ -Wl,--gc-sections")
-set(CMAKE_EXE_LINKER_FLAGS_INIT "${CMAKE_SHARED_LINKER_FLAGS_INIT} -static-libgcc")
+set(CMAKE_EXE_LINKER_FLAGS_INIT "${CMAKE_SHARED_LINKER_FLAGS_INIT}")
 set(CMAKE_MODULE_LINKER_FLAGS_INIT "${CMAKE_SHARED_LINKER_FLAGS_INIT} -Wl,--exclude-libs,ALL")
-set(CMAKE_SKIP_RPATH ON)

@@ -50,7 +50,7 @@ def _only_converts(subgraph: xir.Subgraph) -> bool:
     return all(op.get_type() in _CONVERSIONS for op in subgraph.get_ops())
 
 
-class DpuOverlay(_Base):  # type: ignore[misc, valid-type]
+class DpuOverlay(_Base):  # type: ignore[misc]
     """Loads a DPU design. After `load_model`, `runner` runs that model and `graph` describes it."""
 
     def __init__(
