@@ -22,6 +22,10 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # -O3 is kept for the libraries that compute; elsewhere it only slows the build.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+# Every release of GCC has false alarms of its own, so only those of Debian 12's stop a build.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND NOT CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
+  set(DPUFORGE_WERROR OFF)
+endif()
 # Without contraction, folded weights are the same on every processor.
 add_compile_options(-Wall -Wextra -ffp-contract=off $<$<BOOL:${DPUFORGE_WERROR}>:-Werror>)
 # GCC 12 reports overlaps that cannot happen inside std::string and std::vector.

@@ -46,10 +46,12 @@ test-asan:
 	tools/scripts/setup test "$(VENV)"
 	tools/scripts/asan --numprocesses=$(JOBS)
 
-# The oldest compiler that we support, Ubuntu 22.04's, only has to accept the code.
-test-gcc11: develop
+# The oldest compiler that we support, Ubuntu 22.04's. It has only to build, so it need not optimise.
+test-gcc11:
 	tools/scripts/setup gcc11
-	python tools/scripts/check_compiler.py g++-11 build $(JOBS)
+	cmake -S . -B build/gcc11 -G Ninja -DCMAKE_CXX_COMPILER=g++-11 -DCMAKE_BUILD_TYPE=None \
+		-DCMAKE_CXX_COMPILER_LAUNCHER=ccache
+	cmake --build build/gcc11
 
 # After `make develop`, whose build has the stub for mypy and the compiler's flags for clang-tidy.
 lint:

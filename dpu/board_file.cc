@@ -37,7 +37,7 @@ Target FirstCore(const json& cores) {
 
 // A form is confirmed once it has passed on every core that is like the first.
 Target Read(const json& board) {
-  const json& version = board.at(kBoardFormatKey);
+  const json& version = board.at(std::string(kBoardFormatKey));
   if (!version.is_number_unsigned() || version == 0) throw Damage("it has no format version");
   if (version > kBoardFormat)
     throw Error("it is from a later release, with format {}; upgrade dpuforge", version.dump());
@@ -65,7 +65,8 @@ Target Read(const json& board) {
     }
     if (const FormInfo* info = FindForm(name)) {
       passed[core][IndexOf(info->form)] |= outcome == "passed";
-      if (fault) faulty.set(IndexOf(info->form));
+      // A case is skipped because it hangs.
+      if (fault || outcome == "skipped") faulty.set(IndexOf(info->form));
     }
   }
   FormSet confirmed = board.at("backend").get<std::string>() == "sim" ? FormSet() : ~faulty;

@@ -66,11 +66,34 @@ void WriteAttr(const T& value, Message& attr, const auto& set, const auto& wrapp
   }
 }
 
+// Before version 3.15, Protobuf generates no `has_` function for these.
+template <class T>
+bool HoldsBare(const wire::Attr& attr) {
+  using Attr = wire::Attr;
+  const auto is = [&]<class Kind>(Kind /*example*/, Attr::ValueCase which) {
+    return std::is_same_v<T, Kind> && attr.value_case() == which;
+  };
+  return is(false, Attr::kBoolValue) || is(int32_t{}, Attr::kInt32Value) ||
+         is(uint32_t{}, Attr::kUint32Value) || is(int64_t{}, Attr::kInt64Value) ||
+         is(uint64_t{}, Attr::kUint64Value) || is(0.0F, Attr::kFloatValue) ||
+         is(0.0, Attr::kDoubleValue) || is(std::string(), Attr::kStringValue);
+}
+
+template <class T>
+bool Holds(const wire::Attr& attr, const auto& has_wrapper) {
+  if constexpr (kIsBare<T>) {
+    return HoldsBare<T>(attr);
+  } else {
+    return has_wrapper(attr);
+  }
+}
+
 Attrs ReadAttrs(const WireAttrs& messages) {
   Attrs attrs;
   for (const auto& [key, attr] : messages) {
-#define DPUFORGE_READ(name, ...) \
-  if (attr.has_##name()) attrs.Set(key, Unwrap<__VA_ARGS__>(attr.name()));
+#define DPUFORGE_READ(name, ...)                                                          \
+  if (Holds<__VA_ARGS__>(attr, [](const auto& message) { return message.has_##name(); })) \
+    attrs.Set(key, Unwrap<__VA_ARGS__>(attr.name()));
     DPUFORGE_ATTR_KINDS(DPUFORGE_READ)
 #undef DPUFORGE_READ
     if (!attrs.Has(key)) throw Error("attribute '{}' has no value", key);

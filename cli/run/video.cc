@@ -14,6 +14,10 @@
 
 #include "base/text.h"
 
+// The oldest releases lack the `open` that takes parameters, and must still load this module.
+asm(".weak _ZN2cv12VideoCapture4openERKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEEiRKSt6"
+    "vectorIiSaIiEE");
+
 namespace dpuforge::cli {
 namespace {
 
@@ -46,11 +50,14 @@ class OpenCvVideo final : public Video {
     if (source.starts_with("/dev/video")) {
       capture_.open(source, cv::CAP_V4L2);
     } else if (source.starts_with('/') || source.find(" ! ") == std::string::npos) {
-      // Before 4.5.3 it opens nothing if it is given a time limit.
-      const bool has_limits = cv::getVersionMinor() > 5 || cv::getVersionRevision() > 2;
-      const std::vector<int> limits = {cv::CAP_PROP_OPEN_TIMEOUT_MSEC, milliseconds,
-                                       cv::CAP_PROP_READ_TIMEOUT_MSEC, milliseconds};
-      capture_.open(source, cv::CAP_FFMPEG, has_limits ? limits : std::vector<int>());
+      // Before 4.5.3 it has no time limits.
+      if (cv::getVersionMinor() == 5 && cv::getVersionRevision() < 3) {
+        capture_.open(source, cv::CAP_FFMPEG);
+      } else {
+        capture_.open(source, cv::CAP_FFMPEG,
+                      {cv::CAP_PROP_OPEN_TIMEOUT_MSEC, milliseconds, cv::CAP_PROP_READ_TIMEOUT_MSEC,
+                       milliseconds});
+      }
       // An image may have an OpenCV that was built without FFmpeg.
       if (!is_open() && !cv::videoio_registry::hasBackend(cv::CAP_FFMPEG)) capture_.open(source);
     } else {
@@ -91,7 +98,9 @@ class OpenCvWriter final : public VideoWriter {
  public:
   OpenCvWriter(const char* path, double frames_per_second, cv::Size size) {
     Quietly([&] {
-      writer_.open(path, cv::VideoWriter::fourcc('m', 'p', '4', 'v'), frames_per_second, size);
+      // This overload takes the size by reference. How a copy is passed differs between releases.
+      writer_.open(path, cv::VideoWriter::fourcc('m', 'p', '4', 'v'), frames_per_second, size,
+                   std::vector<int>());
     });
   }
   OpenCvWriter(const OpenCvWriter&) = delete;

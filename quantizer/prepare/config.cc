@@ -44,7 +44,7 @@ const Json& Keys(std::string_view section) {
                "scale_type": ["poweroftwo", "float"], "symmetry": true, "signed": true,
                "per_channel": false, "narrow_range": false, "percentage": 0.5,
                "calib_statistic_method": ["modal", "max", "mean", "median"]}})");
-  return keys.at(section);
+  return keys.at(std::string(section));
 }
 
 void CheckChoice(const std::string& key, const Json& value, const xir::Strings& choices) {
@@ -179,7 +179,8 @@ Json Parse(const std::string& text) {
           if (depth > kMaxDepth) throw Error("it nests deeper than any configuration does");
           if (event == Json::parse_event_t::object_start) keys.emplace_back();
           if (event == Json::parse_event_t::object_end) keys.pop_back();
-          if (event == Json::parse_event_t::key && !keys.back().insert(item).second)
+          if (event == Json::parse_event_t::key &&
+              !keys.back().insert(item.get<std::string>()).second)
             throw Error("the key {} is given twice; keep one", item.dump());
           return true;
         },

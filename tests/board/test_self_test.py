@@ -77,7 +77,9 @@ def test_it_reports_a_hang_and_can_skip_it():
     assert [case["outcome"] for case in cases[:3]] == ["passed", "failed", "not run"]
     with pytest.raises(dpuforge.Error, match="did not pass the case 'load_slice'"):
         compiled_for()
-    assert "prelu" in describe(with_dpu(), "--skip=prelu", code=0)["unconfirmed_unseen_modes"]
+    report = describe(with_dpu(), "--skip=conv_relu6", code=0)
+    assert "conv_relu6" in report["unconfirmed_unseen_modes"]
+    assert compiled_for().unseen_modes == []
 
 
 def test_the_simulator_confirms_nothing():

@@ -60,8 +60,8 @@ class Zocl {
         word[7] == 0 ? (void)cores_.insert(word[4]) : (void)cores_.erase(word[4]);
         return is_loaded_ ? 0 : EINVAL;
       case kCoreInfo:
-        word[2] = 0;  // All cores show the same registers.
-        return cores_.contains(word[3]) ? WriteRegisters(file) : EINVAL;
+        word[2] = 0;  // All cores show the same registers. One is named by address, or is open.
+        return wide[0] != 0 || cores_.contains(word[3]) ? WriteRegisters(file) : EINVAL;
       case kCreate:
         return Create(file, wide[0], word[3], word[2]);
       case kMap:
