@@ -152,18 +152,21 @@ bool IsDeviceMemory(const void* data) {
   return false;
 }
 
-TEST(Lanes, CpuKernelsWorkInTheDeviceBuffers) {
-  Session session(TwoStageModel(), UseMock("vivado"));
-  std::map<const xir::Op*, bool> on_device;
-  const Array input = TwoStageInput(1);
-  (void)session.Run(std::vector<ArrayView>{input}, [&](const xir::Op& op, const void* data) {
-    on_device[&op] = IsDeviceMemory(data);
-  });
-  for (const DpuSubgraph& subgraph : session.dpu_subgraphs()) {
-    EXPECT_TRUE(on_device.at(subgraph.inputs.at(0).op));
-    EXPECT_TRUE(on_device.at(subgraph.outputs.at(0).op));
+// Those of /dev/dpu may be uncached.
+TEST(Lanes, CpuKernelsWorkInTheDeviceBuffersOnlyIfTheyAreCached) {
+  for (const std::string kind : {"pairs", "vivado"}) {
+    Session session(TwoStageModel(), UseMock(kind));
+    std::map<const xir::Op*, bool> on_device;
+    const Array input = TwoStageInput(1);
+    (void)session.Run(std::vector<ArrayView>{input}, [&](const xir::Op& op, const void* data) {
+      on_device[&op] = IsDeviceMemory(data);
+    });
+    for (const DpuSubgraph& subgraph : session.dpu_subgraphs()) {
+      EXPECT_EQ(on_device.at(subgraph.inputs.at(0).op), kind == "pairs");
+      EXPECT_EQ(on_device.at(subgraph.outputs.at(0).op), kind == "pairs");
+    }
+    EXPECT_FALSE(on_device.at(session.signature().outputs[0].op));
   }
-  EXPECT_FALSE(on_device.at(session.signature().outputs[0].op));
 }
 
 // The tracer holds the first frame that it sees in the CPU stage until the DPU has run further

@@ -2,6 +2,7 @@
 // These functions of its shim are replaced, and XRT's own headers vouch for their types.
 #include <ert.h>
 #include <sys/mman.h>
+#include <unistd.h>
 #include <xrt.h>
 #include <xrt/xrt_device.h>
 
@@ -118,7 +119,10 @@ xclBufferHandle xclAllocBO(xclDeviceHandle, size_t bytes, int, unsigned int flag
   const bool is_command = (flags & XCL_BO_FLAGS_EXECBUF) != 0;
   const uint64_t address = is_command ? 0 : mock::Allocate(bytes);
   if (address == 0 && !is_command) return NULLBO;
-  void* mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const int file = memfd_create("dpu", 0);  // Tests know device memory by this name.
+  if (ftruncate(file, static_cast<off_t>(bytes)) != 0) return NULLBO;
+  void* mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE, file, 0);
+  close(file);
   const std::scoped_lock lock(TheDriver().mutex);
   TheDriver().buffers[TheDriver().next_handle] = {address, bytes, static_cast<std::byte*>(mapping)};
   return TheDriver().next_handle++;
