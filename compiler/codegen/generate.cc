@@ -1,5 +1,6 @@
 #include "compiler/codegen/generate.h"
 
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -47,10 +48,16 @@ Stream Schedule(const TaskGraph& tasks, const dpu::Target& target, bool serial) 
     std::iota(order.begin(), order.end(), 0);
     return in_order(order);
   }
-  const auto orders = Interleavings(tasks, target);
-  Stream first = in_order(orders[0]);
-  Stream second = in_order(orders[1]);
-  return CyclesOf(second, target) < CyclesOf(first, target) ? std::move(second) : std::move(first);
+  Stream best;
+  double least = INFINITY;
+  for (const std::vector<int>& order : Interleavings(tasks, target)) {
+    Stream stream = in_order(order);
+    const double cycles = CyclesOf(stream, target);
+    if (cycles >= least) continue;
+    least = cycles;
+    best = std::move(stream);
+  }
+  return best;
 }
 
 Code GenerateOnce(std::span<xir::Op* const> ops, const dpu::Target& target, bool serial,

@@ -96,10 +96,20 @@ class Rehearsal {
 
 }  // namespace
 
-std::array<std::vector<int>, 2> Interleavings(const TaskGraph& graph, const dpu::Target& target) {
+std::vector<std::vector<int>> Interleavings(const TaskGraph& graph, const dpu::Target& target) {
   const Rehearsal rehearsal(graph, target);
-  return {rehearsal.Run(std::vector<double>(graph.tasks.size())),
-          rehearsal.Run(rehearsal.ChainCycles())};
+  const std::vector<double> chains = rehearsal.ChainCycles();
+  std::vector<std::vector<int>> orders;
+  constexpr unsigned kAll = (1U << dpu::kEngineCount) - 1;
+  for (const unsigned engines : {0U, dpu::EngineBit(dpu::Engine::kMisc), kAll}) {
+    std::vector<double> urgencies(chains.size());
+    for (int task = 0; task < std::ssize(chains); ++task) {
+      if ((engines & dpu::EngineBit(InstructionsOf(graph, task)[0].engine())) != 0)
+        urgencies[task] = chains[task];
+    }
+    orders.push_back(rehearsal.Run(urgencies));
+  }
+  return orders;
 }
 
 Stream Linearize(const TaskGraph& graph, std::span<const int> order) {

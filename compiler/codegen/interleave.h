@@ -10,10 +10,11 @@ namespace dpuforge::compiler {
 
 // Runs the tasks on the cycle model: an engine that falls idle takes a task whose needs are met.
 // That is what prefetches weights, and what overlaps CONV and MISC across layers and branches.
-// Returns two orders in which they start: if it takes the earliest, and if it takes the one with
-// the longest chain of work behind it. Either may be the faster.
-[[nodiscard]] std::array<std::vector<int>, 2> Interleavings(const TaskGraph& graph,
-                                                            const dpu::Target& target);
+// Returns three orders in which they start, of which any may be the fastest. An engine takes either
+// the earliest task or the one with the longest chain of work behind it, and the latter rule holds
+// for no engine, for MISC alone or for all.
+[[nodiscard]] std::vector<std::vector<int>> Interleavings(const TaskGraph& graph,
+                                                          const dpu::Target& target);
 
 struct Stream {
   dpu::Program program;
