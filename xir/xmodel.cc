@@ -70,7 +70,7 @@ void WriteAttr(const T& value, Message& attr, const auto& set, const auto& wrapp
 template <class T>
 bool HoldsBare(const wire::Attr& attr) {
   using Attr = wire::Attr;
-  const auto is = [&]<class Kind>(Kind /*example*/, Attr::ValueCase which) {
+  const auto is = [&]<class Kind>(const Kind& /*example*/, Attr::ValueCase which) {
     return std::is_same_v<T, Kind> && attr.value_case() == which;
   };
   return is(false, Attr::kBoolValue) || is(int32_t{}, Attr::kInt32Value) ||

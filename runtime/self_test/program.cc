@@ -81,12 +81,12 @@ void Serialize(dpu::Program& program) {
   }
 }
 
-// Of a serial program: the instructions of `body` all follow the one before them, and the one after
-// them follows them all. Each is for another engine.
-void RunSideBySide(std::span<Instruction> body) {
-  Instruction& before = body.data()[-1];
-  Instruction& after = body.data()[body.size()];
-  for (Instruction& in : body) {
+// In a part of a serial program, the inner instructions all follow the first, and the last follows
+// them all. Each is for another engine.
+void RunSideBySide(std::span<Instruction> part) {
+  Instruction& before = part.front();
+  Instruction& after = part.back();
+  for (Instruction& in : part.subspan(1, part.size() - 2)) {
     if (in.is_init()) continue;
     const unsigned own = dpu::EngineBit(in.engine());
     before.set_signals(before.signals() | own);
@@ -122,8 +122,10 @@ SelfTestProgram MakeSelfTestProgram(const SelfTestCase& test, const dpu::Target&
   program.code.insert(program.code.end(), transfers.saves.begin(), transfers.saves.end());
   program.code.emplace_back(Opcode::kEnd);
   Serialize(program.code);
-  if (test.side_by_side)
-    RunSideBySide(std::span(program.code).subspan(transfers.loads.size(), test.body.size()));
+  if (test.side_by_side) {
+    RunSideBySide(
+        std::span(program.code).subspan(transfers.loads.size() - 1, test.body.size() + 2));
+  }
   program.regions = RegionsOf(program.code, target);
   for (int region = 0; region < dpu::kRegionCount; ++region) {
     std::string& bytes = program.contents[region];

@@ -79,7 +79,10 @@ def test_it_reports_a_hang_and_can_skip_it():
         compiled_for()
     report = describe(with_dpu(), "--skip=conv_relu6", code=0)
     assert "conv_relu6" in report["unconfirmed_unseen_modes"]
-    assert compiled_for().unseen_modes == []
+    avoiding = compiled_for()
+    assert avoiding.unseen_modes == ["max pool windows that are not square"]  # And no ReLU6.
+    (op,) = avoiding.cpu_ops
+    assert "conv_relu6" in op.reason
 
 
 def test_the_simulator_confirms_nothing():

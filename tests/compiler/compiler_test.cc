@@ -119,7 +119,8 @@ TEST(Forms, AnyThatABoardConfirmsAreExactAndOnlyGain) {
     const auto [quantized, input] = QuantizedNetwork(seed);
     dpu::Target target = TargetOf(seed);
     const double usual = CyclesOf(Compile(quantized, target));
-    target.confirmed_forms = random() | random();
+    target.confirmed_forms = random();
+    target.confirmed_forms |= random();  // Three in four.
     const Result result = Compile(quantized, target);
     const dpu::FormSet forms = FormsOf(result.graph) & OurForms();
     ASSERT_EQ(forms & ~dpu::FormSet(target.confirmed_forms), 0);
