@@ -61,6 +61,8 @@ struct WindowKind {
   bool transposed = false;
 };
 
+struct Work;  // In op_registry/work.h.
+
 struct OpDef {
   std::string type;
   std::string doc;
@@ -76,6 +78,8 @@ struct OpDef {
   std::function<TensorType(const xir::Op&)> infer;
   // The plain kernel. Empty for an op that computes nothing: a source, or a view of its input.
   std::function<Kernel(const xir::Op&)> prepare = {};
+  // What one evaluation costs a CPU. Null if its window or its layout tells.
+  Work (*work)(const xir::Op&) = nullptr;
 
   [[nodiscard]] bool is_view() const { return !prepare && !args.empty(); }
 };
