@@ -7,12 +7,16 @@
 #include "op_registry/registry.h"
 #include "runtime/host/banded_convolution.h"
 #include "runtime/host/winograd.h"
+#include "runtime/host/zones.h"
 #include "runtime/kernels/packing.h"
+#include "runtime/kernels/short_sums.h"
 
 namespace dpuforge::runtime {
 namespace {
 
 using kernels::Block;
+
+constexpr int kLeastTapValues = 16;  // That are worth skipping.
 
 // A pointwise convolution sees no rows, so any number of pixels can form a band.
 ConvShape AsOneColumnIfPointwise(ConvShape conv) {
@@ -62,18 +66,21 @@ class DenseConvolution final : public BandedConvolution {
 
  private:
   struct PackedBlock {
-    const std::byte* weights;
-    const std::byte* biases;
-    std::vector<kernels::Run> short_runs;
+    kernels::AlignedBytes memory;  // The biases, and then the weights.
+    int64_t bytes = 0;
+    std::vector<std::vector<kernels::Run>> runs;  // For each zone.
+  };
+  struct PlacedZone {
+    Stretch rows;
+    int columns;
+    std::vector<int> windows;  // These two are for each of its pixels in a full band.
+    std::vector<int> outputs;
+    std::vector<bool> used_steps;
   };
   // One phase.
   struct Pass {
-    int rows;
-    int columns;
-    std::vector<int> windows;  // These two are for each pixel of a full band.
-    std::vector<int> outputs;
+    std::vector<PlacedZone> zones;
     std::vector<kernels::Run> runs;
-    kernels::AlignedBytes packed;
     std::vector<PackedBlock> blocks;
   };
   // Where a tap's weights lie among those of a channel: in the model, and for the kernel.
@@ -109,30 +116,66 @@ class DenseConvolution final : public BandedConvolution {
     return places;
   }
 
-  template <class T>
-  void AddPass(const Phase& rows, const Phase& columns, const Parameters<T>& parameters) {
-    Pass& pass = passes_.emplace_back();
-    pass.rows = rows.count;
-    pass.columns = columns.count;
-    for (int y = 0; y < std::min(band_rows_, rows.count); ++y) {
-      for (int x = 0; x < columns.count; ++x) {
-        pass.windows.push_back(static_cast<int>(y * bands_.row_step() + x * bands_.column_step()));
-        pass.outputs.push_back(static_cast<int>(
-            (rows.first_output + y * rows.output_step) * output_pitch() +
+  [[nodiscard]] PlacedZone Place(const Zone& zone, const Phase& rows, const Phase& columns,
+                                 std::span<const TapPlace> places, int64_t depth) const {
+    const int step = kernel_.format.step_values;
+    PlacedZone placed = {zone.rows, zone.columns.size(), {}, {}, std::vector<bool>(depth / step)};
+    for (int y = 0; y < std::min(band_rows_, zone.rows.size()); ++y) {
+      for (int x = zone.columns.first; x < zone.columns.end; ++x) {
+        placed.windows.push_back(
+            static_cast<int>(y * bands_.row_step() + x * bands_.column_step()));
+        placed.outputs.push_back(static_cast<int>(
+            (rows.first_output + y * output_step_) * output_pitch() +
             (columns.first_output + x * columns.output_step) * output_pixel_bytes()));
       }
     }
+    for (size_t tap = 0, width = columns.taps.size(); tap < places.size(); ++tap) {
+      if (!zone.rows.sees[tap / width] || !zone.columns.sees[tap % width]) continue;
+      std::fill(placed.used_steps.begin() + places[tap].to / step,
+                placed.used_steps.begin() + CeilDiv(places[tap].to + conv_.group_inputs(), step),
+                true);
+    }
+    return placed;
+  }
+
+  void CutRuns(const Pass& pass, const Block& block, PackedBlock& packed) const {
+    const kernels::Format& format = kernel_.format;
+    const std::byte* weights = packed.memory.data() + block.bias_bytes();
+    if (format.short_sums && format.staging == kernels::Staging::kOffset) {
+      auto [runs, centred] = kernels::CentreRuns(block, pass.runs, weights);
+      kernels::AlignedBytes memory;
+      packed.bytes = block.bias_bytes() + std::ssize(centred);
+      memory.Reserve(packed.bytes);
+      std::ranges::copy(centred,
+                        std::copy_n(packed.memory.data(), block.bias_bytes(), memory.data()));
+      packed.memory = std::move(memory);
+      packed.runs.push_back(std::move(runs));
+      return;
+    }
+    const std::vector<kernels::Run> runs =
+        format.short_sums ? kernels::SplitRuns(block, pass.runs, weights) : pass.runs;
+    for (const PlacedZone& zone : pass.zones) {
+      packed.runs.push_back(
+          KeepSteps(runs, zone.used_steps, format.step_values * bands_.staged_value_bytes()));
+    }
+  }
+
+  template <class T>
+  void AddPass(const Phase& rows, const Phase& columns, const Parameters<T>& parameters) {
+    Pass& pass = passes_.emplace_back();
     int64_t depth = 0;
     const std::vector<TapPlace> places = JoinTaps(rows, columns, pass, depth);
-    int64_t bytes = 0;
-    for (const Block& block : blocks_) bytes += block.WeightBytes(depth) + block.bias_bytes();
-    pass.packed.Reserve(bytes);
+    // Padding must add nothing, which a raised zero does, and so does one times infinity.
+    const bool skips = std::is_integral_v<T> && kernels::StagedZero(kernel_.format) == 0 &&
+                       conv_.group_inputs() >= kLeastTapValues;
+    for (const Zone& zone : skips ? ZonesOf(conv_.window, rows, columns, band_rows_)
+                                  : std::vector{WholeZone(rows, columns)})
+      pass.zones.push_back(Place(zone, rows, columns, places, depth));
 
     const int inputs = conv_.group_inputs();
     const int64_t taps = conv_.window.taps();
     const bool as_stored = !conv_.depthwise && std::ssize(places) == taps && depth == taps * inputs;
     std::vector<T> gathered;
-    std::byte* to = pass.packed.data();
     for (size_t b = 0; b < blocks_.size(); ++b) {
       const Block& block = blocks_[b];
       const int first = first_channels_[b];
@@ -146,13 +189,13 @@ class DenseConvolution final : public BandedConvolution {
         for (const TapPlace& place : places)
           std::copy_n(kernel + place.from, inputs, &gathered[c * depth + place.to]);
       }
-      std::byte* weights = to + block.bias_bytes();
+      PackedBlock& packed = pass.blocks.emplace_back();
+      packed.bytes = block.bias_bytes() + block.WeightBytes(depth);
+      packed.memory.Reserve(packed.bytes);
       parameters.Pack(block, as_stored ? parameters.weights + first * depth : gathered.data(),
-                      depth, &parameters.biases[first], weights, to);
-      pass.blocks.push_back({weights, to, {}});
-      if (kernel_.format.short_sums)
-        pass.blocks.back().short_runs = block.SplitRuns(pass.runs, weights);
-      to = weights + block.WeightBytes(depth);
+                      depth, &parameters.biases[first], packed.memory.data() + block.bias_bytes(),
+                      packed.memory.data());
+      CutRuns(pass, block, packed);
     }
   }
 
@@ -160,26 +203,37 @@ class DenseConvolution final : public BandedConvolution {
     const size_t first = blocks_.size() * task.split / task.splits;
     const size_t end = blocks_.size() * (task.split + 1) / task.splits;
     const bool cold = task.first == 0 || weight_bytes_ > 2 * kLargeBandBytes;
-    const int outputs = conv_.group_outputs();
     for (const Pass& pass : passes_) {
-      const int pixels = (std::min(task.end, pass.rows) - task.first) * pass.columns;
-      for (size_t b = first; b < end && pixels > 0; ++b) {
-        const PackedBlock& packed = pass.blocks[b];
-        const std::vector<kernels::Run>& runs =
-            kernel_.format.short_sums ? packed.short_runs : pass.runs;
-        const int channel = first_channels_[b];
-        const bool fetches =
-            cold && b + 1 < end && blocks_[b + 1].vectors() == blocks_[b].vectors();
-        kernel_.run({task.input + int64_t{channel / outputs} * conv_.group_inputs() *
-                                      bands_.staged_value_bytes(),
-                     pass.windows.data(), pass.outputs.data(), pixels, runs.data(),
-                     static_cast<int>(runs.size()), packed.weights, packed.biases,
-                     blocks_[b].vectors(), blocks_[b].channels(), rounding_,
-                     task.output + int64_t{channel} * value_bytes_,
-                     fetches ? pass.blocks[b + 1].biases : nullptr});
+      for (size_t b = first; b < end; ++b) {
+        kernels::Upcoming upcoming;
+        if (cold && b + 1 < end && blocks_[b + 1].vectors() == blocks_[b].vectors())
+          upcoming = {pass.blocks[b + 1].memory.data(), pass.blocks[b + 1].bytes};
+        ComputeBlock(task, pass, b, upcoming);
       }
     }
     return {first_channels_[first], first_channels_[end]};
+  }
+
+  void ComputeBlock(const Task& task, const Pass& pass, size_t b,
+                    kernels::Upcoming upcoming) const {
+    const PackedBlock& packed = pass.blocks[b];
+    const std::byte* biases = packed.memory.data();
+    const int64_t channel = first_channels_[b];
+    const std::byte* input = task.input + channel / conv_.group_outputs() * conv_.group_inputs() *
+                                              bands_.staged_value_bytes();
+    for (size_t z = 0; z < pass.zones.size(); ++z) {
+      const PlacedZone& zone = pass.zones[z];
+      const int top = std::max(zone.rows.first, task.first);
+      const int pixels = (std::min(zone.rows.end, task.end) - top) * zone.columns;
+      if (pixels <= 0) continue;
+      kernel_.run({input + (top - task.first) * bands_.row_step(), zone.windows.data(),
+                   zone.outputs.data(), pixels, packed.runs[z].data(),
+                   static_cast<int>(packed.runs[z].size()), biases + blocks_[b].bias_bytes(),
+                   biases, blocks_[b].vectors(), blocks_[b].channels(), rounding_,
+                   task.output + (top - task.first) * output_step_ * output_pitch() +
+                       channel * value_bytes_,
+                   std::exchange(upcoming, {})});
+    }
   }
 
   kernels::DenseKernel kernel_;
@@ -303,6 +357,15 @@ std::shared_ptr<const FastConvolution> Make(const ConvShape& conv, const Paramet
   return packed(std::make_shared<DenseConvolution>(conv, set, dense, sizeof(T)));
 }
 
+const kernels::DenseKernel& DenseKernelFor(const ConvShape& conv, const int8_t* weights,
+                                           const kernels::KernelSet& set, bool non_negative) {
+  if (non_negative) return set.dense_non_negative;
+  const bool centres = set.dense_centred.run != nullptr && !conv.depthwise &&
+                       kernels::CentringPays(set.dense_centred.format, weights, conv.out_channels,
+                                             int64_t{conv.window.taps()} * conv.group_inputs());
+  return centres ? set.dense_centred : set.dense;
+}
+
 }  // namespace
 
 std::shared_ptr<const FastConvolution> FastConvolution::Of(const xir::Op& op,
@@ -328,10 +391,8 @@ std::shared_ptr<const FastConvolution> FastConvolution::Of(const xir::Op& op,
   }
   const Parameters<int8_t> parameters = {ConstantValues<int8_t>(*operands[1]).data(),
                                          StoredBiases(op), arithmetic.stage, *rounding};
-  const kernels::DenseKernel& dense = non_negative ? set.dense_non_negative : set.dense;
-  if (dense.format.staging == kernels::Staging::kWiden) {
-    if (auto winograd = MakeWinograd(conv, parameters, set)) return winograd;
-  }
+  const kernels::DenseKernel& dense = DenseKernelFor(conv, parameters.weights, set, non_negative);
+  if (auto winograd = MakeWinograd(conv, parameters, set, dense.format)) return winograd;
   return Make(conv, parameters, set, dense, set.depthwise);
 }
 

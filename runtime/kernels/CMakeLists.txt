@@ -4,4 +4,5 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   set_source_files_properties(avx512.cc PROPERTIES
     COMPILE_OPTIONS "-mavx512f;-mavx512bw;-mavx512vl;-mavx512vnni;-mfma")
 endif()
-dpuforge_library(kernels HOT SOURCES kernel_set.cc neon.cc packing.cc ${sets} USES dpu)
+dpuforge_library(kernels HOT SOURCES kernel_set.cc neon.cc packing.cc short_sums.cc ${sets}
+  USES dpu)

@@ -1,5 +1,5 @@
 // `vpmaddwd` on int16 is always exact. `vpmaddubsw` does twice the work but saturates, unless the
-// input is at most 127: two products then stay within 32,512. That holds after a ReLU.
+// input is at most 127, as after a ReLU, or the two weights are small. See short_sums.h.
 #include <immintrin.h>
 
 #include "runtime/kernels/winograd_loops.h"
@@ -32,9 +32,59 @@ struct Isa : PartsThroughMemory<Vector<int8_t, 32>> {
     return HalfBytes(
         _mm_packs_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1)));
   }
+  DPUFORGE_INLINE static void WidenToInts(const void* from, Ints (&x)[4]) {
+    DPUFORGE_UNROLL
+    for (int v = 0; v < 4; ++v)
+      x[v] = Ints(_mm256_cvtepi8_epi32(_mm_loadu_si64(static_cast<const int8_t*>(from) + 8 * v)));
+  }
+  DPUFORGE_INLINE static Bytes NarrowInOrder(const Ints (&x)[4]) {
+    const Raw bytes = _mm256_packs_epi16(_mm256_packs_epi32(Raw(x[0]), Raw(x[1])),
+                                         _mm256_packs_epi32(Raw(x[2]), Raw(x[3])));
+    return Bytes(_mm256_permutevar8x32_epi32(bytes, Raw(Ints{0, 4, 1, 5, 2, 6, 3, 7})));
+  }
+  // Only unsigned words have an instruction for this, and it finds the least.
+  DPUFORGE_INLINE static int Largest(Bytes x) {
+    const __m128i flipped =
+        _mm_max_epi8(_mm256_castsi256_si128(Raw(x)), _mm256_extracti128_si256(Raw(x), 1)) ^
+        _mm_set1_epi8(INT8_MAX);
+    const __m128i least = _mm_minpos_epu16(_mm_min_epu8(flipped, _mm_srli_epi16(flipped, 8)));
+    return INT8_MAX - _mm_extract_epi16(least, 0);
+  }
+  DPUFORGE_INLINE static Ints Preceding(Ints before, Ints x) {
+    return Ints(
+        _mm256_alignr_epi8(Raw(x), _mm256_permute2x128_si256(Raw(before), Raw(x), 0x21), 12));
+  }
+  DPUFORGE_INLINE static void AddSquares(Vector<int64_t, 32> (&sums)[2], Ints x) {
+    const Raw odd = _mm256_srli_epi64(Raw(x), 32);
+    sums[0] += Vector<int64_t, 32>(_mm256_mul_epi32(Raw(x), Raw(x)));
+    sums[1] += Vector<int64_t, 32>(_mm256_mul_epi32(odd, odd));
+  }
+  DPUFORGE_INLINE static Ints RoundHalves(Floats x) {
+    const Floats floor = _mm256_floor_ps(_mm256_min_ps(x, Splat<Floats>(0x1p30F)));
+    return (Ints(_mm256_cvttps_epi32(floor)) + 1) >> 1;
+  }
   DPUFORGE_INLINE static Floats MultiplyAdd(Floats sums, Floats values, Floats weights) {
     return _mm256_fmadd_ps(values, weights, sums);
   }
+
+  class WeightedSum {
+   public:
+    WeightedSum(int first, int second, int shift)
+        : weights_(Raw(Splat<Words>(static_cast<int16_t>(first | second << 8)))),
+          scale_(Raw(Splat<Words>(static_cast<int16_t>(1 << (15 - shift))))) {}
+    DPUFORGE_INLINE Bytes operator()(Bytes x, Bytes y) const {
+      return Bytes(_mm256_packs_epi16(Of(_mm256_unpacklo_epi8(Raw(x), Raw(y))),
+                                      Of(_mm256_unpackhi_epi8(Raw(x), Raw(y)))));
+    }
+
+   private:
+    [[nodiscard]] DPUFORGE_INLINE Raw Of(Raw pairs) const {
+      return _mm256_mulhrs_epi16(_mm256_maddubs_epi16(weights_, pairs), scale_);
+    }
+
+    Raw weights_;
+    Raw scale_;
+  };
 
   // A shuffle gives 0 for a negative index. Each of the eight parts of a half of the table is
   // stored as its difference from the one before, and the parts up to an index's own add up to its
@@ -64,11 +114,22 @@ struct Isa : PartsThroughMemory<Vector<int8_t, 32>> {
   };
 };
 
-// Left to itself, GCC gathers the products first and spills the sums.
+// Left to itself, GCC gathers the products first, keeps each sum twice, and spills.
+template <class V>
+DPUFORGE_INLINE V Pinned(V vector) {
+  asm volatile("" : "+x"(vector));
+  return vector;
+}
+
+// In place, which saves a copy of each sum in a loop.
 template <class V>
 DPUFORGE_INLINE void Accumulate(V& sums, Raw products) {
-  V result = sums + V(products);
-  asm volatile("" : "+x"(result));
+  V result = sums;
+  if constexpr (sizeof(sums[0]) == sizeof(int16_t)) {
+    asm volatile("vpaddw %1, %0, %0" : "+x"(result) : "x"(products));
+  } else {
+    asm volatile("vpaddd %1, %0, %0" : "+x"(result) : "x"(products));
+  }
   sums = result;
 }
 
@@ -94,22 +155,28 @@ struct WordPairs : Products {
 };
 
 struct BytePairs : Products {
-  using ShortSum = Isa::Words;
+  using ShortSum = Vector<uint16_t, 32>;  // It may wrap around.
   static constexpr Staging kStaging = Staging::kCopy;
   static constexpr int kInterleave = 4, kStepValues = 4, kInputBytes = 1, kWeightBytes = 1;
   static constexpr bool kShortSums = true;
 
   DPUFORGE_INLINE static Raw Weights(const std::byte* from) { return Load<Raw>(from); }
   DPUFORGE_INLINE static ShortSum Multiply(Raw values, Raw weights) {
-    return ShortSum(_mm256_maddubs_epi16(values, weights));
+    return Pinned(ShortSum(_mm256_maddubs_epi16(values, weights)));
   }
   DPUFORGE_INLINE static void Add(ShortSum& sums, Raw values, Raw weights) {
     Accumulate(sums, _mm256_maddubs_epi16(values, weights));
   }
-  // The registers hold the short sums, so the long ones stay in memory.
-  DPUFORGE_INLINE static void Flush(Sum& sums, ShortSum partial) {
-    sums += Sum(_mm256_madd_epi16(Raw(partial), _mm256_set1_epi16(1)));
-    asm volatile("" : "+m"(sums));
+  DPUFORGE_INLINE static Sum Lengthen(ShortSum partial) {
+    return Sum(_mm256_madd_epi16(Raw(Pinned(partial)), _mm256_set1_epi16(1)));
+  }
+};
+
+struct RaisedBytePairs : BytePairs {
+  static constexpr Staging kStaging = Staging::kOffset;
+
+  DPUFORGE_INLINE static void AddStart(ShortSum& sums, ShortSum start) {
+    Accumulate(sums, Raw(start));
   }
 };
 
@@ -125,15 +192,22 @@ struct TapPairs : WideWeights {
                                    const std::byte* weights) {
     const auto a = Load<Raw>(input + taps[0]);
     const auto b = Load<Raw>(input + taps[1]);
-    Add(sums[0], _mm256_unpacklo_epi16(a, b), Load<Raw>(weights));
-    Add(sums[1], _mm256_unpackhi_epi16(a, b), Load<Raw>(weights + sizeof(Raw)));
+    sums[0] =
+        Pinned(sums[0] + Sum(_mm256_madd_epi16(_mm256_unpacklo_epi16(a, b), Weights(weights))));
+    sums[1] = Pinned(sums[1] + Sum(_mm256_madd_epi16(_mm256_unpackhi_epi16(a, b),
+                                                     Weights(weights + sizeof(Raw)))));
   }
 };
 
+constexpr KernelSet MakeAvx2Set() noexcept {
+  KernelSet set = MakeSet<Isa, WordPairs, BytePairs, TapPairs, FloatProduct<Isa, 2, 6>>(
+      "avx2", kWinograd<Isa, WideWeights>);
+  set.dense_centred = {kFormat<Isa, RaisedBytePairs>, Dense<Isa, RaisedBytePairs>};
+  return set;
+}
+
 }  // namespace
 
-constinit const KernelSet kAvx2 =
-    MakeSet<Isa, WordPairs, BytePairs, TapPairs, FloatProduct<Isa, 2, 6>>(
-        "avx2", kWinograd<Isa, WideWeights>);
+constinit const KernelSet kAvx2 = MakeAvx2Set();
 
 }  // namespace dpuforge::kernels

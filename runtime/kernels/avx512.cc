@@ -1,5 +1,5 @@
 // `vpdpbusd` adds four products of uint8 and int8 to each 32-bit sum, exactly.
-#include "runtime/kernels/convolution_loops.h"
+#include "runtime/kernels/winograd_loops.h"
 
 // GCC 12 warns of the undefined values that its own intrinsics use.
 #pragma GCC diagnostic push
@@ -41,9 +41,56 @@ struct Isa {
     return Bytes(
         _mm512_packs_epi16(_mm512_packs_epi32(Raw(a), Raw(b)), _mm512_packs_epi32(Raw(c), Raw(d))));
   }
+  DPUFORGE_INLINE static void WidenToInts(const void* from, Ints (&x)[4]) {
+    DPUFORGE_UNROLL
+    for (int v = 0; v < 4; ++v)
+      x[v] = Ints(_mm512_cvtepi8_epi32(Load<__m128i>(static_cast<const int8_t*>(from) + 16 * v)));
+  }
+  DPUFORGE_INLINE static Bytes NarrowInOrder(const Ints (&x)[4]) {
+    const Ints order = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
+    return Bytes(_mm512_permutexvar_epi32(Raw(order), Raw(Narrow(x[0], x[1], x[2], x[3]))));
+  }
+  DPUFORGE_INLINE static int Largest(Bytes x) {
+    const auto words = Words(x);
+    const Words pairs = Max(words >> 8, Words(_mm512_slli_epi16(Raw(x), 8)) >> 8);
+    return _mm512_reduce_max_epi32(
+        Raw(Max(Ints(pairs) >> 16, Ints(_mm512_slli_epi32(Raw(pairs), 16)) >> 16)));
+  }
+  DPUFORGE_INLINE static Ints Preceding(Ints before, Ints x) {
+    return Ints(_mm512_alignr_epi32(Raw(x), Raw(before), 15));
+  }
+  DPUFORGE_INLINE static void AddSquares(Vector<int64_t, 64> (&sums)[2], Ints x) {
+    const Raw odd = _mm512_srli_epi64(Raw(x), 32);
+    sums[0] += Vector<int64_t, 64>(_mm512_mul_epi32(Raw(x), Raw(x)));
+    sums[1] += Vector<int64_t, 64>(_mm512_mul_epi32(odd, odd));
+  }
+  DPUFORGE_INLINE static Ints RoundHalves(Floats x) {
+    const Raw floor = _mm512_cvt_roundps_epi32(_mm512_min_ps(x, Splat<Floats>(0x1p30F)),
+                                               _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+    return (Ints(floor) + 1) >> 1;
+  }
   DPUFORGE_INLINE static Floats MultiplyAdd(Floats sums, Floats values, Floats weights) {
     return _mm512_fmadd_ps(values, weights, sums);
   }
+
+  class WeightedSum {
+   public:
+    WeightedSum(int first, int second, int shift)
+        : weights_(Raw(Splat<Words>(static_cast<int16_t>(first | second << 8)))),
+          scale_(Raw(Splat<Words>(static_cast<int16_t>(1 << (15 - shift))))) {}
+    DPUFORGE_INLINE Bytes operator()(Bytes x, Bytes y) const {
+      return Bytes(_mm512_packs_epi16(Of(_mm512_unpacklo_epi8(Raw(x), Raw(y))),
+                                      Of(_mm512_unpackhi_epi8(Raw(x), Raw(y)))));
+    }
+
+   private:
+    [[nodiscard]] DPUFORGE_INLINE Raw Of(Raw pairs) const {
+      return _mm512_mulhrs_epi16(_mm512_maddubs_epi16(weights_, pairs), scale_);
+    }
+
+    Raw weights_;
+    Raw scale_;
+  };
 
   // Not every processor with VNNI can permute bytes, so this picks pairs of entries.
   class Table {
@@ -72,12 +119,9 @@ struct Isa {
   };
 };
 
-template <Staging kHow>
-struct Quads {
+struct Products {
   using Sum = Isa::Ints;
-  static constexpr Staging kStaging = kHow;
-  static constexpr int kVectors = 4, kInterleave = 4, kStepValues = 4;
-  static constexpr int kInputBytes = 1, kWeightBytes = 1;
+  static constexpr int kVectors = 4;
   static constexpr bool kShortSums = false;
 
   static constexpr int Pixels(int vectors) { return vectors == kVectors ? 6 : 8; }
@@ -85,6 +129,12 @@ struct Quads {
   DPUFORGE_INLINE static Raw Values(const std::byte* from) {
     return _mm512_set1_epi32(Load<int32_t>(from));
   }
+};
+
+struct Quads : Products {
+  static constexpr Staging kStaging = Staging::kOffset;
+  static constexpr int kInterleave = 4, kStepValues = 4, kInputBytes = 1, kWeightBytes = 1;
+
   // Around the intrinsic, GCC 12 copies every sum to another register and back.
   DPUFORGE_INLINE static void Add(Sum& sums, Raw values, Raw weights) {
     Sum result = sums;
@@ -108,11 +158,28 @@ struct Quads {
   }
 };
 
-using Signed = Quads<Staging::kOffset>;
+struct WordPairs : Products {
+  static constexpr Staging kStaging = Staging::kWiden;
+  static constexpr int kInterleave = 2, kStepValues = 2, kInputBytes = 2, kWeightBytes = 2;
+
+  DPUFORGE_INLINE static void Add(Sum& sums, Raw values, Raw weights) {
+    Sum result = sums;
+    asm("vpdpwssd %2, %1, %0" : "+v"(result) : "v"(values), "v"(weights));
+    sums = result;
+  }
+};
+
+constexpr KernelSet MakeVnniSet() noexcept {
+  KernelSet set = MakeSet<Isa, Quads, Quads, Quads, FloatProduct<Isa, 4, 6>>(
+      "avx512vnni", kWinograd<Isa, WordPairs>);
+  // Input without negative values is uint8 already.
+  set.dense_non_negative.format.staging = Staging::kCopy;
+  set.dense_non_negative.format.stage = set.copy;
+  return set;
+}
 
 }  // namespace
 
-constinit const KernelSet kAvx512Vnni =
-    MakeSet<Isa, Signed, Quads<Staging::kCopy>, Signed, FloatProduct<Isa, 4, 6>>("avx512vnni");
+constinit const KernelSet kAvx512Vnni = MakeVnniSet();
 
 }  // namespace dpuforge::kernels

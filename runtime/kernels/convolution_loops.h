@@ -6,10 +6,13 @@
 //   Pixels(vectors)                  how many pixels' sums fit the registers
 //   Weights(from), Values(from)      load one vector's weights, and one pixel's values
 //   Add(sums, values, weights)
-// A depthwise one has `Step(sums, input, taps, weights)` for the last four.
+// A depthwise one has `Step(sums, input, taps, weights)` for the last four. One with short sums has
+// their type `ShortSum`, `Multiply(values, weights)` to start them, and `Lengthen(sums)`; and
+// `AddStart(sums, start)` if its input is raised.
 #pragma once
 
 #include "runtime/kernels/map_loops.h"
+#include "runtime/kernels/normalization_loops.h"
 #include "runtime/kernels/vectors.h"
 
 namespace dpuforge::kernels {
@@ -146,13 +149,108 @@ DPUFORGE_INLINE void DenseStep(Sum (&sums)[kPixels][kVectors],
   }
 }
 
-// Computes `kPixels` from `first` on. `upcoming` advances by `upcoming_step` with each step.
+// Brings the next block's weights into the cache, a share with each run or with each step.
+struct Fetcher {
+  static constexpr int64_t kMaxRunShare = 8 * kCacheLine;  // More at once would stall.
+
+  const std::byte* next = nullptr;
+  int64_t share = 0;
+  bool by_steps = false;
+
+  // A step has `kBytes` of weights.
+  template <int kBytes>
+  DPUFORGE_INLINE void EachStep() {
+    __builtin_prefetch(next += share, 0, 2);
+    if constexpr (kBytes > 2 * kCacheLine) __builtin_prefetch(next + kCacheLine, 0, 2);
+  }
+
+  DPUFORGE_INLINE void EachRun() {
+    for (int64_t at = 0; at < share; at += kCacheLine) __builtin_prefetch(next + at, 0, 2);
+    next += share;
+  }
+};
+
+template <class Product>
+inline constexpr int kStepInputBytes = Product::kStepValues * Product::kInputBytes;
+
+template <class Product, class Sum, int kPixels, int kVectors>
+DPUFORGE_INLINE void AddRuns(const DenseJob& job, const std::byte* const (&windows)[kPixels],
+                             Sum (&sums)[kPixels][kVectors], Fetcher& fetcher) {
+  constexpr int kBytes = kVectors * kStepWeightBytes<Product>;
+  const std::byte* weights = job.weights;
+  for (const Run *run = job.runs, *last = run + job.run_count; run != last; ++run) {
+    weights += int64_t{run->skipped} * kBytes;
+    int64_t offset = run->offset;
+    const int64_t end = offset + int64_t{run->steps} * kStepInputBytes<Product>;
+    if (fetcher.by_steps) {
+      do {
+        fetcher.template EachStep<kBytes>();
+        DenseStep<Product, false>(sums, windows, offset, weights);
+      } while ((offset += kStepInputBytes<Product>) != end);
+    } else {
+      fetcher.EachRun();
+      do {
+        DenseStep<Product, false>(sums, windows, offset, weights);
+      } while ((offset += kStepInputBytes<Product>) != end);
+    }
+  }
+}
+
+template <class Product, class Short, int kPixels, int kVectors>
+DPUFORGE_INLINE void ShortRun(const Run& run, const std::byte* const (&windows)[kPixels],
+                              Short (&partial)[kPixels][kVectors], const std::byte*& weights) {
+  int64_t offset = run.offset;
+  const int64_t end = offset + int64_t{run.steps} * kStepInputBytes<Product>;
+  if constexpr (Product::kStaging == Staging::kOffset) {
+    Short starts[kVectors];
+    DPUFORGE_UNROLL
+    for (int v = 0; v < kVectors; ++v, weights += sizeof(Short)) starts[v] = Load<Short>(weights);
+    DenseStep<Product, true>(partial, windows, offset, weights);
+    DPUFORGE_UNROLL
+    for (int i = 0; i < kPixels * kVectors; ++i)
+      Product::AddStart(partial[i / kVectors][i % kVectors], starts[i % kVectors]);
+  } else {
+    weights += int64_t{run.skipped} * kVectors * kStepWeightBytes<Product>;
+    DenseStep<Product, true>(partial, windows, offset, weights);
+  }
+  while ((offset += kStepInputBytes<Product>) != end)
+    DenseStep<Product, false>(partial, windows, offset, weights);
+}
+
+// The registers hold the short sums, so the long ones stay in memory until the last run.
+template <class Product, class Sum, int kPixels, int kVectors>
+DPUFORGE_INLINE void AddShortRuns(const DenseJob& job, const std::byte* const (&windows)[kPixels],
+                                  Sum (&sums)[kPixels][kVectors], Fetcher& fetcher) {
+  if (job.run_count == 0) return;
+  const std::byte* weights = job.weights;
+  Sum earlier[kPixels][kVectors];
+  DPUFORGE_UNROLL
+  for (int i = 0; i < kPixels * kVectors; ++i)
+    earlier[i / kVectors][i % kVectors] = sums[i / kVectors][i % kVectors];
+  typename Product::ShortSum partial[kPixels][kVectors];
+  for (const Run *run = job.runs, *last = run + job.run_count - 1;; ++run) {
+    asm volatile("" : "+m"(earlier));
+    fetcher.EachRun();
+    ShortRun<Product>(*run, windows, partial, weights);
+    if (run == last) break;
+    DPUFORGE_UNROLL
+    for (int i = 0; i < kPixels * kVectors; ++i)
+      earlier[i / kVectors][i % kVectors] += Product::Lengthen(partial[i / kVectors][i % kVectors]);
+  }
+  asm volatile("" : "+m"(earlier));
+  DPUFORGE_UNROLL
+  for (int p = 0; p < kPixels; ++p) {
+    DPUFORGE_UNROLL
+    for (int v = 0; v < kVectors; ++v)
+      sums[p][v] = earlier[p][v] + Product::Lengthen(partial[p][v]);
+  }
+}
+
+// Computes `kPixels` from `first` on.
 template <class Product, class Output, int kVectors, int kPixels>
 DPUFORGE_INLINE void DenseTile(const DenseJob& job, const Output& output, int first,
-                               const std::byte*& upcoming, int upcoming_step) {
-  using Sum = Product::Sum;
-  constexpr int kStepBytes = Product::kStepValues * Product::kInputBytes;
-  Sum sums[kPixels][kVectors];
+                               Fetcher& fetcher) {
+  typename Product::Sum sums[kPixels][kVectors];
   const std::byte* windows[kPixels];
   DPUFORGE_UNROLL
   for (int p = 0; p < kPixels; ++p) {
@@ -160,49 +258,54 @@ DPUFORGE_INLINE void DenseTile(const DenseJob& job, const Output& output, int fi
     DPUFORGE_UNROLL
     for (int v = 0; v < kVectors; ++v) sums[p][v] = output.Start(v);
   }
-  const std::byte* weights = job.weights;
-  for (const Run *run = job.runs, *last = run + job.run_count; run != last; ++run) {
-    int64_t offset = run->offset;
-    const int64_t end = offset + int64_t{run->steps} * kStepBytes;
-    if constexpr (Product::kShortSums) {
-      typename Product::ShortSum partial[kPixels][kVectors];
-      DenseStep<Product, true>(partial, windows, offset, weights);
-      while ((offset += kStepBytes) != end) {
-        __builtin_prefetch(upcoming += upcoming_step, 0, 2);
-        DenseStep<Product, false>(partial, windows, offset, weights);
-      }
-      DPUFORGE_UNROLL
-      for (int p = 0; p < kPixels; ++p) {
-        DPUFORGE_UNROLL
-        for (int v = 0; v < kVectors; ++v) Product::Flush(sums[p][v], partial[p][v]);
-      }
-    } else {
-      do {
-        __builtin_prefetch(upcoming += upcoming_step, 0, 2);
-        DenseStep<Product, false>(sums, windows, offset, weights);
-      } while ((offset += kStepBytes) != end);
-    }
+  if constexpr (Product::kShortSums) {
+    AddShortRuns<Product>(job, windows, sums, fetcher);
+  } else {
+    AddRuns<Product>(job, windows, sums, fetcher);
   }
+  // Copies, which the stores cannot change.
+  std::byte* const to = job.output;
+  const int* const outputs = job.outputs + first;
+  const int channels = job.channels;
   DPUFORGE_UNROLL
-  for (int p = 0; p < kPixels; ++p)
-    output.Finish(sums[p], job.output + job.outputs[first + p], job.channels);
+  for (int p = 0; p < kPixels; ++p) output.Finish(sums[p], to + outputs[p], channels);
+}
+
+// `tiles` of `kPixels` each, from `first` on.
+template <class Product, class Output, int kVectors, int kPixels>
+[[gnu::noinline]] void DenseTiles(const DenseJob& job, int first, int tiles, Fetcher& shared) {
+  const Output output(job.biases, job.rounding);
+  Fetcher fetcher = shared;
+  for (; tiles > 0; --tiles, first += kPixels)
+    DenseTile<Product, Output, kVectors, kPixels>(job, output, first, fetcher);
+  shared = fetcher;
+}
+
+// A small tile waits for its weights, so the pixels are shared evenly among as few as can be.
+template <class Product, class Output, int kVectors, int kPixels = Product::Pixels(kVectors)>
+DPUFORGE_INLINE void EvenTiles(const DenseJob& job, int first, int tiles, Fetcher& fetcher) {
+  if (const int full = job.pixels - first - tiles * (kPixels - 1); full > 0) {
+    DenseTiles<Product, Output, kVectors, kPixels>(job, first, full, fetcher);
+    first += full * kPixels;
+    tiles -= full;
+  }
+  if constexpr (kPixels > 1) {
+    if (tiles > 0) EvenTiles<Product, Output, kVectors, kPixels - 1>(job, first, tiles, fetcher);
+  }
 }
 
 template <class Product, class Output, int kVectors>
-[[gnu::noinline]] void DenseBlock(const DenseJob& given) {
+void DenseBlock(const DenseJob& job) {
   constexpr int kPixels = Product::Pixels(kVectors);
-  const DenseJob job = given;  // A copy cannot be changed by the stores.
-  const Output output(job.biases, job.rounding);
-  // Each tile fetches its share of a step.
-  const std::byte* upcoming = job.upcoming != nullptr ? job.upcoming : job.weights;
-  const int tiles = Max(job.pixels / kPixels, 1);
-  const int step = job.upcoming != nullptr ? kVectors * kStepWeightBytes<Product> / tiles : 0;
-  int first = 0;
-  for (; first + kPixels <= job.pixels; first += kPixels)
-    DenseTile<Product, Output, kVectors, kPixels>(job, output, first, upcoming, step);
-  for (; first + 2 <= job.pixels; first += 2)
-    DenseTile<Product, Output, kVectors, 2>(job, output, first, upcoming, 0);
-  if (first < job.pixels) DenseTile<Product, Output, kVectors, 1>(job, output, first, upcoming, 0);
+  const int tiles = (job.pixels + kPixels - 1) / kPixels;
+  if (tiles == 0) return;
+  Fetcher fetcher;
+  if (job.upcoming.first != nullptr) {
+    fetcher = {job.upcoming.first, job.upcoming.bytes / (tiles * Max(job.run_count, 1)) + 1};
+    if (!Product::kShortSums && fetcher.share > Fetcher::kMaxRunShare)
+      fetcher = {fetcher.next, (kVectors * kStepWeightBytes<Product> + tiles - 1) / tiles, true};
+  }
+  EvenTiles<Product, Output, kVectors>(job, 0, tiles, fetcher);
 }
 
 // `kSteps` is 0 if only the job knows their number.
@@ -289,7 +392,7 @@ inline constexpr Format kFormat = {.staging = Product::kStaging,
                                    .stage = Stage<Isa, Product::kStaging>};
 
 template <class Isa, class Signed, class NonNegative, class Taps, class Float>
-constexpr KernelSet MakeSet(const char* name, const WinogradKernel& winograd = {}) noexcept {
+constexpr KernelSet MakeSet(const char* name, const WinogradKernel& winograd) noexcept {
   return {.name = name,
           .dense = {kFormat<Isa, Signed>, Dense<Isa, Signed>},
           .dense_non_negative = {kFormat<Isa, NonNegative>, Dense<Isa, NonNegative>},
@@ -302,7 +405,11 @@ constexpr KernelSet MakeSet(const char* name, const WinogradKernel& winograd = {
           .ramps = Ramps<Isa>,
           .copy = Stage<Isa, Staging::kCopy>,
           .max_pool = MaxPool<Isa>,
-          .average_pool = AveragePool<Isa>};
+          .average_pool = AveragePool<Isa>,
+          .share = Share<Isa>,
+          .sum_pixels = SumPixels<Isa>,
+          .sum_channels = SumChannels<Isa>,
+          .normalize = Normalize<Isa>};
 }
 
 }  // namespace dpuforge::kernels

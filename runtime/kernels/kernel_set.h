@@ -9,6 +9,8 @@
 
 namespace dpuforge::kernels {
 
+inline constexpr int kCacheLine = 64;
+
 // A kernel may read this far past the end of staged input, and ignores what it finds.
 inline constexpr int kSlackBytes = 256;
 
@@ -25,7 +27,7 @@ struct Pieces {
 // How input is copied into the form in which a kernel multiplies it.
 enum class Staging : uint8_t {
   kCopy,
-  kOffset,  // To uint8, by adding 128. The biases make up for it.
+  kOffset,  // To uint8, by adding 128. The biases or the runs make up for it.
   kWiden,   // To int16.
 };
 
@@ -41,6 +43,13 @@ struct Rounding {
 struct Run {
   int offset;
   int steps;
+  int skipped = 0;  // Steps of weights that lie unused before its own.
+};
+
+// The weights of a next block of the same size, to be fetched into the cache meanwhile.
+struct Upcoming {
+  const std::byte* first = nullptr;
+  int64_t bytes = 0;
 };
 
 // One block of output channels, for some pixels.
@@ -57,8 +66,7 @@ struct DenseJob {
   int channels;  // Those that are stored.
   Rounding rounding;
   std::byte* output;
-  // Null, or the weights of a next block of this size, to be fetched into the cache meanwhile.
-  const std::byte* upcoming;
+  Upcoming upcoming = {};
 };
 
 // Rows in which output value i is a weighted sum of the values i after each of the `taps`. The
@@ -79,32 +87,50 @@ struct DepthwiseJob {
   std::byte* output;
 };
 
-// Winograd's F(2x2, 3x3): a tile of 4x4 input pixels gives 2x2 outputs, with one product for each
-// of its 16 points where the windows have 36. Each point has a plane, with a value for each tile
-// and channel.
-inline constexpr int kTilePoints = 16;
+// Winograd's F(4x4, 3x3): a tile of 6x6 input pixels gives 4x4 outputs, with one product for each
+// of its 36 points where the windows have 144. Each point has a plane, with a value for each tile
+// and channel. Points are counted column by column.
+inline constexpr int kTileSide = 4;
+inline constexpr int kAxisPoints = kTileSide + 2;
+inline constexpr int kTilePoints = kAxisPoints * kAxisPoints;
+inline constexpr int kShortTile = 2;  // Up to this many outputs, points 3 and 4 of an axis are 0.
+inline constexpr int kMaxTileSum = (1 << 25) - 1;  // Of a window's products, in magnitude.
+
+struct Tile {
+  int window;  // Where it starts in the input,
+  int output;  // and in the output.
+  int rows;    // These two count its outputs that lie in the map.
+  int columns;
+};
+
+struct TileRange {
+  int first;
+  int end;
+};
 
 // From staged int16 input to such planes.
 struct TileJob {
   const std::byte* input;
-  const int* windows;  // For each tile: where it starts in `input`,
-  const int* places;   // and where its channels lie in a plane.
-  int tiles;
+  const Tile* tiles;
+  const int* places;  // Where each tile's channels lie in a plane.
+  int count;
   int pixel_bytes;
   int64_t input_pitch;
   std::byte* planes;
   int64_t plane_bytes;
 };
 
-// From those planes to the widest block of output channels.
+// From those planes to one block of output channels.
 struct WinogradJob {
   DenseJob products;  // Of the first point. Its output is a plane of sums, and has no biases.
+  const Tile* tiles;
+  const TileRange* ranges;  // The tiles that need each point. The others' sums must be 0.
   int64_t plane_bytes;
   int64_t weight_bytes;  // Of each point.
   int64_t sum_plane_bytes;
-  const int* outputs;  // Four for each tile. Those from `outputs_end` on lie outside the map.
-  int64_t outputs_end;
   std::byte* output;
+  int64_t output_pitch;
+  int64_t output_pixel_bytes;
 };
 
 // The form in which a kernel wants its operands.
@@ -115,7 +141,7 @@ struct Format {
   int interleave;    // Consecutive weights of one channel that lie together.
   int step_values;   // Of a window, that one step multiplies.
   int weight_bytes;  // Of one packed weight.
-  // Products are summed in 16 bits until a run ends, so runs must be cut by `SplitRuns`.
+  // Products are summed in 16 bits until a run ends, so runs must be cut; see short_sums.h.
   bool short_sums;
   void (*stage)(const Pieces&);
 };
@@ -171,12 +197,58 @@ struct PoolJob {
   int8_t* output;
 };
 
+// A softmax in whole steps, of rows that follow each other. The running sum of a row's powers is
+// scaled and rounded, and each element gets the steps by which that rises.
+struct ShareJob {
+  const int8_t* input;
+  int64_t rows;
+  int length;
+  const int32_t* powers;  // Of a value less its row's largest, so the indices are -255 to 0.
+  float halves;           // The half steps that a row adds up to.
+  int32_t* sums;          // Scratch for a row, and the slack.
+  int8_t* output;
+};
+
+// Pixels that follow each other.
+struct Rows {
+  const int8_t* values;
+  int64_t count;
+  int length;
+};
+
+// These two keep sums within 32 bits.
+inline constexpr int kMaxSummedChannels = 2048;  // With scales below 2^15.
+inline constexpr int kMaxSummedPixels = 1 << 16;
+
+struct Sums {
+  int64_t values;
+  int64_t squares;
+};
+
+struct Standard {
+  float mean;
+  float factor;
+};
+
+// Rounds half of `x * gain + offset`. With `standards`, which has one for each pixel, x is
+// `(value * scale - mean) * factor`. The channels' lists go on for the slack.
+struct NormJob {
+  Rows input;
+  const Standard* standards;
+  const float* scales;
+  const float* gains;
+  const float* offsets;
+  int8_t lowest;
+  int8_t* output;
+};
+
 struct KernelSet {
   const char* name;
   DenseKernel dense;
   DenseKernel dense_non_negative;  // For input without negative values.
+  DenseKernel dense_centred = {};  // If the set has it, it beats `dense` where weights are small.
   DenseKernel dense_float;
-  WinogradKernel winograd;  // It replaces only a dense kernel that widens its input.
+  WinogradKernel winograd;
   DepthwiseKernel depthwise;
   DepthwiseKernel depthwise_float;
   // In these three, `out` may be an input. The table is indexed by a value's byte.
@@ -186,6 +258,11 @@ struct KernelSet {
   void (*copy)(const Pieces&);
   void (*max_pool)(const PoolJob&);
   void (*average_pool)(const PoolJob&);
+  void (*share)(const ShareJob&);
+  // Gives each pixel's sums, of values times their channels' scales, which go on for the slack.
+  void (*sum_pixels)(const Rows&, const int32_t* scales, Sums*);
+  void (*sum_channels)(const Rows&, Sums*);  // Adds to each channel's.
+  void (*normalize)(const NormJob&);
 };
 
 // The sets that this processor can run, the fastest first, and then null.

@@ -67,13 +67,18 @@ DPUFORGE_INLINE void MapWords(const int8_t* a, const int8_t* b, int8_t* out, int
 
 template <class Isa>
 void Combine(const Combination& how, const int8_t* a, const int8_t* b, int8_t* out, int64_t count) {
+  using Bytes = Isa::Bytes;
   using Words = Isa::Words;
   const int first = Min(6 + how.read_shifts[0], 15);  // 8, less the guard bits.
   const int second = Min(6 + how.read_shifts[1], 15);
   const int shift = how.shift;
   const auto sum = [=](Words x, Words y) { return (x >> first) + (y >> second); };
   const auto product = [](Words x, Words y) { return (x >> 8) * (y >> 8); };
-  if (shift > 0 && !how.multiply) {
+  if (shift > 0 && !how.multiply && first <= 8 && second <= 8) {  // No guard bit is lost.
+    const typename Isa::WeightedSum weighted(256 >> first, 256 >> second, shift);
+    const auto lowest = Splat<Bytes>(how.lowest);
+    Map<Isa>(a, b, out, count, [&](Bytes x, Bytes y) { return Max(weighted(x, y), lowest); });
+  } else if (shift > 0 && !how.multiply) {
     const auto half = static_cast<int16_t>(1 << (shift - 1));
     MapWords<Isa>(a, b, out, count, how.lowest,
                   [&](Words x, Words y) { return (sum(x, y) + half) >> shift; });

@@ -23,9 +23,45 @@ struct Isa : PartsThroughMemory<Vector<int8_t, 16>> {
     return vqmovn_high_s16(vqmovn_s16(vqmovn_high_s32(vqmovn_s32(a), b)),
                            vqmovn_high_s32(vqmovn_s32(c), d));
   }
+  DPUFORGE_INLINE static void WidenToInts(const void* from, Ints (&x)[4]) {
+    const auto bytes = Load<int8x16_t>(from);
+    const Words low = vmovl_s8(vget_low_s8(bytes));
+    const Words high = vmovl_high_s8(bytes);
+    x[0] = vmovl_s16(vget_low_s16(low));
+    x[1] = vmovl_high_s16(low);
+    x[2] = vmovl_s16(vget_low_s16(high));
+    x[3] = vmovl_high_s16(high);
+  }
+  DPUFORGE_INLINE static Bytes NarrowInOrder(const Ints (&x)[4]) {
+    return Narrow(x[0], x[1], x[2], x[3]);
+  }
+  DPUFORGE_INLINE static int Largest(Bytes x) { return vmaxvq_s8(x); }
+  DPUFORGE_INLINE static Ints Preceding(Ints before, Ints x) { return vextq_s32(before, x, 3); }
+  DPUFORGE_INLINE static void AddSquares(Vector<int64_t, 16> (&sums)[2], Ints x) {
+    sums[0] = vmlal_s32(sums[0], vget_low_s32(x), vget_low_s32(x));
+    sums[1] = vmlal_high_s32(sums[1], x, x);
+  }
+  DPUFORGE_INLINE static Ints RoundHalves(Floats x) { return vrshrq_n_s32(vcvtmq_s32_f32(x), 1); }
   DPUFORGE_INLINE static Floats MultiplyAdd(Floats sums, Floats values, Floats weights) {
     return vfmaq_f32(sums, values, weights);
   }
+
+  class WeightedSum {
+   public:
+    WeightedSum(int first, int second, int shift)
+        : first_(vdupq_n_s8(first)), second_(vdupq_n_s8(second)), shifts_(vdupq_n_s16(-shift)) {}
+    DPUFORGE_INLINE Bytes operator()(Bytes x, Bytes y) const {
+      const Words low = vmlal_s8(vmull_s8(vget_low_s8(x), vget_low_s8(first_)), vget_low_s8(y),
+                                 vget_low_s8(second_));
+      const Words high = vmlal_high_s8(vmull_high_s8(x, first_), y, second_);
+      return vqmovn_high_s16(vqmovn_s16(vrshlq_s16(low, shifts_)), vrshlq_s16(high, shifts_));
+    }
+
+   private:
+    int8x16_t first_;
+    int8x16_t second_;
+    int16x8_t shifts_;
+  };
 
   // A look-up in 64 entries leaves the result alone where the index is past them.
   class Table {

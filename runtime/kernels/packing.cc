@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <vector>
 
 #include "base/math.h"
 #include "base/vectorised.h"
@@ -18,8 +19,6 @@
 
 namespace dpuforge::kernels {
 namespace {
-
-constexpr size_t kCacheLine = 64;
 
 // Where each channel's weights come from and go to, in units that a kernel keeps together.
 struct Scatter {
@@ -114,27 +113,24 @@ DPUFORGE_VECTORISED int32_t SumOf(const int8_t* values, int64_t count) {
   return static_cast<int32_t>(sum - 128 * count);  // Unsigned bytes have an instruction for this.
 }
 
-// How many of `most` steps keep every 16-bit sum in range. One always does.
-DPUFORGE_VECTORISED int SafeSteps(const std::byte* weights, int vectors, int most) {
-  using Words = Vector<int16_t, 32>;
-  using Bits = Vector<uint16_t, 32>;
-  constexpr int16_t kLimit = INT16_MAX / INT8_MAX;
-  for (int v = 0; v < vectors; ++v) {
-    Words positive = {};
-    Words negative = {};
-    for (int step = 0; step < most; ++step) {
-      Words pairs;
-      std::memcpy(&pairs, weights + (step * vectors + v) * sizeof(Words), sizeof(Words));
-      const Words low = Words(Bits(pairs) << 8) >> 8;
-      const Words high = pairs >> 8;
-      const Words above = (low & ~(low >> 15)) + (high & ~(high >> 15));
-      positive += above;
-      negative += above - low - high;
-      const auto over = Vector<uint64_t, 32>(((kLimit - positive) | (kLimit - negative)) >> 15);
-      if ((over[0] | over[1] | over[2] | over[3]) != 0) most = step;
+constexpr int kSquare = 16;
+
+void TransposeSquare(const int8_t* from, int64_t from_pitch, int8_t* to, int64_t to_pitch) {
+  using Bytes = Vector<int8_t, kSquare>;
+  std::array<Bytes, kSquare> x;
+  for (int i = 0; i < kSquare; ++i) x[i] = Load<Bytes>(from + i * from_pitch);
+  DPUFORGE_UNROLL
+  for (int size = 1; size < kSquare; size *= 2) {
+    const std::array<Bytes, kSquare> y = x;
+    DPUFORGE_UNROLL
+    for (int i = 0; i < kSquare / 2; ++i) {
+      x[2 * i] = DPUFORGE_SHUFFLE(Bytes, y[i], y[i + kSquare / 2], 0, 16, 1, 17, 2, 18, 3, 19, 4,
+                                  20, 5, 21, 6, 22, 7, 23);
+      x[2 * i + 1] = DPUFORGE_SHUFFLE(Bytes, y[i], y[i + kSquare / 2], 8, 24, 9, 25, 10, 26, 11, 27,
+                                      12, 28, 13, 29, 14, 30, 15, 31);
     }
   }
-  return most;
+  for (int i = 0; i < kSquare; ++i) Store(to + i * to_pitch, x[i]);
 }
 
 }  // namespace
@@ -146,6 +142,24 @@ void AlignedBytes::Reserve(int64_t bytes) {
   void* start = storage_.get();
   data_ = static_cast<std::byte*>(std::align(kCacheLine, bytes, start, space));
   bytes_ = bytes;
+}
+
+// The last squares end with the matrix, and so may overlap those before.
+void TransposeBytes(const int8_t* from, int64_t from_pitch, int rows, int columns, int8_t* to,
+                    int64_t to_pitch) {
+  if (std::min(rows, columns) < kSquare) {
+    for (int j = 0; j < columns; ++j) {
+      for (int i = 0; i < rows; ++i) to[j * to_pitch + i] = from[i * from_pitch + j];
+    }
+    return;
+  }
+  for (int row = 0; row < rows; row += kSquare) {
+    for (int column = 0; column < columns; column += kSquare) {
+      const int i = std::min(row, rows - kSquare);
+      const int j = std::min(column, columns - kSquare);
+      TransposeSquare(from + i * from_pitch + j, from_pitch, to + j * to_pitch + i, to_pitch);
+    }
+  }
 }
 
 std::optional<Rounding> RoundingOf(const dpu::OutputStage& stage) {
@@ -223,8 +237,9 @@ void Block::PackBiases(const int8_t* biases, const dpu::OutputStage& stage, cons
   for (int c = 0, slot = 0; c < channels_; ++c) {
     slot = c % 4 == 0 ? Slot(c) : slot + 1;
     const int64_t bias = stage.Accumulate(0, biases[c]) + tie;
-    const int32_t excess =
-        format_.staging == Staging::kOffset ? 128 * SumOf(rows + c * pitch, depth) : 0;
+    const int32_t excess = format_.staging == Staging::kOffset && !format_.short_sums
+                               ? 128 * SumOf(rows + c * pitch, depth)
+                               : 0;
     Store(to + slot * sizeof(int32_t), static_cast<int32_t>((bias >> 1) - excess));
     Store(to + (width() + slot) * sizeof(int32_t), static_cast<int32_t>(bias & 1));
   }
@@ -233,30 +248,6 @@ void Block::PackBiases(const int8_t* biases, const dpu::OutputStage& stage, cons
 void Block::PackBiases(const float* biases, std::byte* to) const {
   std::memset(to, 0, bias_bytes());
   std::memcpy(to, biases, channels_ * sizeof(float));
-}
-
-std::vector<Run> Block::SplitRuns(std::span<const Run> runs, const std::byte* weights) const {
-  const auto split = [&](int longest, size_t enough) {
-    std::vector<Run> pieces;
-    const std::byte* next = weights;
-    for (Run run : runs) {
-      while (run.steps > 0 && pieces.size() < enough) {
-        const int steps = SafeSteps(next, vectors_, std::min(run.steps, longest));
-        pieces.push_back({run.offset, steps});
-        run = {run.offset + steps * format_.step_values, run.steps - steps};
-        next += WeightBytes(steps * format_.step_values);
-      }
-    }
-    return pieces;
-  };
-  // The end of a loop is mispredicted unless most have one length. So a sample is cut as seldom as
-  // it can be, and then no piece is longer than most of those.
-  constexpr size_t kSample = 48;
-  std::vector<Run> sample = split(INT32_MAX, kSample);
-  if (sample.size() < kSample) return sample;  // A short pattern is learnt.
-  const auto usual = sample.begin() + kSample / 8;
-  std::ranges::nth_element(sample, usual, {}, &Run::steps);
-  return split(usual->steps, SIZE_MAX);
 }
 
 }  // namespace dpuforge::kernels

@@ -6,8 +6,6 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <span>
-#include <vector>
 
 #include "dpu/arithmetic.h"
 #include "runtime/kernels/kernel_set.h"
@@ -40,6 +38,10 @@ constexpr int StagedZero(const Format& format) {
   return format.staging == Staging::kOffset ? 0x80 : 0;
 }
 
+// `from` has `rows` of `columns` values.
+void TransposeBytes(const int8_t* from, int64_t from_pitch, int rows, int columns, int8_t* to,
+                    int64_t to_pitch);
+
 // Nothing if the stage's numbers could overflow the kernels' 32 bits.
 [[nodiscard]] std::optional<Rounding> RoundingOf(const dpu::OutputStage& stage);
 
@@ -61,6 +63,7 @@ class Block {
 
   [[nodiscard]] int vectors() const { return vectors_; }
   [[nodiscard]] int channels() const { return channels_; }
+  [[nodiscard]] int step_values() const { return format_.step_values; }
   [[nodiscard]] int width() const { return vectors_ * format_.lanes; }
   [[nodiscard]] int64_t WeightBytes(int64_t depth) const {
     return depth * width() * format_.weight_bytes;
@@ -77,10 +80,6 @@ class Block {
   void PackBiases(const int8_t* biases, const dpu::OutputStage& stage, const int8_t* rows,
                   int64_t pitch, int64_t depth, std::byte* to) const;
   void PackBiases(const float* biases, std::byte* to) const;
-
-  // Cuts runs so that no 16-bit sum of the packed `weights` can overflow, for inputs from 0 to 127.
-  [[nodiscard]] std::vector<Run> SplitRuns(std::span<const Run> runs,
-                                           const std::byte* weights) const;
 
  private:
   [[nodiscard]] int Slot(int channel) const;

@@ -10,7 +10,15 @@
 //   Narrow(sums)     1, 2 or 4 vectors to saturated int8, in the order that `Slot` gives
 //   Shift(sums, shifts)   to the right; all the shifts are the same
 //   Table(entries)(bytes)   a look-up in 256 entries
+//   WeightedSum(first, second, shift)(x, y)   of bytes, with weights up to 4 and a shift from 1 to
+//   15,
+//                    rounded and saturated
 //   Widen(from)      the int8 values that fill `Words`
+//   WidenToInts(from, four), NarrowInOrder(four)   between `Bytes` and four `Ints`
+//   Largest(bytes)
+//   Preceding(before, ints)   each lane's neighbour below; the first gets the last of `before`
+//   AddSquares(two, ints)   to two vectors of 64-bit sums, in any lanes
+//   RoundHalves(floats)   half of each, with ties rounded up; from 2^29 on, no less than that
 //   MultiplyAdd(sums, values, weights)   of floats, fused
 #pragma once
 

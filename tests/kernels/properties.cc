@@ -1,6 +1,7 @@
 // Every kernel set that this processor runs must give the plain kernels' bytes, on seeded random
 // operators with odd sizes and extreme operands. Usage: kernel_properties SEEDS
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <map>
@@ -37,7 +38,7 @@ class Case {
 
   // As in a network, so that inputs are known not to be negative, and tails are fused.
   void Chain() {
-    xir::Op* x = &Fixed("eltwise-fix", {&Map()}, {{"type", "ADD"}, {"nonlinear", "RELU"}}, 4);
+    xir::Op* x = &Rectified(Map());
     x = &Convolve(Between(0, 3) == 0 ? Pool(*x) : *x, false);
     if (Between(0, 2) == 0) x = &test::AddRandomRamps(builder_, *x, random_);
     for (int stage = Between(0, 3); stage > 0; --stage)
@@ -47,28 +48,53 @@ class Case {
   // The longest sum that the kernels take, and one that is longer.
   void DeepConvolution() {
     xir::Op& given = Values({1, 1, Between(1, 7), (1 << 15) + OneOf({-1, 0, 0, 1})}, 4);
-    xir::Op& x = Between(0, 1) == 0
-                     ? given
-                     : Fixed("eltwise-fix", {&given}, {{"type", "ADD"}, {"nonlinear", "RELU"}}, 4);
+    xir::Op& x = Between(0, 1) == 0 ? given : Rectified(given);
     xir::Attrs attrs = Window().ToAttrs();
     SetActivation(attrs, OneOf({Activation::kNone, Activation::kLeakyRelu}));
     Fixed("conv2d-fix", {&x, &Values({3, 1, 1, x.shape()[3]}, 16), &Values({3}, 1)}, attrs, 4);
   }
 
-  // Shapes that Winograd's kernel takes, up to its longest sum.
+  // Shapes that Winograd's kernel takes. Extreme weights reach its largest sum at 228 channels.
   void ThreeByThree() {
-    const bool deep = Between(0, 19) == 0;
-    const int channels = deep ? 3640 : OneOf({16, 32, 200, Between(17, 70)});
-    const int width = deep || channels == 200 ? 11 : OneOf({Between(11, 20), Between(21, 160)});
-    xir::Op& x = Values({OneOf({1, 1, 2}), Between(9, 14), width, channels}, 4);
-    const int outputs = deep ? 16 : OneOf({16, Between(17, 50)});
+    const bool deep = Between(0, extreme_ ? 1 : 9) == 0;
+    const int channels = deep ? Between(227, 230) : OneOf({16, 32, 64, Between(17, 70)});
+    const int width = deep ? 16 : OneOf({Between(11, 20), Between(21, 160)});
+    xir::Op& given = Values({OneOf({1, 1, 2}), Between(13, 18), width, channels}, 4);
+    xir::Op& x = Between(0, 2) == 0 ? Rectified(given) : given;
+    const int outputs = deep ? 32 : OneOf({16, 32, Between(17, 70)});
     const auto axis = [&] { return WindowAxis{3, 1, 1, Between(0, 2), Between(0, 2)}; };
     xir::Attrs attrs = Window{axis(), axis()}.ToAttrs();
     SetActivation(attrs, OneOf({Activation::kNone, Activation::kRelu6, Activation::kLeakyRelu}));
-    const int shift = deep ? 16 : Between(7, 13);
-    xir::Op& weights = Values({outputs, 3, 3, channels}, shift);
+    xir::Op& weights = Values({outputs, 3, 3, channels}, deep ? 16 : Between(7, 13));
     xir::Op& y = Fixed("conv2d-fix", {&x, &weights, &Values({outputs}, 5)}, attrs, 4);
     if (Between(0, 2) == 0) Combine(y);
+  }
+
+  // Weights that allow sums in 16 bits, with a few large ones, and the inputs that are worst for
+  // them: each is an extreme, and all the products of a pixel have one sign.
+  void WorstShortSums() {
+    const int channels = OneOf({8, 64, Between(4, 300)});
+    const int outputs = Between(1, 40);
+    const int pixels = Between(2, 15);
+    const int size = OneOf({8, 16, 17, 26, 32, 43});
+    std::vector<int> signs(channels, OneOf({-1, 1}));
+    if (Between(0, 1) == 0) std::ranges::generate(signs, [&] { return OneOf({-1, 1}); });
+    std::vector<int8_t> values(pixels * channels);
+    for (int i = 0; int8_t& value : values) {
+      value = (signs[i % channels] > 0) == (i / channels % 2 == 0) ? INT8_MAX : INT8_MIN;
+      ++i;
+    }
+    xir::Op& given = Constant({1, 1, pixels, channels}, values, 4);
+    values.resize(outputs * channels);
+    for (int i = 0; int8_t& weight : values) {
+      const int magnitude = Between(0, 400) == 0 ? Between(100, 127) : size - Between(0, 1);
+      weight = static_cast<int8_t>(signs[i++ % channels] * magnitude);
+    }
+    const int shift = std::bit_width(static_cast<unsigned>(channels * size));
+    Fixed("conv2d-fix",
+          {Between(0, 2) == 0 ? &Rectified(given) : &given,
+           &Constant({outputs, 1, 1, channels}, values, shift)},
+          Window().ToAttrs(), 4);
   }
 
  private:
@@ -90,9 +116,17 @@ class Case {
     if (!extreme_ || floats)
       std::ranges::generate(values, [&] { return Between(-spread - 1, spread); });
     if (floats) return builder_.Floats(shape, {values.begin(), values.end()});
+    return Constant(shape, values, position);
+  }
+
+  xir::Op& Constant(const xir::Shape& shape, const std::vector<int8_t>& values, int position) {
     xir::Op& op = builder_.Constant(shape, xir::kFixed8, xir::Bytes::Of(values));
     op.output().attrs = FixAttrs(position);
     return op;
+  }
+
+  xir::Op& Rectified(xir::Op& x) {
+    return Fixed("eltwise-fix", {&x}, {{"type", "ADD"}, {"nonlinear", "RELU"}}, 4);
   }
 
   xir::Op& Map(bool floats = false) {
@@ -263,6 +297,7 @@ int main(int argc, char** argv) try {  // NOLINT(bugprone-exception-escape)
   dpuforge::CompareSets("float convolution", &Case::FloatConvolution, seeds / 3);
   dpuforge::CompareSets("deep convolution", &Case::DeepConvolution, seeds / 10);
   dpuforge::CompareSets("3x3 convolution", &Case::ThreeByThree, seeds / 10);
+  dpuforge::CompareSets("short sums", &Case::WorstShortSums, seeds / 3);
   dpuforge::CompareSets("pool", &Case::Pool, seeds);
   dpuforge::CompareSets("sum or product", &Case::Eltwise, seeds);
   dpuforge::CompareSets("table", &Case::Table, seeds / 3);

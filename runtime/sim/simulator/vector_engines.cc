@@ -190,7 +190,7 @@ bool VectorEngines::operator()(const dpu::Conv& conv) {
                      packed_.data());
     set_.dense.run({window_.data(), windows_.data(), outputs_.data(), pixels, runs_.data(),
                     window.kernel_h, packed, packed_.data(), block.vectors(), block.channels(),
-                    *rounding, result_.data() + lane, nullptr});
+                    *rounding, result_.data() + lane});
     lane += block.channels();
   }
   WriteResult(conv.output, window.rows, window.length, lanes);
