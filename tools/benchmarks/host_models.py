@@ -15,6 +15,8 @@ from onnxruntime import quantization, set_default_logger_severity
 import dpuforge
 
 CALIBRATION_PICTURES = 2
+# The operators that ONNX Runtime is asked to quantize. Neither choice is always its faster.
+SCOPES = {"all": None, "products": ["Conv", "Gemm", "MatMul"]}
 # The least and the largest pixel value that each detector takes.
 PIXEL_RANGES = {"fastestdet": (0, 1), "ultraface_rfb_320": (-1, 1), "yunet_n_320": (0, 255)}
 
@@ -28,38 +30,64 @@ class Network:
     def xmodel(self) -> Path:
         return self.folder / "kv260.xmodel"
 
-    @property
-    def onnx(self) -> Path:
-        return self.folder / "int8.onnx"
+    def onnx(self, scope: str) -> Path:
+        return self.folder / f"int8_{scope}.onnx"
 
     @property
     def picture(self) -> NDArray[np.float32]:
         return np.asarray(np.load(self.folder / "picture.npy"))
 
     def multiplications(self) -> int:
-        """Of the convolutions."""
-        graph = onnx.shape_inference.infer_shapes(onnx.load(self.folder / "float.onnx")).graph
-        kernels = {tensor.name: math.prod(tensor.dims[1:]) for tensor in graph.initializer}
-        sizes = {
-            value.name: math.prod(axis.dim_value for axis in value.type.tensor_type.shape.dim)
+        """Of the convolutions and the matrix products."""
+        graph = onnx.shape_inference.infer_shapes(
+            onnx.load(self.folder / "float.onnx"), data_prop=True
+        ).graph
+        shapes = {tensor.name: list(tensor.dims) for tensor in graph.initializer} | {
+            value.name: [axis.dim_value for axis in value.type.tensor_type.shape.dim]
             for value in (*graph.value_info, *graph.output)
         }
-        convolutions = (node for node in graph.node if node.op_type == "Conv")
-        return sum(sizes[node.output[0]] * kernels[node.input[1]] for node in convolutions)
+
+        def depth(node: onnx.NodeProto) -> int:
+            if node.op_type == "Conv":
+                return math.prod(shapes[node.input[1]][1:])
+            return int(shapes[node.input[0]][-1])
+
+        products = (node for node in graph.node if node.op_type in ("Conv", "Gemm", "MatMul"))
+        return sum(math.prod(shapes[node.output[0]]) * depth(node) for node in products)
+
+
+Feed = dict[str, NDArray[np.float32]]
 
 
 class _Pictures:
-    def __init__(self, name: str, pictures: list[NDArray[np.float32]]) -> None:
-        self._feeds = iter([{name: picture} for picture in pictures])
+    def __init__(self, feeds: list[Feed]) -> None:
+        self._feeds = iter(feeds)
 
-    def get_next(self) -> dict[str, NDArray[np.float32]] | None:
+    def get_next(self) -> Feed | None:
         return next(self._feeds, None)
+
+
+def _build(name: str) -> torch.nn.Module:
+    if name.startswith("yolo"):
+        from ultralytics.nn.tasks import DetectionModel
+
+        detector: torch.nn.Module = DetectionModel(f"{name}.yaml", verbose=False)
+        head = list(detector.get_submodule("model").children())[-1]
+        vars(head).update(export=True, format="onnx")  # It then returns only the predictions.
+        return detector
+    if name not in torchvision.models.list_models():
+        import timm
+
+        return timm.create_model(name)
+    options = {"aux_logits": False, "init_weights": True} if name == "googlenet" else {}
+    model: torch.nn.Module = torchvision.models.get_model(name, **options)
+    return model
 
 
 def _export(name: str, side: int, path: Path) -> None:
     """With random weights, and BatchNorms that fit them."""
     torch.manual_seed(0)
-    model = torchvision.models.get_model(name)
+    model = _build(name)
     for layer in model.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):
             layer.momentum = 1.0
@@ -68,16 +96,9 @@ def _export(name: str, side: int, path: Path) -> None:
     torch.onnx.export(model.eval(), (torch.rand(1, 3, side, side),), path, dynamo=False)
 
 
-def prepare(model: str, root: Path, side: int = 224) -> Network:
-    """`model` is an ONNX file or torchvision's name. What `root` has already is not made again."""
-    name = Path(model).stem
-    network = Network(name, root / f"{name}_{side}")
-    if network.xmodel.exists():
-        return network
-    network.folder.mkdir(parents=True, exist_ok=True)
-    source = network.folder / "float.onnx"
+def _write_source(model: str, side: int, source: Path) -> None:
     if not model.endswith(".onnx"):
-        _export(name, side, source)
+        _export(model, side, source)
     loaded = onnx.load(model if model.endswith(".onnx") else source)
     # ONNX Runtime folds no weight that is also listed as an input.
     weights = {tensor.name for tensor in loaded.graph.initializer}
@@ -87,22 +108,45 @@ def prepare(model: str, root: Path, side: int = 224) -> Network:
     loaded.ir_version = max(loaded.ir_version, 7)
     onnx.save(loaded, source)
 
+
+def _quantize_for_peer(source: Path, network: Network, feeds: list[Feed]) -> None:
+    logging.disable(logging.WARNING)
+    set_default_logger_severity(3)  # Errors only.
+    for scope, operators in SCOPES.items():
+        quantization.quant_pre_process(source, network.onnx(scope), skip_symbolic_shape=True)
+        quantization.quantize_static(
+            network.onnx(scope),
+            network.onnx(scope),
+            _Pictures(feeds),
+            activation_type=quantization.QuantType.QUInt8,  # Its fastest on x86.
+            op_types_to_quantize=operators,
+        )
+
+
+def prepare(model: str, root: Path, side: int | None = None) -> Network:
+    """`model` is an ONNX file, or a name of torchvision's, timm's or Ultralytics'.
+
+    What `root` has already is not made again. Without the xmodel, only that is.
+    """
+    name = Path(model).stem
+    side = side or (640 if name.startswith("yolo") else 224)
+    network = Network(name, root / (Path(model).name if name != model else f"{name}_{side}"))
+    if network.xmodel.exists():
+        return network
+    source, picture = network.folder / "float.onnx", network.folder / "picture.npy"
+    if not picture.exists():
+        network.folder.mkdir(parents=True, exist_ok=True)
+        _write_source(model, side, source)
+    (port,) = onnx.load(source).graph.input
     shape = [axis.dim_value for axis in port.type.tensor_type.shape.dim]
     generator = np.random.default_rng(0)
     pictures = [
         generator.uniform(*PIXEL_RANGES.get(name, (0, 1)), shape).astype(np.float32)
         for _ in range(CALIBRATION_PICTURES)
     ]
-    np.save(network.folder / "picture.npy", pictures[0])
-    logging.disable(logging.WARNING)
-    set_default_logger_severity(3)  # Errors only.
-    quantization.quant_pre_process(source, network.onnx, skip_symbolic_shape=True)
-    quantization.quantize_static(
-        network.onnx,
-        network.onnx,
-        _Pictures(port.name, pictures),
-        activation_type=quantization.QuantType.QUInt8,  # Its fastest on x86.
-    )
+    if not picture.exists():
+        _quantize_for_peer(source, network, [{port.name: x} for x in pictures])
+        np.save(picture, pictures[0])
     dpuforge.quantize(source, [(x,) for x in pictures], output=network.folder / "int.xmodel")
     dpuforge.compile(network.folder / "int.xmodel", target="kv260", output=network.xmodel)
     return network

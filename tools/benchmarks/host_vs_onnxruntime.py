@@ -11,12 +11,13 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from host_models import Network, prepare
+from host_models import SCOPES, Network, prepare
 from host_timing import median_milliseconds, print_table
 
 import dpuforge
 from dpuforge import _core
 
+MODELS = ("resnet18", "resnet50", "mobilenet_v2", "googlenet", "yolov8n", "vit_tiny_patch16_224")
 BATCH = 8
 SIDES = (224, 448, 712)  # The last has ten times the pixels of the first.
 
@@ -42,26 +43,45 @@ def ours(
     )
 
 
-def theirs(network: Network, precise: bool) -> Callable[[], object]:
+def theirs(network: Network, scope: str, precise: bool = False) -> Callable[[], object]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.add_session_config_entry("session.x64quantprecision", str(int(precise)))
-    session = onnxruntime.InferenceSession(network.onnx, options)
+    session = onnxruntime.InferenceSession(network.onnx(scope), options)
     return partial(session.run, None, {session.get_inputs()[0].name: network.picture})
+
+
+def their_faster_scope(network: Network) -> str:
+    times = median_milliseconds([theirs(network, scope) for scope in SCOPES], rounds=5)
+    return min(zip(times, SCOPES, strict=True))[1]
+
+
+def describe_contenders() -> str:
+    """DPUFORGE_KERNELS does not bind ONNX Runtime, which takes the best that the processor has."""
+    words = Path("/proc/cpuinfo").read_text().split()
+    units = [unit for unit in ("avx2", "avx_vnni", "avx512_vnni", "amx_int8") if unit in words]
+    return (
+        f"`host` runs its {_core.fast_kernel_set()} kernels. ONNX Runtime {onnxruntime.__version__}"
+        f" chooses its own; the processor has {', '.join(units) or 'no AVX2'}.\n"
+    )
 
 
 def report_speed(networks: list[Network], rounds: int, peak: float | None) -> None:
     rows: list[list[str | float]] = []
     ratios = []
     for network in networks:
-        runs = [ours(network), theirs(network, precise=False), theirs(network, precise=True)]
+        scope = their_faster_scope(network)
+        runs = [ours(network), theirs(network, scope), theirs(network, scope, precise=True)]
         host, default, precise = median_milliseconds(runs, rounds)
         ratios.append(host / default)
         share = f"{network.multiplications() / host / 1e6 / peak:.0%}" if peak else ""
-        rows.append([network.name, host, default, precise, host / default, host / precise, share])
-    rows.append(["Geometric mean", "", "", "", statistics.geometric_mean(ratios), "", ""])
+        row = [host, default, precise, host / default, host / precise]
+        rows.append([network.name, *row, scope, share])
+    rows.append(["Geometric mean", "", "", "", statistics.geometric_mean(ratios), "", "", ""])
     times = ["`host`, ms", "ONNX Runtime, ms", "Its precise mode, ms"]
-    print_table(["Network", *times, "Ratio", "Ratio to precise", "Share of peak"], rows)
+    print_table(
+        ["Network", *times, "Ratio", "Ratio to precise", "It quantizes", "Share of peak"], rows
+    )
 
 
 def report_threads(networks: list[Network], rounds: int) -> None:
@@ -85,7 +105,7 @@ def report_memory(networks: list[Network]) -> None:
     print_table(
         ["Network", "`host`, peak MiB", "ONNX Runtime, peak MiB"],
         [
-            [n.name, megabytes(OUR_RUN, n.xmodel, n), megabytes(THEIR_RUN, n.onnx, n)]
+            [n.name, megabytes(OUR_RUN, n.xmodel, n), megabytes(THEIR_RUN, n.onnx("all"), n)]
             for n in networks
         ],
     )
@@ -108,15 +128,15 @@ def main() -> None:
     parser.add_argument(
         "models",
         nargs="*",
-        default=["resnet18", "resnet50", "mobilenet_v2"],
-        help="torchvision's names, or ONNX files",
+        default=MODELS,
+        help="names of torchvision's, timm's or Ultralytics', or ONNX files",
     )
     parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--parts", nargs="*", choices=parts, default=parts)
     parser.add_argument("--peak", type=float, help="what host_peak.cc prints")
     parser.add_argument("--folder", type=Path, help="keeps the int8 models for the next run")
     arguments = parser.parse_args()
-    print(f"ONNX Runtime {onnxruntime.__version__}; kernels: {_core.fast_kernel_set()}\n")
+    print(describe_contenders())
     with tempfile.TemporaryDirectory() as temporary:
         folder = arguments.folder or Path(temporary)
         networks = [prepare(model, folder) for model in arguments.models]
