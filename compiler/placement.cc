@@ -17,6 +17,10 @@ std::string_view RemedyFor(const xir::Op& op) {
   static const xir::Map<std::string_view> kRemedies = {
       {"group_norm", "train with BatchNorm, which folds into the convolution"},
       {"layer_norm", "train with BatchNorm, which folds into the layer before it"},
+      {"group-norm-fix", "train with BatchNorm, which folds into the convolution"},
+      {"layer-norm-fix", "train with BatchNorm, which folds into the layer before it"},
+      {"head-matmul-fix", "run the self-test on your board, and compile for its board.json"},
+      {"permute-fix", "keep maps in one layout between convolutions"},
       {"elu", "train with LeakyReLU"},
       {"resize",
        "enlarge by a whole factor with nearest, or by 2 or 4 with bilinear and "

@@ -37,6 +37,7 @@ constexpr std::array<FormInfo, kFormCount> kForms = {{
   {kSumPositions, "add_positions", "ELEW whose operands start at different banks of their groups", kOurs},
   {kStrideOverKernel, "conv_stride_over_kernel", "CONV with a stride above its kernel", kOurs},
   {kLoadTwoSignals, "load_two_signals", "LOAD that signals both CONV and MISC", kOurs},
+  {kComputedWeights, "conv_computed_weights", "CONV whose weights are loaded from a data region", kOurs},
 }};
 // clang-format on
 

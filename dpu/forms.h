@@ -37,8 +37,9 @@ enum class Form : uint8_t {
   kSumPositions,
   kStrideOverKernel,
   kLoadTwoSignals,
+  kComputedWeights,
 };
-inline constexpr size_t kFormCount = static_cast<size_t>(Form::kLoadTwoSignals) + 1;
+inline constexpr size_t kFormCount = static_cast<size_t>(Form::kComputedWeights) + 1;
 
 struct FormInfo {
   Form form;

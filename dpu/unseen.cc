@@ -9,6 +9,7 @@ namespace {
 
 using enum Form;
 
+constexpr int kConstantRegion = 0;
 constexpr int kSeenRegions = 4;
 constexpr int kSeenChannels = 1280;
 constexpr int kSeenKernel = 11;
@@ -37,9 +38,10 @@ class Finder {
     const int words = target_.Words(load.channels);
     Never(load.length > 1 && load.bank_step != words, "LOAD that spreads pixels out");
     Never(load.region >= kSeenRegions, "regions 4 to 7");
-    Never(bank >= target_.first_weight_bank() && bank < target_.alu_weight_bank() &&
-              load.ddr_step > load.channels,
+    const bool weights = bank >= target_.first_weight_bank() && bank < target_.alu_weight_bank();
+    Never(weights && load.region == kConstantRegion && load.ddr_step > load.channels,
           "LOAD into a CONV weight bank that skips bytes");
+    Uses(weights && load.region != kConstantRegion, kComputedWeights);
     Never(bank == target_.bias_bank() && load.start.word + load.length * words > kBankWords,
           "LOAD of biases over the end of their bank");
     Uses(load.channels > kSeenChannels, kWideLoad);

@@ -33,7 +33,8 @@ std::span<const OpDef> AllOpDefs() {
          {ops::Sources,  ops::Unary,        ops::Binary,         ops::Ternary,  ops::Slices,
           ops::Indexing, ops::Ordering,     ops::Normalizations, ops::Sampling, ops::Recurrent,
           ops::Movement, ops::Convolutions, ops::Pools,          ops::Matrices, ops::Reductions,
-          ops::Resizes,  ops::Conversions,  ops::Blocks,         ops::Counts,   ops::Detection}) {
+          ops::Resizes,  ops::Conversions,  ops::Blocks,         ops::Counts,   ops::Detection,
+          ops::Attention}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     for (const Int8Def& def : AllInt8Defs()) all.push_back(def.op);

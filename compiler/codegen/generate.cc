@@ -83,9 +83,10 @@ Code GenerateOnce(std::span<xir::Op* const> ops, const dpu::Target& target, bool
 Code Generate(std::span<xir::Op* const> ops, const dpu::Target& target, bool serial,
               Dumper dumper) {
   dpu::Target cautious = target;
-  cautious.confirmed_forms = 0;
+  // This one decides what runs on the DPU, and has no other way.
+  cautious.confirmed_forms &= uint64_t{1} << IndexOf(dpu::Form::kComputedWeights);
   Code usual = GenerateOnce(ops, cautious, serial, dumper);
-  if (target.confirmed_forms == 0 || serial) return usual;
+  if (target.confirmed_forms == cautious.confirmed_forms || serial) return usual;
   Code bold = GenerateOnce(ops, target, serial, dumper);
   const bool gains = CyclesOf(bold.stream, target) < CyclesOf(usual.stream, target);
   return gains ? std::move(bold) : std::move(usual);

@@ -49,10 +49,16 @@ ParameterBank::Held ParameterBank::Fetch(const View& view, int op) {
   start = std::exchange(words_loaded_, words_loaded_ + words);
   const int word = static_cast<int>(start % dpu::kBankWords);
   cell = tasks_.AddCell(bank_, word, words);
-  if (bank_ == target_.first_weight_bank()) {
-    LoadKernels(view, {word, cell}, op);
-  } else {
+  if (bank_ != target_.first_weight_bank()) {
     Load(view, {bank_, word}, cell, op);
+  } else if (view.buffer == kConstantBuffer) {
+    LoadKernels(view, {word, cell}, op);
+  } else {  // Computed kernels have one tap, and lie in their own order.
+    for (int row = 0; row < std::min(target_.lanes, view.height); ++row) {
+      Load({view.buffer, view.At(row, 0, 0), 1, CeilDiv(view.height - row, target_.lanes),
+            view.channels, 0, view.row_step * target_.lanes},
+           {bank_ + row, word}, cell, op);
+    }
   }
   return {word, cell};
 }

@@ -12,7 +12,8 @@ constexpr size_t kMaxFusedPieces = 12;  // Of one op.
 void LowerOp(Lowering& lowering) {
   static const Rows rows = [] {
     Rows all;
-    for (const auto family : {WindowRows, PoolRows, ElementwiseRows, CompositeRows, MoveRows})
+    for (const auto family :
+         {WindowRows, PoolRows, ElementwiseRows, CompositeRows, MoveRows, ProductRows})
       all.merge(family());
     return all;
   }();

@@ -60,5 +60,6 @@ Rows PoolRows();
 Rows ElementwiseRows();
 Rows CompositeRows();
 Rows MoveRows();
+Rows ProductRows();
 
 }  // namespace dpuforge::compiler

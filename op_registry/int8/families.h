@@ -18,6 +18,8 @@ std::vector<Int8Def> Elementwise();
 std::vector<Int8Def> Composites();
 std::vector<Int8Def> Movement();
 std::vector<Int8Def> Resizes();
+std::vector<Int8Def> Products();
+std::vector<Int8Def> Normalizations();
 
 inline Reason AlwaysFits(const xir::Op& /*op*/) { return std::nullopt; }
 
@@ -28,6 +30,8 @@ inline bool IsParameter(const xir::Op& op) {
 inline void Cap(int& position, int limit) {
   position = std::max(std::min(position, limit), -kMaxPosition);
 }
+
+inline void AnyPositions(LayerPositions& /*layer*/) {}
 
 inline void SolveCopy(LayerPositions& layer) { layer.output = layer.operands[0]; }
 

@@ -99,6 +99,11 @@ struct RampsArithmetic {
 };
 [[nodiscard]] RampsArithmetic RampsArithmeticOf(const xir::Op& op);
 
+// Of a `head-matmul-fix`: to the right, from a sum of products to the result.
+[[nodiscard]] inline int ProductShift(const xir::Op& op) {
+  return PositionOf(op.input(0)) + PositionOf(op.input(1)) - PositionOf(op);
+}
+
 // The axis of the input along which an `argmax-fix` or a `reduction_max-fix` looks.
 [[nodiscard]] int SelectedAxis(const xir::Op& op);
 

@@ -62,6 +62,14 @@ struct FormTraits {
   bool averages = false;     // It takes means, and so lessens noise.
   bool regroups = false;     // It picks or joins parts of tensors, which may be of unlike kinds.
   bool keeps_scale = false;  // Other quantizers give its input and its result one scale.
+  bool on_cpu = false;       // Only int8 on both sides of it makes it worth quantizing.
+};
+
+// What calibration has chosen for a layer. There is a gain for each channel.
+struct Calibrated {
+  std::vector<float> input_gains;
+  std::vector<float> output_gains;
+  int position;
 };
 
 // An activation that the DPU lacks. The quantizer fits ramps to it, and puts a `ramps` op in its
@@ -92,6 +100,8 @@ struct Int8Form {
   // it as a `mul` after the op, which is inexact in float.
   float (*gain)(const xir::Op&) = nullptr;
   std::optional<Curve> curve = std::nullopt;
+  // Writes what its arithmetic takes from calibration into the attributes of the float op.
+  void (*settle)(const Calibrated&, xir::Attrs&) = nullptr;
 };
 
 struct Int8Traits {

@@ -83,8 +83,9 @@ void CheckRules(const Int8Def& def) {
 std::span<const Int8Def> AllInt8Defs() {
   static const std::vector<Int8Def> defs = [] {
     std::vector<Int8Def> all;
-    for (const auto family : {int8::Convolutions, int8::Pools, int8::Elementwise, int8::Composites,
-                              int8::Movement, int8::Resizes}) {
+    for (const auto family :
+         {int8::Convolutions, int8::Pools, int8::Elementwise, int8::Composites, int8::Movement,
+          int8::Resizes, int8::Products, int8::Normalizations}) {
       for (Int8Def& def : family()) {
         CheckRules(def);
         all.emplace_back(std::move(def)).op.fixed_point = true;

@@ -85,9 +85,20 @@ ChannelFlow ConcatChannels(const xir::Op& op, size_t operand) {
   return flow;
 }
 
-void AnyPositions(LayerPositions& /*layer*/) {}
-
 xir::Op* LowerConcat(Int8Rewrite& layer) { return layer.Emit({{"axis", AxisOf(layer.op)}}); }
+
+ChannelFlow PermutedChannels(const xir::Op& op, size_t operand) {
+  return OrderOf(op).back() == op.rank() - 1 ? SameChannels(op, operand) : ChannelFlow();
+}
+
+xir::Op* LowerPermute(Int8Rewrite& layer) {
+  if (layer.position != PositionOf(*layer.operands[0])) return nullptr;
+  return layer.Emit({{"order", OrderOf(layer.op)}});
+}
+
+Reason PermuteObstacle(const xir::Op& /*op*/, const dpu::Target& /*target*/) {
+  return "the DPU does not reorder axes";
+}
 
 Reason OnEveryDpu(const xir::Op& /*op*/, const dpu::Target& /*target*/) { return std::nullopt; }
 
@@ -128,6 +139,16 @@ std::vector<Int8Def> Movement() {
        {{"concat", AlwaysFits, AnyPositions, ConcatChannels, kJoins, LowerConcat, kRegroups}},
        OnEveryDpu,
        kMovesKeepingSign},
+      {ops::Permute("permute-fix", "`permute` in int8.", xir::kFixed8),
+       {{"permute",
+         AlwaysFits,
+         SolveCopy,
+         PermutedChannels,
+         kCopies,
+         LowerPermute,
+         {.on_cpu = true}}},
+       PermuteObstacle,
+       {KeepsSign}},
       {ops::Reshape("reshape-fix"), {}, OnEveryDpu, kMovesKeepingSign}};
 }
 

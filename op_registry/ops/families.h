@@ -29,6 +29,7 @@ std::vector<OpDef> Conversions();
 std::vector<OpDef> Blocks();
 std::vector<OpDef> Counts();
 std::vector<OpDef> Detection();
+std::vector<OpDef> Attention();
 
 // These also make the int8 twins, which share a kernel with their float operators.
 OpDef Convolution(std::string type, std::string doc, xir::DataType data_type, WindowKind window);
@@ -40,6 +41,13 @@ OpDef GatherChannels(const char* type, const char* doc, xir::DataType data_type)
 OpDef MoveOp(const char* type, const char* doc, bool in_xir = true);
 OpDef Concat(const char* type, const char* doc, Layout layout);
 OpDef Reshape(const char* type);
+OpDef Permute(const char* type, const char* doc, xir::DataType data_type);
+OpDef HeadMatmul(const char* type, const char* doc, xir::DataType data_type,
+                 Kernel (*prepare)(const xir::Op&));
+OpDef AttentionSoftmax(const char* type, const char* doc, xir::DataType data_type,
+                       Kernel (*prepare)(const xir::Op&));
+OpDef ScaledNorm(const char* type, const char* doc, xir::DataType data_type, bool in_groups,
+                 Kernel (*prepare)(const xir::Op&));
 
 // From the `shape` and `data_type` attributes.
 TensorType DeclaredType(const xir::Op& op);

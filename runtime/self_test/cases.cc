@@ -196,6 +196,8 @@ std::vector<SelfTestCase> Convolutions(const dpu::Target& target) {
      Joined(b.Conv({.kernel = 1, .stride = 2}), b.Conv({.kernel = 2, .stride = 3, .first_word = 512}))},
     {"load_two_signals", "LOAD that signals both CONV and MISC", kUnseen,
      Joined(b.Conv({}), b.Elew(1, {{kBankAddrOut, 512}})), false, false, true},
+    {"conv_computed_weights", "CONV whose weights are loaded from a data region, with gaps", kUnseen,
+     b.Conv({.kernel = 1, .words = 4}), false, false, false, true},
     {"conv_relu6", "CONV with ReLU6", kUnseen, b.Conv({}, {{kActType, 4}})},
     {"conv_stride8", "CONV with stride 8", kUnseen, b.Conv({.kernel = 8, .stride = 8, .words = 1})},
     {"conv_kernel16", "CONV 12x16 with padding 7 before", kUnseen,

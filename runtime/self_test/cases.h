@@ -22,7 +22,8 @@ struct SelfTestCase {
   dpu::Program body;  // Without tokens. Nothing in it reads what another part of it writes.
   bool positive_parameters = false;
   bool positive_inputs = false;
-  bool side_by_side = false;  // Its instructions all start on the same signal.
+  bool side_by_side = false;      // Its instructions all start on the same signal.
+  bool computed_weights = false;  // They are some of the channels of an input.
 };
 
 // From the least risk to the greatest: the seen modes, the forms of dpu/forms.h, and those that our

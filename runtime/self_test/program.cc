@@ -13,29 +13,35 @@ using dpu::Opcode;
 using enum dpu::Field;
 
 constexpr int kMaxLoadWords = 512;
-constexpr int kGuardBytes = 64;  // After each region's last used byte.
+constexpr int kComputedStep = 200;  // In words. That of a ViT-Tiny's keys on a B4096 is 192.
+constexpr int kGuardBytes = 64;     // After each region's last used byte.
 
 class Transfers {
  public:
-  explicit Transfers(const dpu::Target& target) : target_(target) {}
+  Transfers(const dpu::Target& target, bool computed_weights)
+      : target_(target), computed_weights_(computed_weights) {}
 
   dpu::Program loads;
   dpu::Program saves;
 
   // With the gaps in it, which makes the plainest kind of LOAD.
   void Load(const dpu::BankSpan& span) {
-    const int region = span.start.bank < target_.feature_banks() ? kInputRegion : kParameterRegion;
+    const int bank = span.start.bank;
+    const bool computed = computed_weights_ && bank >= target_.first_weight_bank() &&
+                          bank < target_.alu_weight_bank();
+    const int region = computed || bank < target_.feature_banks() ? kInputRegion : kParameterRegion;
+    const int step = target_.lanes * (computed ? kComputedStep : 1);
     const int words = (span.count - 1) * span.step + span.words;
     for (int done = 0; done < words; done += kMaxLoadWords) {
       const int length = std::min(kMaxLoadWords, words - done);
       loads.push_back(
-          Instruction(Opcode::kLoad, {{kBankId, span.start.bank},
+          Instruction(Opcode::kLoad, {{kBankId, bank},
                                       {kBankAddr, (span.start.word + done) % dpu::kBankWords},
                                       {kChannel, target_.lanes},
-                                      {kJumpRead, target_.lanes},
+                                      {kJumpRead, step},
                                       {kLength, length},
                                       {kRegId, region},
-                                      {kDdrAddr, Take(region, length * target_.lanes)}}));
+                                      {kDdrAddr, Take(region, length * step)}}));
     }
   }
 
@@ -55,6 +61,7 @@ class Transfers {
   int Take(int region, int bytes) { return (used_[region] += bytes) - bytes; }
 
   const dpu::Target& target_;
+  bool computed_weights_;
   std::array<int, dpu::kRegionCount> used_ = {};
 };
 
@@ -110,7 +117,7 @@ dpu::Regions RegionsOf(const dpu::Program& program, const dpu::Target& target) {
 }  // namespace
 
 SelfTestProgram MakeSelfTestProgram(const SelfTestCase& test, const dpu::Target& target) {
-  Transfers transfers(target);
+  Transfers transfers(target, test.computed_weights);
   for (const dpu::Operation& operation : dpu::Resolve(test.body, target)) {
     const dpu::Footprint footprint = dpu::FootprintOf(operation, target);
     for (const dpu::BankSpan& span : footprint.reads) transfers.Load(span);

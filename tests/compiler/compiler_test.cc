@@ -37,6 +37,7 @@ constexpr std::array kTargets = {"B512",
                                  "0x0101000057010305",
                                  "0x010100005601010b"};
 constexpr int kShards = 8;
+constexpr uint64_t kProducts = uint64_t{1} << IndexOf(dpu::Form::kComputedWeights);
 
 // Even seeds start from floats, and odd ones from int8 operators that no float form leads to.
 test::RandomNetwork QuantizedNetwork(int seed) {
@@ -118,9 +119,11 @@ TEST(Forms, AnyThatABoardConfirmsAreExactAndOnlyGain) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
     const auto [quantized, input] = QuantizedNetwork(seed);
     dpu::Target target = TargetOf(seed);
+    uint64_t confirmed = random();
+    confirmed |= random();                           // Three in four.
+    target.confirmed_forms = confirmed & kProducts;  // They give the DPU more to do.
     const double usual = CyclesOf(Compile(quantized, target));
-    target.confirmed_forms = random();
-    target.confirmed_forms |= random();  // Three in four.
+    target.confirmed_forms = confirmed;
     const Result result = Compile(quantized, target);
     const dpu::FormSet forms = FormsOf(result.graph) & OurForms();
     ASSERT_EQ(forms & ~dpu::FormSet(target.confirmed_forms), 0);
@@ -130,6 +133,26 @@ TEST(Forms, AnyThatABoardConfirmsAreExactAndOnlyGain) {
     used |= forms;
   }
   EXPECT_GE(used.count(), 5);
+}
+
+TEST(Forms, ProductsOfActivationsAreExactOnEveryDpuThatHasConfirmedThem) {
+  const auto has_product = [](const DpuSubgraph& subgraph) {
+    return std::ranges::count(subgraph.ops, "head-matmul-fix", &xir::Op::type) > 0;
+  };
+  const int wanted = test::Setting("DPUFORGE_RANDOM_GRAPHS", 400) / 18;
+  for (int seed = 2, found = 0; found < wanted; seed += 5) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    ASSERT_LT(seed, 100 * wanted) << "too few networks have a product on the DPU";
+    const auto [quantized, input] = test::MakeRandomFixedNetwork(seed);
+    if (std::ranges::count(quantized, "head-matmul-fix", &xir::Op::type) == 0) continue;
+    dpu::Target target = TargetOf(found);
+    target.confirmed_forms = kProducts;
+    const Result result = Compile(quantized, target, {.serial = seed % 7 == 0});
+    if (std::ranges::none_of(DpuSubgraphsOf(result.graph), has_product)) continue;
+    ASSERT_EQ(FormsOf(result.graph) & OurForms(), kProducts);
+    ASSERT_TRUE(test::OutputsOf(result.graph, input, "sim") == Expected(quantized, input, true));
+    ++found;
+  }
 }
 
 TEST(Forms, WhatNeedsAFaultyOneGoesToTheCpu) {
@@ -201,10 +224,17 @@ TEST(Compile, TakesItsOwnOutputForAnotherTarget) {
 }
 
 TEST(Compile, PlacesEveryKindOfInt8Operator) {
+  const std::set<std::string> of_cpu = {"attention-softmax-fix", "group-norm-fix", "layer-norm-fix",
+                                        "permute-fix"};
+  dpu::Target target = dpu::FindTarget("kv260");
+  target.confirmed_forms = kProducts;
   std::set<std::string> placed;
   for (int seed = 1; seed < 400; seed += 2) {
-    const xir::Graph compiled =
-        Compile(QuantizedNetwork(seed).graph, dpu::FindTarget("kv260"), {.serial = true}).graph;
+    const xir::Graph quantized = QuantizedNetwork(seed).graph;
+    for (const xir::Op& op : quantized) {
+      if (of_cpu.contains(op.type())) placed.insert(op.type());
+    }
+    const xir::Graph compiled = Compile(quantized, target, {.serial = true}).graph;
     for (const DpuSubgraph& subgraph : DpuSubgraphsOf(compiled)) {
       for (const xir::Op* op : subgraph.ops) placed.insert(op->type());
     }

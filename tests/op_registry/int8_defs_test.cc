@@ -25,8 +25,13 @@ using testing::ThrowsMessage;
 void ExpectSameBytesOnTheDpu(const xir::Graph& quantized, const Array& input, const Int8Def& def) {
   const xir::Graph compiled = compiler::Compile(quantized, dpu::FindTarget("kv260")).graph;
   const std::vector<DpuSubgraph> subgraphs = DpuSubgraphsOf(compiled);
-  ASSERT_EQ(subgraphs.size(), 1);
-  EXPECT_GT(std::ranges::count(subgraphs[0].ops, def.op.type, &xir::Op::type), 0);
+  if (std::ranges::any_of(def.forms, [](const Int8Form& form) { return form.traits.on_cpu; })) {
+    ASSERT_EQ(subgraphs.size(), 2);
+    EXPECT_GT(std::ranges::count(compiled, def.op.type, &xir::Op::type), 0);
+  } else {
+    ASSERT_EQ(subgraphs.size(), 1);
+    EXPECT_GT(std::ranges::count(subgraphs[0].ops, def.op.type, &xir::Op::type), 0);
+  }
   const std::vector<std::string> plain = OutputsOf(quantized, input, "host", true);
   EXPECT_TRUE(OutputsOf(quantized, input, "host") == plain);
   EXPECT_TRUE(OutputsOf(compiled, input, "sim") == plain);
@@ -59,6 +64,12 @@ void ExpectGainsKeepTheFunction(const test::RandomNetwork& network) {
       info.gains[plan.points[i].key].push_back(1 + static_cast<float>(ties.SetOf(i, c)) / 4);
   }
   for (const quantizer::Int8Layer& layer : plan.layers) {
+    if (const auto settle = layer.ops.form().settle;
+        settle != nullptr && layer.ops.form().channels(layer.head(), 0).is_undone) {
+      settle({info.gains.at(plan.points[layer.inputs[0]].key),
+              info.gains.at(plan.points[layer.output].key), 0},
+             layer.ops.head->attrs());
+    }
     if (layer.parameters.empty()) continue;
     for (size_t i = 0; const std::vector<float>& values : EqualizedParameters(plan, layer, info))
       layer.parameters[i++].tensor->attrs().Set("data", xir::Bytes::Of(values));

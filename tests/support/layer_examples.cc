@@ -57,6 +57,20 @@ struct Net {
                 {"mode", mode},
                 {"constant_values", std::vector(8, fill)}});
   }
+  Op* Tokens(Op* map) { return &builder.Reshape(*map, {1, 64, 8}); }
+  Op* Product(Op* a, Op* b, bool transposes_b) {
+    return Add("head-matmul", {a, b}, {{"heads", 2}, {"transpose_b", transposes_b}});
+  }
+  Op* Shares() {
+    return Add("attention-softmax", {Product(Tokens(x), Tokens(x), true)}, {{"axis", -1}});
+  }
+  Op* Norm(const char* type, xir::Attrs attrs) {
+    attrs.Set("epsilon", 1e-3F);
+    attrs.Set("scales", std::vector(8, 1.0F));
+    attrs.Set("gains", Values({8}));
+    attrs.Set("offsets", Values({8}));
+    return Add(type, {x}, std::move(attrs));
+  }
   Op* Dense(Op* input) {
     return Add("matmul", {input, Floats({8, input->shape().back()}), Floats({8})},
                {{"transpose_a", false}, {"transpose_b", true}});
@@ -112,6 +126,12 @@ const xir::Map<Op* (*)(Net&)>& Examples() {
        [](Net& n) { return n.Add("gather-channels", {n.x}, {{"channels", Ints{5, 0, 2}}}); }},
       {"concat", [](Net& n) { return n.Add("concat", {n.y, n.x}, {{"axis", -1}}); }},
       {"stack", [](Net& n) { return n.Add("concat", {n.y, n.x}, {{"axis", 1}}); }},
+      {"permute", [](Net& n) { return n.Add("permute", {n.x}, {{"order", Ints{0, 2, 1, 3}}}); }},
+      {"scores", [](Net& n) { return n.Product(n.Tokens(n.x), n.Tokens(n.y), true); }},
+      {"shares", [](Net& n) { return n.Shares(); }},
+      {"weighted values", [](Net& n) { return n.Product(n.Shares(), n.Tokens(n.y), false); }},
+      {"layer norm", [](Net& n) { return n.Norm("scaled-layer-norm", {}); }},
+      {"group norm", [](Net& n) { return n.Norm("scaled-group-norm", {{"num_groups", 2}}); }},
       {"enlarge", [](Net& n) { return n.Resize("NEAREST", 3); }},
       {"interpolate", [](Net& n) { return n.Resize("BILINEAR", 2); }},
       {"shrink", [](Net& n) { return n.Resize("NEAREST", 0.5); }}};

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
+#include <numeric>
 #include <random>
 
 #include "op_registry/builder.h"
@@ -21,7 +23,8 @@ constexpr int kPosition = 4;
 
 class Generator {
  public:
-  explicit Generator(uint32_t seed) : random_(seed), builder_(graph_, Origin{"net"}) {}
+  explicit Generator(uint32_t seed)
+      : random_(seed), builder_(graph_, Origin{"net"}), attends_(seed % 5 == 2) {}
 
   RandomNetwork Make() {
     // Concats and slices stay on chip only between words, so most networks have round widths.
@@ -36,7 +39,11 @@ class Generator {
     for (int layers = Between(2, 12), attempts = 0; layers > 0 && attempts < 100; ++attempts) {
       try {
         Op& x = OneIn(5) ? Any() : *maps_.back();
-        maps_.push_back(OneIn(unusual) ? &UnusualLayer(x) : &UsualBlock(x));
+        if (attends_ && OneIn(3)) {
+          maps_.push_back(&TransformerLayer(x));
+        } else {
+          maps_.push_back(OneIn(unusual) ? &UnusualLayer(x) : &UsualBlock(x));
+        }
         --layers;
       } catch (const Error&) {  // It does not fit this map.
         continue;
@@ -222,6 +229,64 @@ class Generator {
     }
   }
 
+  std::vector<float> Floats(int count, int low, int high) {
+    std::vector<float> values(count);
+    std::ranges::generate(values, [&] { return static_cast<float>(Between(low, high)) / 100; });
+    return values;
+  }
+
+  Op& Norm(Op& x) {
+    const int channels = x.shape()[3];
+    xir::Attrs attrs = {{"epsilon", 1e-5F},
+                        {"scales", Floats(channels, OneIn(2) ? 1 : 80, 120)},
+                        {"gains", Floats(channels, -200, 300)},
+                        {"offsets", Floats(channels, -100, 100)},
+                        {"nonlinear", std::string(OneIn(2) ? "RELU" : "NONE")}};
+    if (OneIn(2)) return Add("layer-norm-fix", {&x}, attrs, Near(kPosition));
+    attrs.Set("num_groups", std::gcd(channels, Between(1, 8)));
+    return Add("group-norm-fix", {&x}, attrs, Near(kPosition));
+  }
+
+  // The first rows of a map are the keys and the values of all its pixels.
+  Op& Attention(Op& x) {
+    const int heads = Between(1, 3);
+    const int depth = Channels();
+    const xir::Shape shape = x.shape();
+    Op& some = Slice(x, 1, 0, Between(1, shape[1]));
+    const auto tokens = [&](Op& map, int width) -> Op* {
+      return &builder_.Reshape(Conv(map, 1, heads * width),
+                               {shape[0], map.shape()[1] * shape[2], heads * width});
+    };
+    const auto product = [&](Op* a, Op* b, bool transposes_b, int position) -> Op* {
+      return &Add("head-matmul-fix", {a, b}, {{"heads", heads}, {"transpose_b", transposes_b}},
+                  Near(position));
+    };
+    Op* queries = tokens(x, depth);
+    Op* keys = OneIn(8) ? Constant({shape[0], some.shape()[1] * shape[2], heads * depth}, kPosition)
+                        : tokens(some, depth);
+    Op* weights = product(queries, keys, true, 2 - std::ilogb(4 * depth) / 2);
+    const int position = Between(7, 9);
+    xir::Attrs attrs = {{"axis", 3}, {"position", position}, {"scales", Floats(heads, 2, 30)}};
+    if (OneIn(4)) {
+      xir::Ints hidden(weights->shape()[3]);
+      std::generate(hidden.begin() + 1, hidden.end(), [&] { return Between(0, 1); });
+      attrs.Set("hidden", hidden);
+    }
+    const bool shares = !OneIn(3);
+    if (shares) weights = &Add("attention-softmax-fix", {weights}, attrs, position);
+    Op* mixed = product(weights, tokens(some, Channels()), false, shares ? kPosition : -5);
+    return builder_.Reshape(*mixed, {shape[0], shape[1], shape[2], mixed->shape()[2]});
+  }
+
+  // What the CPU does in int8.
+  Op& TransformerLayer(Op& x) {
+    if (OneIn(2)) return Attention(x);
+    if (!OneIn(3)) return Norm(x);
+    Ints order = {0, 1, 2, 3};
+    std::swap(order[Between(1, 2)], order[Between(2, 3)]);
+    return Add("permute-fix", {&x}, {{"order", order}}, PositionOf(x));
+  }
+
   WindowAxis OddAxis() {
     return {.kernel = Between(1, 4),
             .stride = Between(1, 4),
@@ -323,6 +388,7 @@ class Generator {
   std::mt19937 random_;
   xir::Graph graph_;
   Builder builder_;
+  bool attends_;
   std::vector<Op*> maps_;
   int unit_ = 1;
 };

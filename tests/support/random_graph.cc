@@ -164,6 +164,37 @@ class Generator {
     }
   }
 
+  xir::Op& Norm(xir::Op& x) {
+    const int groups = Between(1, 4);
+    const int channels = groups * Between(2, 9);
+    const bool in_groups = OneIn(2);
+    xir::Attrs attrs = {{"epsilon", 1e-5F}};
+    if (in_groups) attrs.Set("num_groups", groups);
+    return Activate(builder_.Add(
+        in_groups ? "group_norm" : "layer_norm",
+        {&Pointwise(x, channels), &Parameter({channels}, 1), &Parameter({channels}, 0.3)}, attrs));
+  }
+
+  // Among the pixels of each row.
+  xir::Op& Attention(xir::Op& x) {
+    const xir::Shape shape = {x.shape()[0] * x.shape()[1], x.shape()[2], Between(1, 3),
+                              Between(1, 20)};
+    if (x.output().elements() / x.shape()[3] * shape[1] * shape[2] > kMaxElements)
+      throw Error("too large");
+    const auto heads = [&] {
+      return &builder_.Transpose(builder_.Reshape(Pointwise(x, shape[2] * shape[3]), shape),
+                                 {0, 2, 1, 3});
+    };
+    const auto product = [&](xir::Op* a, bool transposes_b) {
+      return &builder_.Add("matmul", {a, heads()},
+                           {{"transpose_a", false}, {"transpose_b", transposes_b}});
+    };
+    xir::Op* mixed =
+        product(&builder_.Add("softmax", {product(heads(), true)}, {{"axis", 3}}), false);
+    return builder_.Reshape(builder_.Transpose(*mixed, {0, 2, 1, 3}),
+                            {x.shape()[0], x.shape()[1], shape[1], shape[2] * shape[3]});
+  }
+
   xir::Op& RandomLayer(xir::Op& x) {
     const int channels = x.shape()[3];
     const std::string direction = OneIn(6) ? "transposed-" : "";
@@ -227,6 +258,7 @@ class Generator {
       case 18:
         return Pointwise(RandomMove(x), Between(1, 20));
       default:
+        if (OneIn(2)) return Pointwise(OneIn(2) ? Attention(x) : Norm(x), Between(1, 20));
         return Activate(Pointwise(x, Between(1, 70)));
     }
   }
