@@ -7,6 +7,7 @@
 #include "op_registry/registry.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
+#include "passes/trail.h"
 
 namespace dpuforge::passes {
 namespace {
@@ -160,6 +161,32 @@ std::optional<xir::Ints> WantedOrder(const xir::Op& input) {
   return std::nullopt;
 }
 
+// The earlier tensor that has the elements of `op`, transposed by `order`, in the same places.
+xir::Op* InPlaceOf(xir::Op& op, const xir::Ints& order) {
+  for (Trail trail(op, order); trail.StepBack();) {
+    if (trail.source().output().elements() != op.output().elements()) break;
+    if (std::ranges::is_sorted(trail.places())) return &trail.source();
+  }
+  return nullptr;
+}
+
+xir::Op* MovesToReshape(xir::Op& op, Builder& builder) {
+  if (!IsTranspose(op) || op.input().type() != "reshape") return nullptr;
+  xir::Op* source = InPlaceOf(op.input(), OrderOf(op));
+  return source != nullptr ? &builder.Reshape(*source, op.shape()) : nullptr;
+}
+
+// reshape(transpose(x)) becomes transpose(reshape(x)), if a later transpose cancels that one. It is
+// how the pixels of a map become tokens.
+xir::Op* SinkThroughReshape(xir::Op& op, Builder& builder) {
+  if (op.type() != "reshape" || !IsTranspose(op.input())) return nullptr;
+  const std::optional<xir::Ints> order = WantedOrder(op);
+  xir::Op* source = order && std::ssize(*order) == op.rank() ? InPlaceOf(op, *order) : nullptr;
+  if (source == nullptr) return nullptr;
+  return &builder.Transpose(builder.Reshape(*source, Permuted(op.shape(), *order)),
+                            InverseOrder(*order));
+}
+
 // The port's order, which may be empty, followed by `order`.
 xir::Ints Then(const Port& port, const xir::Ints& order) {
   return port.order.empty() ? order : Permuted(port.order, order);
@@ -199,6 +226,12 @@ void PropagateLayout(xir::Graph& graph) {
   // Last, because a reshape no longer cancels against a transpose.
   Sweep(graph, {IdleTransposeToReshape, FoldTransposeIntoDense});
   MergeDuplicates(graph);
+}
+
+void CancelMoves(xir::Graph& graph) {
+  Sweep(graph, {MergeTransposes, MovesToReshape});
+  Sweep(graph, {SinkThroughReshape, MergeTransposes, SinkTranspose});
+  Sweep(graph, {MovesToReshape, IdleTransposeToReshape});
 }
 
 void AlignMapsWithVectors(xir::Graph& graph) {

@@ -44,6 +44,13 @@ inline constexpr float kMaskValue = -1e4;
 // `FoldPadding`, also where a max pool's padding is such a constant.
 void FoldMaskedPadding(xir::Graph& graph);
 
+// Transposes and reshapes that together leave every element in its place become one reshape. This
+// and the next are not part of `Optimize` either.
+void CancelMoves(xir::Graph& graph);
+
+// Removes what zeroes the rows of a softmax that are masked whole, where no row can be.
+void DropSoftmaxGuards(xir::Graph& graph);
+
 // Keeps one of several ops that compute the same.
 void MergeDuplicates(xir::Graph& graph);
 

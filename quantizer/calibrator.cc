@@ -5,12 +5,14 @@
 #include "base/text.h"
 #include "quantizer/apply/quantize.h"
 #include "quantizer/equalize/gate_ranges.h"
+#include "quantizer/equalize/stream_cuts.h"
 #include "quantizer/equalize/trade.h"
 #include "quantizer/mend/repair.h"
 #include "quantizer/mend/strays.h"
 #include "quantizer/positions/positions.h"
 #include "quantizer/prepare/effect.h"
 #include "quantizer/tune/copy_choice.h"
+#include "quantizer/tune/head_choice.h"
 
 namespace dpuforge::quantizer {
 namespace {
@@ -84,11 +86,12 @@ QuantInfo Calibrator::Finish(const ProgressReport& progress) {
   const bool mends = !options_.fixed_structure;
   if (mends) {
     restructure(&Structure::gate_ranges, ChooseGateRanges(*model, seen->points));
+    restructure(&Structure::head_scales, ChooseHeadScales(*model, *seen, threads));
+    restructure(&Structure::stream_cuts, ChooseStreamCuts(*model, seen->points));
     restructure(&Structure::copies, ChooseCopies(*model, *seen, threads));
   }
   Attempt first(*model, *seen, {mends, threads});
-  const std::shared_ptr<OtherAttempt> repaired =
-      mends ? KeepRuinousStepsFloat(source_, first, threads) : nullptr;
+  const std::shared_ptr<OtherAttempt> repaired = mends ? Repair(source_, first, threads) : nullptr;
   Attempt& last = repaired ? repaired->attempt : first;
   options_.finetune ? last.Finetune(progress) : last.FinetuneIfPoor(progress);
   QuantInfo info = last.info();

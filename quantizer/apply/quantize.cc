@@ -84,7 +84,8 @@ class Inserter {
   xir::Op& Scale(xir::Op& value, const std::vector<float>& factors) {
     Builder builder(graph_, OriginOf(value));
     xir::Op& product =
-        builder.Add("mul", {&value, &builder.Floats({value.shape().back()}, factors)});
+        builder.Apply("mul", {&value, &builder.Floats({value.shape().back()}, factors)});
+    if (IsConstant(product)) return product;
     KeepFloat(product, "it scales channels whose sizes are too far apart for one int8 range");
     return product;
   }
@@ -138,6 +139,12 @@ class Inserter {
     for (size_t i = 0; i < values.size(); ++i)
       *next++ = &RoundedParameter(layer.parameters[i], values[i]);
     xir::Op& copy = Copy(head, operands);
+    if (const auto settle = layer.ops.form().settle) {
+      const Point& output = plan_.points[layer.output];
+      settle({GainsOf(info_, plan_.points[layer.inputs[0]], head.input().shape().back()),
+              GainsOf(info_, output, output.channels()), info_.activations.at(output.key)},
+             copy.attrs());
+    }
     if (layer.ops.gain() == 1 || layer.ops.tail != &head) return copy;
     return builder.Add("mul", {&copy, &builder.Floats({1}, {layer.ops.gain()})});
   }

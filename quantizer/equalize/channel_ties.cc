@@ -25,7 +25,7 @@ ChannelFlow FlowOf(const Int8Plan& plan, const Int8Layer& layer, size_t operand)
 ChannelTies::ChannelTies(const Int8Plan& plan, const std::set<size_t>& crossings)
     : plan_(plan), firsts_(FirstChannels(plan)), sets_(firsts_.back()) {
   for (size_t i = 0; i < plan.points.size(); ++i) {
-    if (plan.points[i].crosses() && !crossings.contains(i)) Lock(i);
+    if (plan.points[i].is_exchanged() && !crossings.contains(i)) Lock(i);
   }
   for (const Int8Layer& layer : plan.layers) Tie(layer);
 }
@@ -62,7 +62,8 @@ void ChannelTies::Lock(size_t point) {
 std::set<size_t> ScaledCrossings(const Int8Plan& plan, const QuantInfo& info) {
   std::set<size_t> crossings;
   for (size_t i = 0; i < plan.points.size(); ++i) {
-    if (plan.points[i].crosses() && info.gains.contains(plan.points[i].key)) crossings.insert(i);
+    if (plan.points[i].is_exchanged() && info.gains.contains(plan.points[i].key))
+      crossings.insert(i);
   }
   return crossings;
 }

@@ -428,7 +428,7 @@ std::set<size_t> UnevenCrossings(const Int8Plan& plan,
   std::set<size_t> uneven;
   for (size_t i = 0; i < plan.points.size(); ++i) {
     const Point& point = plan.points[i];
-    if (!point.crosses() || IsConstant(*point.tensor)) continue;
+    if (!point.is_exchanged()) continue;
     float least = INFINITY;
     float most = 0;
     for (int c = 0; c < point.channels(); ++c) {

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <ranges>
 
+#include "op_registry/numeric/head_product.h"
+#include "op_registry/numeric/norms.h"
 #include "quantizer/equalize/channel_ties.h"
 #include "quantizer/positions/ramp_fit.h"
 #include "quantizer/prepare/weights.h"
@@ -29,6 +32,62 @@ void ThroughWeights(const Int8Layer& layer, const std::vector<double>& outputs,
   for (size_t i = 0; i < sums.size(); ++i) inputs[i % inputs.size()] += sums[i];
 }
 
+double MeanSquare(const TensorStatistics& seen, int channel) {
+  return seen.Variance(channel) + std::pow(seen.Mean(channel), 2);
+}
+
+double MeanSquare(const Int8Plan& plan, size_t point,
+                  std::span<const TensorStatistics> statistics) {
+  const int channels = plan.points[point].channels();
+  double sum = 0;
+  for (int c = 0; c < channels; ++c) sum += MeanSquare(statistics[point], c);
+  return sum / channels;
+}
+
+// Noise in a factor meets each element of the other. The weights of a softmax add up to 1, so
+// noise in them does not meet the values' means.
+void ThroughProduct(const Int8Plan& plan, const Int8Layer& layer,
+                    std::span<const TensorStatistics> statistics, Sensitivities& costs) {
+  const HeadProduct product = HeadProduct::Of(layer.head());
+  const std::vector<double>& outputs = costs[layer.output];
+  const size_t a = layer.inputs[0];
+  const size_t b = layer.inputs[1];
+  if (product.transposes_b) {
+    const double each = std::accumulate(outputs.begin(), outputs.end(), 0.0) / product.heads;
+    for (const auto& [noisy, other] : {std::pair(a, b), std::pair(b, a)}) {
+      for (int c = 0; double& cost : costs[noisy])
+        cost += each * MeanSquare(statistics[other], c++ % plan.points[other].channels());
+    }
+    return;
+  }
+  const double weights = product.depth * MeanSquare(plan, a, statistics);
+  double of_weight = 0;
+  for (int c = 0; const double output : outputs) {
+    const int value = c++ % plan.points[b].channels();
+    costs[b][value] += output * weights;
+    of_weight += output * statistics[b].Variance(value);
+  }
+  for (double& cost : costs[a]) cost += of_weight;
+}
+
+// A few large tokens or channels set the variance of a normalisation's input, so what it divides by
+// is read from the channel in the middle.
+std::vector<double> PowerThroughNorm(const Int8Plan& plan, const Int8Layer& layer,
+                                     std::span<const TensorStatistics> statistics) {
+  const Norm norm = Norm::Of(layer.head());
+  const size_t input = layer.inputs[0];
+  std::vector<double> powers;
+  std::vector<double> ratios;
+  for (int c = 0; c < norm.channels; ++c) {
+    powers.push_back(std::pow(norm.gains[c], 2));
+    const double before = powers[c] * statistics[input].Variance(c % plan.points[input].channels());
+    if (before > 0) ratios.push_back(statistics[layer.output].Variance(c) / before);
+  }
+  std::ranges::sort(ratios);
+  for (double& power : powers) power *= ratios.empty() ? 1 : ratios[ratios.size() / 2];
+  return powers;
+}
+
 // How much of the power of noise in an operand reaches each channel of the result.
 std::vector<double> PowerPassed(const Int8Plan& plan, const Int8Layer& layer, size_t operand,
                                 std::span<const TensorStatistics> statistics) {
@@ -37,13 +96,14 @@ std::vector<double> PowerPassed(const Int8Plan& plan, const Int8Layer& layer, si
     return MeanSquareSlopes(layer.head(), statistics[input].profile(),
                             plan.points[input].channels());
   }
-  if (layer.head().type() != "mul") return {1};
+  const std::string& type = layer.head().type();
+  if (type == "scaled-layer-norm" || type == "scaled-group-norm")
+    return PowerThroughNorm(plan, layer, statistics);
+  if (type == "attention-softmax") return {MeanSquare(plan, layer.output, statistics)};
+  if (type != "mul") return {1};
   const size_t other = layer.inputs[1 - operand];
   std::vector<double> powers(plan.points[other].channels());
-  for (int c = 0; double& power : powers) {
-    power = statistics[other].Variance(c) + std::pow(statistics[other].Mean(c), 2);
-    ++c;
-  }
+  for (int c = 0; double& power : powers) power = MeanSquare(statistics[other], c++);
   return powers;
 }
 
@@ -74,6 +134,10 @@ Sensitivities EstimateSensitivities(const Int8Plan& plan,
       continue;
     }
     const xir::Op& head = layer.head();
+    if (head.type() == "head-matmul") {
+      ThroughProduct(plan, layer, statistics, costs);
+      continue;
+    }
     // Only the root, since the layers on the way have made some of it smooth.
     const double kept = layer.ops.form().traits.averages && noise == Noise::kWhite
                             ? std::sqrt(static_cast<double>(head.output().elements()) /

@@ -15,6 +15,7 @@ namespace {
 // that step does far more harm than all before it.
 constexpr double kSuddenDb = 10;
 constexpr double kNearDb = 6;  // Above the result's final figure.
+constexpr double kWeakDb = 12;
 constexpr int kMaxRounds = 12;
 constexpr size_t kProbedSamples = 8;
 
@@ -90,12 +91,20 @@ std::string CauseOfNoise(const Attempt& attempt, int threads) {
       Join(names, "', '"));
 }
 
-}  // namespace
+// In float, attention and normalisation leave a transformer's running sum exact too.
+std::shared_ptr<OtherAttempt> KeepAttentionFloat(const xir::Graph& float_graph,
+                                                 const Attempt& attempt) {
+  const auto on_cpu = [](const Int8Layer& layer) { return layer.ops.form().traits.on_cpu; };
+  const double before = attempt.errors().WorstDb();
+  if (before >= kWeakDb || std::ranges::none_of(attempt.model().plan.layers, on_cpu))
+    return nullptr;
+  auto other = std::make_shared<OtherAttempt>(float_graph, attempt,
+                                              Structure{.rules = Rules::kFloatAttention});
+  return other->attempt.errors().WorstDb() > before + kNearDb ? other : nullptr;
+}
 
 std::shared_ptr<OtherAttempt> KeepRuinousStepsFloat(const xir::Graph& float_graph,
                                                     const Attempt& attempt, int threads) {
-  const Config& config = attempt.model().config;
-  if (!config.for_dpu() || !config.Flag("include_cle")) return nullptr;
   std::shared_ptr<OtherAttempt> latest;
   std::shared_ptr<OtherAttempt> best;
   for (int round = 0; round < kMaxRounds; ++round) {
@@ -121,9 +130,26 @@ std::shared_ptr<OtherAttempt> KeepRuinousStepsFloat(const xir::Graph& float_grap
   return best;
 }
 
+}  // namespace
+
+std::shared_ptr<OtherAttempt> Repair(const xir::Graph& float_graph, const Attempt& attempt,
+                                     int threads) {
+  const Config& config = attempt.model().config;
+  if (!config.for_dpu() || !config.Flag("include_cle")) return nullptr;
+  const std::shared_ptr<OtherAttempt> exact = KeepAttentionFloat(float_graph, attempt);
+  const std::shared_ptr<OtherAttempt> mended =
+      KeepRuinousStepsFloat(float_graph, exact ? exact->attempt : attempt, threads);
+  return mended ? mended : exact;
+}
+
 Check CheckOutputs(const Attempt& attempt, int threads) {
   Check check = attempt.info().check;
   check.samples = std::ssize(attempt.samples());
+  if (attempt.options().mends && attempt.model().structure.rules == Rules::kFloatAttention) {
+    check.repairs.push_back(fmt::format(
+        "attention and normalisation stay in float: as int8, they leave an output under {} dB",
+        kWeakDb));
+  }
   for (const auto& [name, reason] : attempt.model().structure.float_steps)
     check.repairs.push_back(fmt::format("'{}' stays in float: {}", name, reason));
   const std::vector<Miss>& misses = attempt.errors().results;

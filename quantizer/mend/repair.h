@@ -8,10 +8,9 @@
 
 namespace dpuforge::quantizer {
 
-// Null if no output is ruined, or if no few steps are to blame.
-[[nodiscard]] std::shared_ptr<OtherAttempt> KeepRuinousStepsFloat(const xir::Graph& float_graph,
-                                                                  const Attempt& attempt,
-                                                                  int threads);
+// Null if no output is ruined, or if neither attention nor a few steps are to blame.
+[[nodiscard]] std::shared_ptr<OtherAttempt> Repair(const xir::Graph& float_graph,
+                                                   const Attempt& attempt, int threads);
 
 // The attempt's figures for each output, and for one that is noise the cause and the remedy.
 [[nodiscard]] Check CheckOutputs(const Attempt& attempt, int threads);

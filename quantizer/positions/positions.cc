@@ -76,17 +76,18 @@ int ActivationPosition(const Model& model, const Point& point, const TensorStati
   if (!scheme.is_automatic()) return PositionFor(RangeOf(statistics, scheme), scheme);
   // Pixels from 0 to 1 should not lose a bit for the sake of pure white.
   if (IsInput(*point.tensor)) return WidestPosition(values.min(), values.max() * 127 / 128);
+  // A row of attention may yet be twice as sharp as any that was seen.
+  if (point.tensor->type() == "attention-softmax") return WidestPosition(0, 2 * values.max());
   const xir::Op* reader = point.tensor->only_user();
   const OpDef* def = reader != nullptr ? FindOpDef(reader->type()) : nullptr;
   if ((point.leaves || point.feeds_curve) && def != nullptr && def->layout == Layout::kAny &&
       !def->is_view() && reader->producers().size() == 1 && reader->data_type() == xir::kFloat32) {
     return PositionThrough(*reader, values);
   }
-  // The highest scores are the ones that a user looks at.
+  // The highest scores are the ones that a user looks at, and that a softmax picks.
+  if (reader != nullptr && reader->type() == "reshape") reader = reader->only_user();
   const bool is_result =
-      reader != nullptr &&
-      IsOutput(reader->type() == "reshape" && reader->only_user() != nullptr ? *reader->only_user()
-                                                                             : *reader);
+      reader != nullptr && (IsOutput(*reader) || reader->type() == "attention-softmax");
   return is_result && values.max() > 0
              ? std::min(values.BestPosition(), WidestPosition(0, values.max()))
              : values.BestPosition();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "op_registry/int8/int8_registry.h"
 #include "op_registry/numeric/array.h"
 
 namespace dpuforge::quantizer {
@@ -42,6 +43,13 @@ std::optional<Affine> AsAffine(const xir::Op& op) {
   if (!std::ranges::all_of(values, [](float gain) { return std::isfinite(gain); }))
     return std::nullopt;
   return Affine{x, values};
+}
+
+std::optional<float> AsFactor(const xir::Op& op) {
+  const std::optional<Affine> affine = AsAffine(op);
+  const bool scales = affine && affine->gains.size() == 1 && std::isfinite(affine->gains[0]) &&
+                      affine->offsets == std::vector{0.0F} && !op.attrs().Has(kKeepFloatAttr);
+  return scales ? std::optional(affine->gains[0]) : std::nullopt;
 }
 
 }  // namespace dpuforge::quantizer

@@ -19,4 +19,7 @@ struct Affine {
 };
 [[nodiscard]] std::optional<Affine> AsAffine(const xir::Op& op);
 
+// The one number that an op multiplies all of its input by, unless it is to stay in float.
+[[nodiscard]] std::optional<float> AsFactor(const xir::Op& op);
+
 }  // namespace dpuforge::quantizer

@@ -27,28 +27,6 @@ const xir::Op* OnlyUserPastReshape(const xir::Op& op) {
   return user != nullptr && user->type() == "reshape" ? user->only_user() : user;
 }
 
-// `offsets` are added to the scaled biases.
-void Rescale(xir::Graph& graph, xir::Op& op, const std::vector<float>& inputs,
-             const std::vector<float>& outputs, const std::vector<float>& offsets) {
-  std::vector<xir::Op*> operands = Operands(op);
-  Parameters values;
-  for (const xir::Op* parameter : std::span(operands).subspan(1)) {
-    const std::span<const float> given = ConstantValues<float>(*parameter);
-    values.emplace_back(given.begin(), given.end());
-  }
-  values = Scaled(op, std::move(values), inputs, outputs);
-  if (!offsets.empty()) {
-    values.resize(2, std::vector<float>(offsets.size()));
-    std::ranges::transform(values[1], offsets, values[1].begin(), std::plus());
-  }
-  Builder builder(graph, op);
-  operands = {operands[0], &builder.Floats(operands[1]->shape(), values[0])};
-  if (values.size() > 1) operands.push_back(&builder.Floats({op.shape().back()}, values[1]));
-  xir::Op& heir = builder.Add(op.type(), operands, op.attrs());
-  TakeName(graph, heir, op);
-  xir::Graph::ReplaceUses(op, heir);
-}
-
 }  // namespace
 
 bool IsStretchable(const xir::Op& gate) {
@@ -80,7 +58,7 @@ void StretchGates(xir::Graph& graph, const GateRanges& ranges) {
     xir::Op& source = SourceOf(*gate);
     Rescale(graph, source, ones(source.input()), Inverses(ends), offsets);
     for (xir::Op* reader : std::vector(OnlyUserPastReshape(*gate)->users()))
-      Rescale(graph, *reader, ends, ones(*reader), {});
+      Rescale(graph, *reader, ends, ones(*reader));
   }
   if (!ranges.empty()) RemoveDeadOps(graph);
 }

@@ -25,15 +25,21 @@ WeightSums SumsOf(const xir::Graph& graph) {
   for (const xir::Op& op : graph) {
     uint32_t index = 0;
     std::array<double, 2> sum = {};
-    for (const xir::Op* operand : op.producers()) {
-      if (!IsConstant(*operand) || operand->data_type() != xir::kFloat32) continue;
-      for (const double x : ConstantValues<float>(*operand)) {
+    const auto add = [&](std::span<const float> values) {
+      for (const double x : values) {
         uint32_t mixed = ++index * 0x9E3779B1U;  // The pattern is stored in users' files.
         mixed = (mixed ^ mixed >> 15) * 0x85EBCA6BU;
         if (!std::isfinite(x)) continue;
         sum[0] += x * (static_cast<int32_t>(mixed) * 0x1p-31);
         sum[1] += x * x;
       }
+    };
+    for (const xir::Op* operand : op.producers()) {
+      if (IsConstant(*operand) && operand->data_type() == xir::kFloat32)
+        add(ConstantValues<float>(*operand));
+    }
+    if (FormTraitsOf(op).on_cpu) {  // A normalisation has its weights in attributes.
+      for (const char* name : {"gains", "offsets"}) add(op.attr(name, std::vector<float>()));
     }
     if (index > 1) sums[op.name()] = {sum[0], std::sqrt(sum[1])};
   }
@@ -44,6 +50,8 @@ Prepared WithStructure(const xir::Graph& float_graph, const Config& config,
                        const Structure& structure) {
   Prepared prepared = Prepare(float_graph, config, structure.rules);
   StretchGates(prepared.graph, structure.gate_ranges);
+  ScaleHeads(prepared.graph, structure.head_scales);
+  CutStreams(prepared.graph, structure.stream_cuts);
   CopyChannels(prepared.graph, structure.copies);
   for (const auto& [name, reason] : structure.float_steps) {
     if (xir::Op* op = prepared.graph.Find(name)) KeepFloat(*op, reason);

@@ -105,6 +105,10 @@ class Planner {
     const auto constants = count([](const xir::Op& source) { return IsConstant(source); });
     if (from_dpu == 0 && RemovesLargeOffset(op))
       return "it removes a large offset, which has to go before the values are rounded";
+    if (FormTraitsOf(op).on_cpu) {
+      if (from_dpu < std::ssize(op.inputs())) return kFromCpu;
+      return leading_.contains(&op) ? Reason() : kFinal;
+    }
     if (leading_.contains(&op))
       return from_dpu + from_outside > 0 || CostsNoAccuracy(op) ? Reason() : kFromCpu;
     if (const Curve* curve = CurveOf(op); curve != nullptr && !curve->is_ramp) return kFinal;

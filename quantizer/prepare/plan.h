@@ -23,6 +23,8 @@ struct Point {
   bool feeds_curve = false;
 
   [[nodiscard]] bool crosses() const { return !layer || leaves; }  // Between CPU and DPU.
+  // Gains on it cost the CPU a product. A constant takes them in advance.
+  [[nodiscard]] bool is_exchanged() const { return crosses() && !IsConstant(*tensor); }
   [[nodiscard]] int channels() const { return tensor->shape().back(); }
 };
 

@@ -11,6 +11,7 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 #include "quantizer/prepare/affine.h"
+#include "quantizer/prepare/attention.h"
 #include "quantizer/prepare/curves.h"
 #include "quantizer/prepare/given_scales.h"
 #include "quantizer/prepare/islands.h"
@@ -207,7 +208,7 @@ Prepared Prepare(xir::Graph float_graph, const Config& config, Rules rules) {
     if (config.Flag(substitution.flag)) Substitute(substitution, prepared);
   }
   config.MarkLayers(graph);  // It may name what a substitution made.
-  const bool builds_curves = config.for_dpu() && rules == Rules::kPresent;
+  const bool builds_curves = config.for_dpu() && rules != Rules::kExactCurves;
   if (builds_curves) {
     passes::AlignMapsWithVectors(graph);
     RecognizeCurves(graph);
@@ -218,6 +219,7 @@ Prepared Prepare(xir::Graph float_graph, const Config& config, Rules rules) {
   }
   if (!config.for_dpu()) return prepared;
   passes::FoldMaskedPadding(graph);
+  if (rules == Rules::kPresent && !prepared.had_scales) RewriteAttention(graph);
   SplitWideLayers(graph);
   RewriteArithmetic(graph);
   TakeMasksOutOfBiases(graph);

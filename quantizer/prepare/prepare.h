@@ -20,6 +20,7 @@ struct Prepared {
 // What decides which layers become int8, besides the model and the configuration.
 enum class Rules : uint8_t {
   kPresent,
+  kFloatAttention,  // Attention and normalisation stay float, as in a calibration of format 2.
   // Curves and transposed gates stay float, and small islands int8. That is what a calibration of
   // format 1 means. It also suits a model that brings its scales but no data, as none may be given
   // for what follows a curve.

@@ -25,7 +25,9 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kFormatVersion = 2;
+// Format 1 comes first.
+constexpr std::array kRulesOfFormats = {Rules::kExactCurves, Rules::kFloatAttention,
+                                        Rules::kPresent};
 constexpr int kBits = 8;
 // Tuned parameters wait under this suffix until their quant_info.json is written, so that an
 // interrupted save leaves either pair whole.
@@ -73,7 +75,9 @@ QuantInfo Parse(const Json& json) {
         "it was not written by dpuforge, so its layer names mean nothing here; run calib mode "
         "again");
   }
-  if (json["dpuforge_format"] > kFormatVersion)
+  const int64_t format = json["dpuforge_format"];
+  if (format < 1) throw Error("it is damaged (format {}); run calib mode again", format);
+  if (format > std::ssize(kRulesOfFormats))
     throw Error("it is from a later release; upgrade dpuforge, or run calib mode again");
   return {.parameters = ReadPositions(json.at("param")),
           .activations = ReadPositions(json.at("output")),
@@ -86,7 +90,8 @@ QuantInfo Parse(const Json& json) {
           .weight_sums = json.value("weight_sums", WeightSums()),
           .structure = {json.value("float_steps", FloatSteps()),
                         json.value("gate_ranges", GateRanges()), json.value("copies", Copies()),
-                        json["dpuforge_format"] == 1 ? Rules::kExactCurves : Rules::kPresent},
+                        kRulesOfFormats[format - 1], json.value("head_scales", HeadScales()),
+                        json.value("stream_cuts", StreamCuts())},
           .finetuned = json.value("fast_finetuned", false),
           .samples = json.at("samples"),
           .preprocessing = json.contains("preprocessing") ? json["preprocessing"].dump() : "",
@@ -142,26 +147,28 @@ std::string QuantInfoPath(const std::string& folder) {
 }
 
 void SaveQuantInfo(const QuantInfo& info, const std::string& path) {
-  Json json = {
-      {"dpuforge_format", info.structure.rules == Rules::kExactCurves ? 1 : kFormatVersion},
-      {"model_digest", DigestText(info.model_digest)},
-      {"samples", info.samples},
-      {"param", WritePositions(info.parameters)},
-      {"output", WritePositions(info.activations)},
-      {"input", Json::object()},
-      {"config", Json::parse(info.config)},
-      {"notes", info.notes},
-      {"fast_finetuned", info.finetuned},
-      {"weight_sums", info.weight_sums},
-      {"float_steps", info.structure.float_steps},
-      {"gate_ranges", info.structure.gate_ranges},
-      {"copies", info.structure.copies},
-      {"check", Json::parse(info.check.ToJson())},
-      {"checked_digest", PositionsDigest(info)},
-      {"gains", info.gains},
-      {"ramps", info.ramps},
-      {"ranges", info.ranges},
-      {"statistics", info.statistics}};
+  Json json = {{"dpuforge_format", std::ranges::find(kRulesOfFormats, info.structure.rules) -
+                                       kRulesOfFormats.begin() + 1},
+               {"model_digest", DigestText(info.model_digest)},
+               {"samples", info.samples},
+               {"param", WritePositions(info.parameters)},
+               {"output", WritePositions(info.activations)},
+               {"input", Json::object()},
+               {"config", Json::parse(info.config)},
+               {"notes", info.notes},
+               {"fast_finetuned", info.finetuned},
+               {"weight_sums", info.weight_sums},
+               {"float_steps", info.structure.float_steps},
+               {"gate_ranges", info.structure.gate_ranges},
+               {"copies", info.structure.copies},
+               {"head_scales", info.structure.head_scales},
+               {"stream_cuts", info.structure.stream_cuts},
+               {"check", Json::parse(info.check.ToJson())},
+               {"checked_digest", PositionsDigest(info)},
+               {"gains", info.gains},
+               {"ramps", info.ramps},
+               {"ranges", info.ranges},
+               {"statistics", info.statistics}};
   if (!info.tuned.empty()) {
     const std::string bytes = SerializeTuned(info);
     json["tuned_digest"] = DigestText(Digest(bytes));

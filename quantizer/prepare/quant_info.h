@@ -11,7 +11,9 @@
 #include "quantizer/prepare/check.h"
 #include "quantizer/prepare/copies.h"
 #include "quantizer/prepare/gates.h"
+#include "quantizer/prepare/head_scales.h"
 #include "quantizer/prepare/prepare.h"
+#include "quantizer/prepare/streams.h"
 
 namespace dpuforge::quantizer {
 
@@ -36,6 +38,8 @@ struct Structure {
   GateRanges gate_ranges = {};
   Copies copies = {};
   Rules rules = Rules::kPresent;
+  HeadScales head_scales = {};
+  StreamCuts stream_cuts = {};
 
   bool operator==(const Structure&) const = default;
 };

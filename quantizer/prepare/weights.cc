@@ -1,5 +1,8 @@
 #include "quantizer/prepare/weights.h"
 
+#include <algorithm>
+
+#include "op_registry/registry.h"
 #include "quantizer/prepare/config.h"
 
 namespace dpuforge::quantizer {
@@ -60,6 +63,27 @@ Parameters EqualizedParameters(const Int8Plan& plan, const Int8Layer& layer,
   return Scaled(layer.head(), std::move(values),
                 Inverses(GainsOf(info, plan.points[layer.inputs[0]], kernels.in_channels)),
                 GainsOf(info, plan.points[layer.output], kernels.out_channels));
+}
+
+void Rescale(xir::Graph& graph, xir::Op& op, const std::vector<float>& inputs,
+             const std::vector<float>& outputs, const std::vector<float>& offsets) {
+  std::vector<xir::Op*> operands = Operands(op);
+  Parameters values;
+  for (const xir::Op* parameter : std::span(operands).subspan(1)) {
+    const std::span<const float> given = ConstantValues<float>(*parameter);
+    values.emplace_back(given.begin(), given.end());
+  }
+  values = Scaled(op, std::move(values), inputs, outputs);
+  if (!offsets.empty()) {
+    values.resize(2, std::vector<float>(offsets.size()));
+    std::ranges::transform(values[1], offsets, values[1].begin(), std::plus());
+  }
+  Builder builder(graph, op);
+  operands = {operands[0], &builder.Floats(operands[1]->shape(), values[0])};
+  if (values.size() > 1) operands.push_back(&builder.Floats({op.shape().back()}, values[1]));
+  xir::Op& heir = builder.Add(op.type(), operands, op.attrs());
+  TakeName(graph, heir, op);
+  xir::Graph::ReplaceUses(op, heir);
 }
 
 }  // namespace dpuforge::quantizer

@@ -45,4 +45,9 @@ using Parameters = std::vector<std::vector<float>>;  // Weights, then the bias i
 [[nodiscard]] Parameters EqualizedParameters(const Int8Plan& plan, const Int8Layer& layer,
                                              const QuantInfo& info);
 
+// Replaces a layer by one whose weights are multiplied by a factor for each input and each output.
+// `offsets` are added to the scaled biases.
+void Rescale(xir::Graph& graph, xir::Op& op, const std::vector<float>& inputs,
+             const std::vector<float>& outputs, const std::vector<float>& offsets = {});
+
 }  // namespace dpuforge::quantizer

@@ -106,25 +106,34 @@ Observations Observer::Look(std::span<const ArrayView> batch, std::vector<Array>
 
 Observations ObserveAgain(const Model& model, const Model& earlier, const Observations& seen,
                           int threads) {
+  const Structure& now = model.structure;
+  const Structure& before = earlier.structure;
   // All of a gate's peaks are needed, while a step in float changes few tensors, and by little.
-  const bool stretches = model.structure.gate_ranges != earlier.structure.gate_ranges;
-  const size_t count = stretches ? 256 : 64;
+  const bool stretches = now.gate_ranges != before.gate_ranges;
+  const bool rewrites = now.rules != before.rules;
+  const bool scales = now.head_scales != before.head_scales;
+  const size_t count = stretches || rewrites ? 256 : scales ? 32 : 64;
   Observations again = seen;
-  if (stretches || model.structure.float_steps != earlier.structure.float_steps) {
+  if (stretches || rewrites || scales || now.float_steps != before.float_steps) {
     Observer observer(model, Observer::Ports::kOfGraph, seen.inputs.Emptied(), threads);
     std::vector<Array> outputs;
     for (const Sample* sample : seen.inputs.First(count))
       observer.Add(observer.Look(ViewsOf(*sample), outputs));
     again.points = std::move(observer.total().points);
     again.tails = std::move(observer.total().tails);
+  } else {
+    again.points.resize(model.plan.points.size(), TensorStatistics({1}, false));
   }
+  if (rewrites) return again;  // A name may now stand for other values.
   std::map<std::string, size_t> known;
   for (const Point& point : earlier.plan.points) known.emplace(point.key, known.size());
   for (size_t i = 0; i < model.plan.points.size(); ++i) {
-    const auto found = known.find(model.plan.points[i].key);
-    if (found != known.end() &&
-        !(stretches && IsStretched(*model.plan.points[i].tensor, model.structure.gate_ranges)))
-      again.points[i] = seen.points[found->second].WithChannels(model.plan.points[i].channels());
+    const Point& point = model.plan.points[i];
+    const xir::Op& tensor = *point.tensor;
+    const auto found = known.find(IsCut(tensor) ? BeforeReshape(tensor.input()).name() : point.key);
+    if (found != known.end() && !(stretches && IsStretched(tensor, now.gate_ranges)) &&
+        !(scales && IsScaled(tensor, now.head_scales)))
+      again.points[i] = seen.points[found->second].WithChannels(point.channels());
   }
   return again;
 }

@@ -44,7 +44,7 @@ def test_imports_quantizes_compiles_and_runs(name, tmp_path):
 
     if name == "rotated_fcos":
         assert [op for op in report.cpu_ops if "conv" in op.type] == []
-        norms = [op for op in report.cpu_ops if op.type == "group_norm"]
+        norms = [op for op in report.cpu_ops if op.type == "group-norm-fix"]
         assert len(norms) == 20
         assert all(op.source.startswith("cases.py:") and "BatchNorm" in op.remedy for op in norms)
         np.save(tmp_path / "x.npy", example[0].numpy())

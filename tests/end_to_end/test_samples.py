@@ -28,7 +28,7 @@ def run_sample(script, folder):
 
 def test_rotated_detector(tmp_path):
     printed = run_sample("rotated_detector.py", tmp_path).stdout
-    assert "group_norm" in printed
+    assert "group-norm-fix" in printed
     assert printed.count("turned by") == 5
     assert (tmp_path / "drawn/picture.png").exists()
     assert float(re.search(r"float ones by (\S+)", printed)[1]) < 0.05

@@ -139,7 +139,7 @@ def test_the_summary_leads_with_what_matters():
     assert re.fullmatch(
         r"Estimated DPU time: [\d.]+ ms on DPUCZDX8G_ISA1_B1600 at 200 MHz", lines[1]
     )
-    assert lines[3].startswith("  1 x group_norm, because")
+    assert lines[3].startswith("  1 x group-norm-fix, because")
     assert "Remedy: train with BatchNorm" in lines[4]
     assert lines[5].strip() == f"norm/group_norm ({NORM_LINE})"
     assert "%  wide/conv2d (" in lines[lines.index("Slowest on the DPU:") + 1]

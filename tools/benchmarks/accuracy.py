@@ -82,14 +82,21 @@ def work(method: str, name: str, shared: Path, model: Path, output: Path) -> Non
 
 
 def float_model(name: str, shared: Path, folder: Path) -> Path:
-    if not TASKS[name].timm_name:
+    hub_name = TASKS[name].hub_name
+    if not hub_name:
         return shared / "models" / f"{name}.onnx"
     path = folder / f"{name}.onnx"
     if not path.exists():
         import timm
         import torch
 
-        module = timm.create_model(TASKS[name].timm_name, pretrained=True).eval()
+        module: torch.nn.Module
+        if "/" in hub_name:
+            from transformers import AutoModelForImageClassification
+
+            module = AutoModelForImageClassification.from_pretrained(hub_name).eval()
+        else:
+            module = timm.create_model(hub_name, pretrained=True).eval()
         example = torch.from_numpy(next(samples(shared, TASKS[name], "calib")))
         torch.onnx.export(module, (example,), path, external_data=False, verbose=False)
     return path

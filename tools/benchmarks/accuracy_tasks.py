@@ -21,7 +21,7 @@ class Task:
     # Of one picture's outputs: which cells pass the threshold, the class, or the boxes. Boxes are
     # measured in the longer side of the picture.
     decide: Callable[[Sequence[Array]], Array]
-    timm_name: str = ""
+    hub_name: str = ""  # Of timm, or with a slash of Hugging Face's transformers.
     centred: bool = False  # The picture is padded on both sides, and not only right and below.
 
 
@@ -37,12 +37,16 @@ def _letterboxed(picture: Image.Image, side: int, centred: bool) -> Array:
     return values
 
 
-def _classifier(timm_name: str) -> Task:
+def _classifier(
+    hub_name: str,
+    mean: Sequence[float] = (0.485, 0.456, 0.406),
+    deviation: Sequence[float] = (0.229, 0.224, 0.225),
+) -> Task:
     def prepare(picture: Image.Image) -> Array:
         values = np.asarray(picture)[16:240, 16:240] / 255
-        return np.asarray((values - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225])
+        return np.asarray((values - mean) / deviation)
 
-    return Task("top-1", prepare, lambda y: np.asarray(y[0].argmax()), timm_name)
+    return Task("top-1", prepare, lambda y: np.asarray(y[0].argmax()), hub_name)
 
 
 def _yolov8_boxes(outputs: Sequence[Array]) -> Boxes:
@@ -87,6 +91,7 @@ TASKS = {
     "efficientnet_b0": _classifier("efficientnet_b0.ra_in1k"),
     "efficientnetv2_b0": _classifier("tf_efficientnetv2_b0.in1k"),
     "convnext_atto": _classifier("convnext_atto.d2_in1k"),
+    "vit_base": _classifier("google/vit-base-patch16-224", [0.5] * 3, [0.5] * 3),
 }
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -119,20 +119,35 @@ class Interpreter:
             self._batches = False
         return self._batches
 
+    def steps_at(self, positions: Mapping[str, int]) -> list[Step]:
+        """Each softmax of attention rounds to the position given for its `fix`, or not at all."""
+        given = {s.operands[0]: positions[s.name] for s in self.steps if s.name in positions}
+        return [
+            replace(step, attrs={**step.attrs, "position": given.get(step.name)})
+            if step.type == "attention-softmax"
+            else step
+            for step in self.steps
+        ]
+
     def run(
-        self, inputs: Sequence[Tensor], constants: dict[str, Tensor], rounder: Rounder
+        self,
+        inputs: Sequence[Tensor],
+        constants: dict[str, Tensor],
+        rounder: Rounder,
+        steps: Sequence[Step] = (),
     ) -> list[Tensor]:
         """Inputs and results are flat lists in the user's layout, with any batch size."""
         counts = [
             self._samples_in(x, port) for x, (*_, port) in zip(inputs, self._inputs, strict=True)
         ]
         if self._batches or max(counts) == 1:
-            return self._run_once(inputs, constants, rounder)
+            return self._run_once(inputs, constants, rounder, steps or self.steps)
         runs = [
             self._run_once(
                 [x[i : i + 1] if count > 1 else x for x, count in zip(inputs, counts, strict=True)],
                 constants,
                 rounder,
+                steps or self.steps,
             )
             for i in range(max(counts))
         ]
@@ -157,7 +172,11 @@ class Interpreter:
         return x.reshape([-1, *shape[1:]] if grows else list(shape))
 
     def _run_once(
-        self, inputs: Sequence[Tensor], constants: dict[str, Tensor], rounder: Rounder
+        self,
+        inputs: Sequence[Tensor],
+        constants: dict[str, Tensor],
+        rounder: Rounder,
+        steps: Sequence[Step],
     ) -> list[Tensor]:
         values = {name: _Value(x, x.ndim == 4) for name, x in constants.items()}
         for x, (name, shape, order, _) in zip(inputs, self._inputs, strict=True):
@@ -166,7 +185,7 @@ class Interpreter:
                 values[name] = _Value(x, first=True)
             else:
                 values[name] = _Value(self._shaped(x.permute(order) if order else x, shape))
-        for step in self.steps:
+        for step in steps:
             values[step.name] = self._compute(
                 step, [values[name] for name in step.operands], rounder
             )

@@ -234,6 +234,63 @@ def _group_norm(a: Attrs, x: Tensor, gains: Tensor, offsets: Tensor) -> Tensor:
     ).movedim(1, -1)
 
 
+def _head_matmul(a: Attrs, x: Tensor, y: Tensor) -> Tensor:
+    def apart(tokens: Tensor) -> Tensor:
+        return tokens.unflatten(2, (a["heads"], -1)).transpose(1, 2)
+
+    if a["transpose_b"]:
+        return apart(x) @ apart(y).mT
+    return (x @ apart(y)).transpose(1, 2).flatten(2)
+
+
+def _attention_softmax(a: Attrs, x: Tensor) -> Tensor:
+    """Gradients are those of the softmax that is not rounded."""
+    if "hidden" in a:
+        hidden = x.new_tensor(a["hidden"]) != 0
+        x = x.reshape(-1, len(hidden)).masked_fill(hidden, -torch.inf)
+    scales = x.new_tensor(a.get("scales", [1.0])).view(-1, 1, 1)
+    x = x.reshape(-1, len(scales), *[1, *a["shape"]][-2:])
+    if a.get("position") is None:
+        return (x * scales).softmax(-1)
+    scores, steps = x.detach().double(), 2.0 ** a["position"]
+    scores = (scores - scores.amax(-1, keepdim=True)) * scales.double()
+    powers = (scores.exp() * 2**15 + 0.5).floor()
+    sums = powers.cumsum(-1)
+    halves = x.new_full([1], 2 * steps) / sums[..., -1:].to(x.dtype)
+    after, before = (((s.to(x.dtype) * halves).floor() / 2).ceil() for s in (sums, sums - powers))
+    shares = (after - before).clamp(max=127.0) / steps
+    if not x.requires_grad:
+        return shares
+    exact = (x * scales).softmax(-1)
+    return shares + (exact - exact.detach())
+
+
+def _moments(a: Attrs, x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
+    """The mean and one over the deviation, in double precision as the kernels have them."""
+    x = x.double()
+    mean = x.mean(axes, keepdim=True)
+    return mean, 1 / ((x - mean).square().mean(axes, keepdim=True) + a["epsilon"]).sqrt()
+
+
+def _scaled_layer_norm(a: Attrs, x: Tensor) -> Tensor:
+    scales, gains, offsets = (x.new_tensor(a[key]) for key in ("scales", "gains", "offsets"))
+    x = x * scales
+    mean, factor = (moment.to(x.dtype) for moment in _moments(a, x, [-1]))
+    return (x - mean) * factor * gains + offsets
+
+
+def _scaled_group_norm(a: Attrs, x: Tensor) -> Tensor:
+    scales, gains, offsets = (
+        x.new_tensor(np.reshape(a[key], (a["num_groups"], -1)).tolist())
+        for key in ("scales", "gains", "offsets")
+    )
+    groups = x.reshape(-1, int(np.prod(a["shape"][1:-1])), *scales.shape)
+    mean, factor = _moments(a, groups * scales, [1, 3])
+    gains = factor * gains.double()
+    slopes, offsets = gains * scales.double(), offsets.double() - gains * mean
+    return groups * slopes.to(x.dtype) + offsets.to(x.dtype)
+
+
 def _strided_view(a: Attrs, x: Tensor) -> Tensor:
     places = sum(
         steps * index for steps, index in zip(a["steps"], np.indices(a["shape"]), strict=True)
@@ -260,17 +317,22 @@ def _from_start(indices: Tensor, extent: int) -> Tensor:
 
 # They take the tensors as the xmodel has them.
 AS_STORED: dict[str, Kernel] = {
+    "attention-softmax": _attention_softmax,
     "broadcast": lambda a, x: x.expand([-1 if n == 1 else n for n in a["shape"]]),
     "gather-elements": lambda a, x, indices: x.gather(
         a["axis"], _from_start(indices, x.shape[a["axis"]])
     ),
     "group_norm": _group_norm,
+    "head-matmul": _head_matmul,
     "layer_norm": lambda a, x, gains, offsets: F.layer_norm(
         x, gains.shape, gains, offsets, a["epsilon"]
     ),
     "matmul": _matmul,
+    "permute": lambda a, x: x.permute(a["order"]),
     "resample": _resample,
     "reshape": lambda _, x: x,
+    "scaled-group-norm": _scaled_group_norm,
+    "scaled-layer-norm": _scaled_layer_norm,
     "sort-indices": lambda a, x: x.argsort(
         dim=a["axis"], descending=a["descending"], stable=True
     ).narrow(a["axis"], 0, a["count"]),

@@ -141,7 +141,10 @@ class TrainableModel(torch.nn.Module):
 
         constants = {name: self.get_buffer(f"constant{i}") for i, name in enumerate(self._fixed)}
         constants.update(zip(program.constant_of.values(), self.weights, strict=True))
-        results = program.interpreter.run(inputs, constants, rounded)
+        grids = {name: positions[key] for name, key in program.key_of.items() if self._rounds}
+        results = program.interpreter.run(
+            inputs, constants, rounded, program.interpreter.steps_at(grids)
+        )
         return nest(program.convention.tensor_leaves(results), program.exported.result_spec)
 
     @torch.no_grad()
