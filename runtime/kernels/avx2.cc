@@ -114,7 +114,7 @@ struct Isa : PartsThroughMemory<Vector<int8_t, 32>> {
   };
 };
 
-// Left to itself, GCC gathers the products first, keeps each sum twice, and spills.
+// Left to itself, GCC gathers the products first, spills the sums, and loads operands twice.
 template <class V>
 DPUFORGE_INLINE V Pinned(V vector) {
   asm volatile("" : "+x"(vector));
@@ -190,8 +190,8 @@ struct WideWeights : WordPairs {
 struct TapPairs : WideWeights {
   DPUFORGE_INLINE static void Step(Sum (&sums)[kVectors], const std::byte* input, const int* taps,
                                    const std::byte* weights) {
-    const auto a = Load<Raw>(input + taps[0]);
-    const auto b = Load<Raw>(input + taps[1]);
+    const auto a = Pinned(Load<Raw>(input + taps[0]));
+    const auto b = Pinned(Load<Raw>(input + taps[1]));
     sums[0] =
         Pinned(sums[0] + Sum(_mm256_madd_epi16(_mm256_unpacklo_epi16(a, b), Weights(weights))));
     sums[1] = Pinned(sums[1] + Sum(_mm256_madd_epi16(_mm256_unpackhi_epi16(a, b),

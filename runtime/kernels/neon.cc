@@ -62,27 +62,6 @@ struct Isa : PartsThroughMemory<Vector<int8_t, 16>> {
     int8x16_t second_;
     int16x8_t shifts_;
   };
-
-  // A look-up in 64 entries leaves the result alone where the index is past them.
-  class Table {
-   public:
-    explicit Table(const int8_t* entries) {
-      for (int i = 0; i < 4; ++i) parts_[i] = vld1q_s8_x4(entries + 64 * i);
-    }
-    DPUFORGE_INLINE Bytes operator()(Bytes x) const {
-      uint8x16_t index = vreinterpretq_u8_s8(x);
-      int8x16_t result = vqtbl4q_s8(parts_[0], index);
-      DPUFORGE_UNROLL
-      for (int i = 1; i < 4; ++i) {
-        index = vsubq_u8(index, vdupq_n_u8(64));
-        result = vqtbx4q_s8(result, parts_[i], index);
-      }
-      return result;
-    }
-
-   private:
-    int8x16x4_t parts_[4];
-  };
 };
 
 struct Products {
@@ -134,6 +113,23 @@ struct Taps : Products {
 };
 
 }  // namespace
+
+// GCC would keep a `Table` in memory, and load it for every vector. A look-up in 64 entries leaves
+// the result alone where the index is past them.
+template <>
+void LookUp<Isa>(const int8_t* table, const int8_t* in, int8_t* out, int64_t count) {
+  const int8x16x4_t first = vld1q_s8_x4(table);
+  const int8x16x4_t second = vld1q_s8_x4(table + 64);
+  const int8x16x4_t third = vld1q_s8_x4(table + 128);
+  const int8x16x4_t fourth = vld1q_s8_x4(table + 192);
+  Map<Isa>(in, in, out, count, [&](int8x16_t x, int8x16_t /*same*/) __attribute__((always_inline)) {
+    const uint8x16_t index = vreinterpretq_u8_s8(x);
+    int8x16_t result = vqtbl4q_s8(first, index);
+    result = vqtbx4q_s8(result, second, index ^ 64);
+    result = vqtbx4q_s8(result, third, index ^ 128);
+    return vqtbx4q_s8(result, fourth, index ^ 192);
+  });
+}
 
 constinit const KernelSet kNeon = MakeSet<Isa, ByLane, ByLane, Taps, FloatProduct<Isa, 4, 5>>(
     "neon", kWinograd<Isa, WideWeights>);

@@ -144,7 +144,7 @@ CentredRuns CentreRuns(const Block& block, std::span<const Run> runs, const std:
 bool CentringPays(const Format& format, const int8_t* rows, int channels, int64_t depth) {
   // In cycles of a Zen 3, for a tile.
   constexpr int kStepCost = 7;
-  constexpr int kRunCost = 12;
+  constexpr int kRunCost = 14;
   constexpr int kWidenedStepCost = 15;
   constexpr int kSampledBlocks = 3;
   constexpr int64_t kSampledSteps = 256;

@@ -9,7 +9,7 @@
 //   StorePart(to, vector, bytes) and LoadPart(from, bytes)   for fewer bytes than a vector has
 //   Narrow(sums)     1, 2 or 4 vectors to saturated int8, in the order that `Slot` gives
 //   Shift(sums, shifts)   to the right; all the shifts are the same
-//   Table(entries)(bytes)   a look-up in 256 entries
+//   Table(entries)(bytes)   a look-up in 256 entries, unless the set has its own `LookUp`
 //   WeightedSum(first, second, shift)(x, y)   of bytes, with weights up to 4 and a shift from 1 to
 //   15,
 //                    rounded and saturated
