@@ -7,6 +7,8 @@
 #include "op_registry/numeric/bulk.h"
 #include "op_registry/numeric/strides.h"
 #include "op_registry/window.h"
+#include "runtime/host/normalizations.h"
+#include "runtime/host/products.h"
 #include "runtime/kernels/packing.h"
 
 namespace dpuforge::runtime {
@@ -79,7 +81,10 @@ Maker MakerOf(const xir::Op& op) {
   static const xir::Map<Maker> kTunedKernels = {{"eltwise-fix", Eltwise},
                                                 {"depthwise-fix", Eltwise},
                                                 {"pool-fix", Pool},
-                                                {"ramps-fix", RampsByChannel}};
+                                                {"ramps-fix", RampsByChannel},
+                                                {"attention-softmax-fix", FastSoftmax},
+                                                {"layer-norm-fix", FastNorm},
+                                                {"group-norm-fix", FastNorm}};
   const auto found = kTunedKernels.find(op.type());
   return found != kTunedKernels.end() ? found->second : nullptr;
 }
@@ -126,7 +131,8 @@ ChannelMap ChannelMapOf(const xir::Op& op, const kernels::KernelSet& set) {
   };
 }
 
-Kernel FastKernel(const xir::Op& op, const kernels::KernelSet& set) {
+Kernel FastKernel(const xir::Op& op, const kernels::KernelSet& set, bool non_negative) {
+  if (op.type() == "head-matmul-fix") return FastHeadProduct(op, set, non_negative);
   const Maker make = MakerOf(op);
   return make != nullptr ? make(op, set) : Kernel();
 }

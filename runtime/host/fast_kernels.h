@@ -49,7 +49,8 @@ class FastConvolution {
 // Empty unless the op is such a function, and a kernel can compute it.
 [[nodiscard]] ChannelMap ChannelMapOf(const xir::Op& op, const kernels::KernelSet& set);
 
-// Of an op that is no convolution.
-[[nodiscard]] Kernel FastKernel(const xir::Op& op, const kernels::KernelSet& set);
+// Of an op that is no convolution. `non_negative` promises that of its first input.
+[[nodiscard]] Kernel FastKernel(const xir::Op& op, const kernels::KernelSet& set,
+                                bool non_negative);
 
 }  // namespace dpuforge::runtime

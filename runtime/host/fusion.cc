@@ -229,7 +229,8 @@ class Fusion {
           packed_(weights);
       }
     } else {
-      node.fused.kernel = FastKernel(op, set_);
+      node.fused.kernel =
+          FastKernel(op, set_, !operands.empty() && non_negative_.contains(operands[0]));
     }
     for (const xir::Op* input : node.fused.inputs) ++readers_[input];
     nodes_.emplace(&op, std::move(node));

@@ -110,7 +110,7 @@ def test_the_deb_has_the_same_files(download):
 def test_the_neon_kernels_equal_the_plain_ones():
     program = BOARD / "tests/kernels/kernel_properties"
     families = on_arm(program, 60, LD_LIBRARY_PATH=GCC_LIBRARIES).stdout.splitlines()
-    assert len(families) == 9
+    assert len(families) == 13
     assert all(re.search(r": [1-9]\d* of \d+ cases ran on neon$", line) for line in families)
 
 

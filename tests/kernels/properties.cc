@@ -12,6 +12,7 @@
 #include "op_registry/int8/fixed_point.h"
 #include "op_registry/numeric/bulk.h"
 #include "op_registry/numeric/quantize_values.h"
+#include "op_registry/numeric/shares.h"
 #include "op_registry/ops/exponential.h"
 #include "op_registry/window.h"
 #include "runtime/host/host_runner.h"
@@ -97,7 +98,63 @@ class Case {
           Window().ToAttrs(), 4);
   }
 
+  void Product() {
+    const bool tall = Between(0, 29) == 0;  // It has several bands.
+    const int samples = OneOf({1, 1, 2});
+    const int heads = tall ? 1 : Between(1, 3);
+    const int rows = tall ? Between(1020, 1100) : Between(1, 40);
+    const int columns = OneOf({Between(1, 20), 64, Between(21, 100)});
+    const int depth = OneOf({Between(1, 20), 64, Between(21, tall ? 30 : 200)});
+    const bool transposes = Between(0, 1) == 0;
+    xir::Op& a = Values(transposes ? xir::Shape{samples, rows, heads * depth}
+                                   : xir::Shape{samples, heads, rows, depth},
+                        4);
+    xir::Op& b = Values(transposes ? xir::Shape{samples, columns, heads * depth}
+                                   : xir::Shape{samples, depth, heads * columns},
+                        extreme_ ? Between(10, 17) : Between(-1, 11));
+    Fixed("head-matmul-fix", {Between(0, 1) == 0 ? &a : &Rectified(a), &b},
+          {{"heads", heads}, {"transpose_b", transposes}}, 4);
+  }
+
+  void Softmax() {
+    const int heads = Between(1, 3);
+    const int length = Between(0, 39) == 0 ? kMaxShares : OneOf({Between(1, 70), 64, 197, 1000});
+    const int rows = length == kMaxShares ? 1 : Between(1, 20);
+    const int position = OneOf({7, Between(0, 12), Between(0, kMaxSharePosition)});
+    xir::Attrs attrs = {{"axis", 3}, {"position", position}};
+    if (Between(0, 1) == 0) attrs.Set("scales", Floats(heads, 0.1F, 3));
+    Fixed("attention-softmax-fix", {&Values({OneOf({1, 2}), heads, rows, length}, Between(0, 8))},
+          attrs, position);
+  }
+
+  // The widest pixels reach the largest sums that the kernels take.
+  void Normalization() {
+    const bool wide = Between(0, 19) == 0;
+    xir::Op& x = wide ? Values({1, 2, 5, kernels::kMaxSummedChannels + Between(0, 1)}, 4) : Map();
+    const int channels = x.shape()[3];
+    const float gain = OneOf({1.0F, 3.0F, 1e7F});
+    xir::Attrs attrs = {{"epsilon", OneOf({1e-5F, 1e-5F, 1e-12F, 0.1F})},
+                        {"scales", Floats(channels, extreme_ ? 1.98F : 0.05F, 1.9999F)},
+                        {"gains", Floats(channels, -gain, gain)},
+                        {"offsets", Floats(channels, -2, 2)}};
+    // Then many results are ties.
+    if (Between(0, 4) == 0) {
+      attrs.Set("gains", Floats(channels, 0, 0));
+      attrs.Set("offsets", std::vector(channels, static_cast<float>(Between(-9, 9)) / 32));
+    }
+    SetActivation(attrs, OneOf({Activation::kNone, Activation::kRelu}));
+    const bool in_groups = Between(0, 1) == 0;
+    if (in_groups) attrs.Set("num_groups", std::gcd(channels, OneOf({1, 4, 24, channels})));
+    Fixed(in_groups ? "group-norm-fix" : "layer-norm-fix", {&x}, attrs, 4);
+  }
+
  private:
+  std::vector<float> Floats(int count, float low, float high) {
+    std::vector<float> values(count);
+    for (float& value : values) value = low + (high - low) * Between(0, 9999) / 9999;
+    return values;
+  }
+
   int Between(int low, int high) { return low + static_cast<int>(random_() % (high - low + 1)); }
   template <class T>
   T OneOf(std::initializer_list<T> choices) {
@@ -302,6 +359,9 @@ int main(int argc, char** argv) try {  // NOLINT(bugprone-exception-escape)
   dpuforge::CompareSets("sum or product", &Case::Eltwise, seeds);
   dpuforge::CompareSets("table", &Case::Table, seeds / 3);
   dpuforge::CompareSets("ramps", &Case::Ramps, seeds / 2);
+  dpuforge::CompareSets("product of activations", &Case::Product, seeds / 3);
+  dpuforge::CompareSets("softmax", &Case::Softmax, seeds / 5);
+  dpuforge::CompareSets("normalisation", &Case::Normalization, seeds / 3);
   dpuforge::CompareSets("chain", &Case::Chain, seeds);
   return 0;
 } catch (const std::exception& error) {
