@@ -71,8 +71,7 @@ docs: develop
 	dpuforge ops --markdown >docs/operators.md
 
 benchmark: develop
-	$(CXX) -O2 tools/benchmarks/host_peak.cc -o build/host_peak
-	python tools/benchmarks/host_vs_onnxruntime.py --peak=$$(build/host_peak) $(MODELS)
+	python tools/benchmarks/host_vs_onnxruntime.py $(MODELS)
 	python tools/benchmarks/host_vs_pytorch.py
 
 benchmark-pipeline benchmark-scaling: benchmark-%: develop

@@ -1,7 +1,6 @@
 """The networks that the host benchmarks time, in int8 for dpuforge and for ONNX Runtime."""
 
 import logging
-import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,8 +14,10 @@ from onnxruntime import quantization, set_default_logger_severity
 import dpuforge
 
 CALIBRATION_PICTURES = 2
-# The operators that ONNX Runtime is asked to quantize. Neither choice is always its faster.
-SCOPES = {"all": None, "products": ["Conv", "Gemm", "MatMul"]}
+# How ONNX Runtime may quantize: every operator or only the products, with calibrated scales, or the
+# products with scales that it finds as it runs. None is always its fastest.
+RECIPES = ("static", "products", "dynamic")
+PRODUCTS = ["Conv", "Gemm", "MatMul"]
 # The least and the largest pixel value that each detector takes.
 PIXEL_RANGES = {"fastestdet": (0, 1), "ultraface_rfb_320": (-1, 1), "yunet_n_320": (0, 255)}
 
@@ -30,30 +31,12 @@ class Network:
     def xmodel(self) -> Path:
         return self.folder / "kv260.xmodel"
 
-    def onnx(self, scope: str) -> Path:
-        return self.folder / f"int8_{scope}.onnx"
+    def onnx(self, recipe: str) -> Path:
+        return self.folder / f"int8_{recipe}.onnx"
 
     @property
     def picture(self) -> NDArray[np.float32]:
         return np.asarray(np.load(self.folder / "picture.npy"))
-
-    def multiplications(self) -> int:
-        """Of the convolutions and the matrix products."""
-        graph = onnx.shape_inference.infer_shapes(
-            onnx.load(self.folder / "float.onnx"), data_prop=True
-        ).graph
-        shapes = {tensor.name: list(tensor.dims) for tensor in graph.initializer} | {
-            value.name: [axis.dim_value for axis in value.type.tensor_type.shape.dim]
-            for value in (*graph.value_info, *graph.output)
-        }
-
-        def depth(node: onnx.NodeProto) -> int:
-            if node.op_type == "Conv":
-                return math.prod(shapes[node.input[1]][1:])
-            return int(shapes[node.input[0]][-1])
-
-        products = (node for node in graph.node if node.op_type in ("Conv", "Gemm", "MatMul"))
-        return sum(math.prod(shapes[node.output[0]]) * depth(node) for node in products)
 
 
 Feed = dict[str, NDArray[np.float32]]
@@ -112,15 +95,19 @@ def _write_source(model: str, side: int, source: Path) -> None:
 def _quantize_for_peer(source: Path, network: Network, feeds: list[Feed]) -> None:
     logging.disable(logging.WARNING)
     set_default_logger_severity(3)  # Errors only.
-    for scope, operators in SCOPES.items():
-        quantization.quant_pre_process(source, network.onnx(scope), skip_symbolic_shape=True)
-        quantization.quantize_static(
-            network.onnx(scope),
-            network.onnx(scope),
-            _Pictures(feeds),
-            activation_type=quantization.QuantType.QUInt8,  # Its fastest on x86.
-            op_types_to_quantize=operators,
-        )
+    for recipe in RECIPES:
+        path = network.onnx(recipe)
+        quantization.quant_pre_process(source, path, skip_symbolic_shape=True)
+        if recipe == "dynamic":
+            quantization.quantize_dynamic(path, path, PRODUCTS)
+        else:
+            quantization.quantize_static(
+                path,
+                path,
+                _Pictures(feeds),
+                activation_type=quantization.QuantType.QUInt8,  # Its fastest on x86.
+                op_types_to_quantize=PRODUCTS if recipe == "products" else None,
+            )
 
 
 def prepare(model: str, root: Path, side: int | None = None) -> Network:

@@ -5,14 +5,18 @@ import time
 from collections.abc import Callable, Sequence
 
 
-def median_milliseconds(runs: Sequence[Callable[[], object]], rounds: int) -> list[float]:
+def median_milliseconds(
+    runs: Sequence[Callable[[], object]],
+    rounds: int,
+    clock: Callable[[], float] = time.perf_counter,
+) -> list[float]:
     times: list[list[float]] = [[] for _ in runs]
     for _ in range(rounds):
         for run, samples in zip(runs, times, strict=True):
             run()  # So that each starts with its own weights in the caches.
-            start = time.perf_counter()
+            start = clock()
             run()
-            samples.append(1000 * (time.perf_counter() - start))
+            samples.append(1000 * (clock() - start))
     return [statistics.median(samples) for samples in times]
 
 

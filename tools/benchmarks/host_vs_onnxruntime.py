@@ -1,18 +1,21 @@
 """Times the `host` backend against ONNX Runtime's int8, from float input to float output."""
 
 import argparse
+import contextlib
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from host_models import SCOPES, Network, prepare
+from host_models import RECIPES, Network, prepare
 from host_timing import median_milliseconds, print_table
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
 import dpuforge
 from dpuforge import _core
@@ -43,17 +46,18 @@ def ours(
     )
 
 
-def theirs(network: Network, scope: str, precise: bool = False) -> Callable[[], object]:
+def theirs(network: Network, recipe: str, precise: bool = False) -> Callable[[], object]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.add_session_config_entry("session.x64quantprecision", str(int(precise)))
-    session = onnxruntime.InferenceSession(network.onnx(scope), options)
+    session = onnxruntime.InferenceSession(network.onnx(recipe), options)
     return partial(session.run, None, {session.get_inputs()[0].name: network.picture})
 
 
-def their_faster_scope(network: Network) -> str:
-    times = median_milliseconds([theirs(network, scope) for scope in SCOPES], rounds=5)
-    return min(zip(times, SCOPES, strict=True))[1]
+def their_fastest_recipe(network: Network) -> str:
+    runs = [theirs(network, recipe) for recipe in RECIPES]
+    times = median_milliseconds(runs, 3, time.process_time)
+    return min(zip(times, RECIPES, strict=True))[1]
 
 
 def describe_contenders() -> str:
@@ -66,22 +70,21 @@ def describe_contenders() -> str:
     )
 
 
-def report_speed(networks: list[Network], rounds: int, peak: float | None) -> None:
+def report_speed(networks: list[Network], rounds: int) -> None:
     rows: list[list[str | float]] = []
     ratios = []
     for network in networks:
-        scope = their_faster_scope(network)
-        runs = [ours(network), theirs(network, scope), theirs(network, scope, precise=True)]
-        host, default, precise = median_milliseconds(runs, rounds)
+        recipe = their_fastest_recipe(network)
+        runs = [ours(network), theirs(network, recipe)]
+        with contextlib.suppress(Fail):  # Its precise mode cannot load every network.
+            runs.append(theirs(network, recipe, precise=True))
+        host, default, *precise = median_milliseconds(runs, rounds, time.process_time)
         ratios.append(host / default)
-        share = f"{network.multiplications() / host / 1e6 / peak:.0%}" if peak else ""
-        row = [host, default, precise, host / default, host / precise]
-        rows.append([network.name, *row, scope, share])
-    rows.append(["Geometric mean", "", "", "", statistics.geometric_mean(ratios), "", "", ""])
-    times = ["`host`, ms", "ONNX Runtime, ms", "Its precise mode, ms"]
-    print_table(
-        ["Network", *times, "Ratio", "Ratio to precise", "It quantizes", "Share of peak"], rows
-    )
+        to_precise = host / precise[0] if precise else ""
+        rows.append([network.name, host, default, recipe, host / default, to_precise])
+    rows.append(["Geometric mean", "", "", "", statistics.geometric_mean(ratios), ""])
+    times = ["`host`, ms", "ONNX Runtime, ms", "Its recipe"]
+    print_table(["Network", *times, "Ratio", "Ratio to its precise mode"], rows)
 
 
 def report_threads(networks: list[Network], rounds: int) -> None:
@@ -105,7 +108,7 @@ def report_memory(networks: list[Network]) -> None:
     print_table(
         ["Network", "`host`, peak MiB", "ONNX Runtime, peak MiB"],
         [
-            [n.name, megabytes(OUR_RUN, n.xmodel, n), megabytes(THEIR_RUN, n.onnx("all"), n)]
+            [n.name, megabytes(OUR_RUN, n.xmodel, n), megabytes(THEIR_RUN, n.onnx("static"), n)]
             for n in networks
         ],
     )
@@ -116,8 +119,8 @@ def report_growth(model: str, folder: Path, rounds: int) -> None:
     print_table(
         [f"{model}, side", "Pixels, relative", "Time, relative"],
         [
-            [str(side), (side / SIDES[0]) ** 2, time / times[0]]
-            for side, time in zip(SIDES, times, strict=True)
+            [str(side), (side / SIDES[0]) ** 2, taken / times[0]]
+            for side, taken in zip(SIDES, times, strict=True)
         ],
     )
 
@@ -133,7 +136,6 @@ def main() -> None:
     )
     parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--parts", nargs="*", choices=parts, default=parts)
-    parser.add_argument("--peak", type=float, help="what host_peak.cc prints")
     parser.add_argument("--folder", type=Path, help="keeps the int8 models for the next run")
     arguments = parser.parse_args()
     print(describe_contenders())
@@ -141,7 +143,7 @@ def main() -> None:
         folder = arguments.folder or Path(temporary)
         networks = [prepare(model, folder) for model in arguments.models]
         if "speed" in arguments.parts:
-            report_speed(networks, arguments.rounds, arguments.peak)
+            report_speed(networks, arguments.rounds)
         if "threads" in arguments.parts:
             report_threads(networks, arguments.rounds)
         if "memory" in arguments.parts:
