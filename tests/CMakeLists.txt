@@ -48,4 +48,3 @@ add_library(cpp_sample OBJECT EXCLUDE_FROM_ALL
 target_link_libraries(cpp_sample PRIVATE dpuforge_library opencv)
 
 # Likewise for the program that `make benchmark` builds.
-add_library(host_peak OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/benchmarks/host_peak.cc)
