@@ -5,6 +5,7 @@
 #include "op_registry/numeric/bulk.h"
 #include "op_registry/numeric/strides.h"
 #include "op_registry/ops/numbers.h"
+#include "op_registry/work.h"
 
 namespace dpuforge::ops {
 namespace {
@@ -50,9 +51,21 @@ Kernel Pairwise(const xir::Op& op, Function function) {
   };
 }
 
+// Each run of a broadcast starts the loop again.
+template <Effort kEffort>
+Work PairwiseWork(const xir::Op& op) {
+  const Walk walk(op.shape(), {BroadcastStrides(op.input(0).shape(), op.shape()),
+                               BroadcastStrides(op.input(1).shape(), op.shape())});
+  const bool vectors = op.input().data_type() == xir::kFloat32 && walk.run_steps()[0] == 1;
+  return Work(
+      {{kEffort != Effort::kVectorStep || vectors ? kEffort : Effort::kScalarStep, Elements(op)},
+       {Effort::kScalarStep, 2 * Elements(op) / static_cast<double>(walk.run_length())}});
+}
+
 // `result` is the type of the result, or null if that is the operands' type.
 OpDef Define(const char* type, const char* doc, bool in_xir, const xir::DataType* operands,
-             const xir::DataType* result, std::function<Kernel(const xir::Op&)> prepare) {
+             const xir::DataType* result, std::function<Kernel(const xir::Op&)> prepare,
+             Work (*work)(const xir::Op&)) {
   return {.type = type,
           .doc = doc,
           .args = {{.min = 2, .max = 2}},
@@ -64,26 +77,33 @@ OpDef Define(const char* type, const char* doc, bool in_xir, const xir::DataType
                 return TensorType{BroadcastInputs(op),
                                   result != nullptr ? *result : op.input().data_type()};
               },
-          .prepare = std::move(prepare)};
+          .prepare = std::move(prepare),
+          .work = work};
 }
 
-template <class Function>
+template <Effort kEffort = Effort::kVectorStep, class Function>
 OpDef OnNumbers(const char* type, const char* doc, bool in_xir, Function function) {
   constexpr bool kCompares = std::is_same_v<std::invoke_result_t<Function, float, float>, bool>;
-  return Define(type, doc, in_xir, nullptr, kCompares ? &xir::kBool : nullptr,
-                [=](const xir::Op& op) {
-                  return DispatchNumber(op, [&]<class T>(T) { return Pairwise<T>(op, function); });
-                });
+  return Define(
+      type, doc, in_xir, nullptr, kCompares ? &xir::kBool : nullptr,
+      [=](const xir::Op& op) {
+        return DispatchNumber(op, [&]<class T>(T) { return Pairwise<T>(op, function); });
+      },
+      PairwiseWork<kEffort>);
 }
 
+template <Effort kEffort = Effort::kLibraryCall>
 OpDef OnFloats(const char* type, const char* doc, float (*function)(float, float)) {
-  return Define(type, doc, !kInXir, &xir::kFloat32, nullptr,
-                [=](const xir::Op& op) { return Pairwise<float>(op, function); });
+  return Define(
+      type, doc, !kInXir, &xir::kFloat32, nullptr,
+      [=](const xir::Op& op) { return Pairwise<float>(op, function); }, PairwiseWork<kEffort>);
 }
 
 OpDef OnIntegers(const char* type, const char* doc, int64_t (*function)(int64_t, int64_t)) {
-  return Define(type, doc, !kInXir, &xir::kInt64, nullptr,
-                [=](const xir::Op& op) { return Pairwise<int64_t>(op, function); });
+  return Define(
+      type, doc, !kInXir, &xir::kInt64, nullptr,
+      [=](const xir::Op& op) { return Pairwise<int64_t>(op, function); },
+      PairwiseWork<Effort::kScalarStep>);
 }
 
 struct Quotient {
@@ -151,22 +171,25 @@ std::vector<OpDef> Binary() {
       OnNumbers("add", "a + b.", kInXir, Plus()),
       OnNumbers("sub", "a - b.", kInXir, Minus()),
       OnNumbers("mul", "a * b.", kInXir, Times()),
-      OnNumbers("div", "a / b; for integers rounded towards 0.", kInXir, Quotient()),
+      OnNumbers<Effort::kScalarStep>("div", "a / b; for integers rounded towards 0.", kInXir,
+                                     Quotient()),
       OnNumbers("max", "The larger of a and b.", kInXir, Larger()),
       OnNumbers("min", "The smaller of a and b.", kInXir, Smaller()),
-      OnNumbers("floor-div", "a / b rounded down.", !kInXir, FloorQuotient()),
-      OnNumbers("fmod", "The remainder with the sign of a.", !kInXir, Remainder()),
-      OnNumbers("remainder", "The remainder with the sign of b.", !kInXir, Modulo()),
-      OnNumbers("pow", "a to the power b.", !kInXir, Power()),
+      OnNumbers<Effort::kLibraryCall>("floor-div", "a / b rounded down.", !kInXir, FloorQuotient()),
+      OnNumbers<Effort::kLibraryCall>("fmod", "The remainder with the sign of a.", !kInXir,
+                                      Remainder()),
+      OnNumbers<Effort::kLibraryCall>("remainder", "The remainder with the sign of b.", !kInXir,
+                                      Modulo()),
+      OnNumbers<Effort::kLibraryCall>("pow", "a to the power b.", !kInXir, Power()),
       OnNumbers("equal", "Whether a = b.", !kInXir, std::equal_to<>()),
       OnNumbers("not-equal", "Whether a differs from b.", !kInXir, std::not_equal_to<>()),
       OnNumbers("less", "Whether a is below b.", !kInXir, std::less<>()),
       OnNumbers("less-equal", "Whether a is at most b.", !kInXir, std::less_equal<>()),
       OnFloats("atan2", "The angle of the point (b, a).", atan2f),
       OnFloats("hypot", "The length of the vector (a, b).", hypotf),
-      OnFloats("copysign", "a with the sign of b.", copysignf),
-      OnFloats("parametric-relu", "a, or a * b where a is below 0.",
-               [](float a, float b) { return a < 0 ? a * b : a; }),
+      OnFloats<Effort::kScalarStep>("copysign", "a with the sign of b.", copysignf),
+      OnFloats<Effort::kScalarStep>("parametric-relu", "a, or a * b where a is below 0.",
+                                    [](float a, float b) { return a < 0 ? a * b : a; }),
       OnIntegers("bit-and", "The bits that both have.", [](int64_t a, int64_t b) { return a & b; }),
       OnIntegers("bit-or", "The bits that either has.", [](int64_t a, int64_t b) { return a | b; }),
       OnIntegers("bit-xor", "The bits that one has.", [](int64_t a, int64_t b) { return a ^ b; }),

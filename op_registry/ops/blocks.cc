@@ -10,6 +10,7 @@
 #include "op_registry/numeric/strides.h"
 #include "op_registry/ops/families.h"
 #include "op_registry/registry.h"
+#include "op_registry/work.h"
 
 namespace dpuforge::ops {
 namespace {
@@ -96,6 +97,26 @@ Kernel MoveKernel(const xir::Op& op) {
   return DispatchType(op.data_type(), [&]<class T>(T) { return Moving<T>(op); });
 }
 
+// The elements that lie together on both sides.
+int64_t RunOf(const Move& move, const xir::Shape& from, const xir::Shape& to) {
+  int64_t run = 1;
+  for (size_t axis = move.size(); axis-- > 0;) {
+    const AxisMove& along = move[axis];
+    if (along.count > 1 && (along.from_step != 1 || along.to_step != 1)) break;
+    run *= along.count;
+    if (along.count != from[axis] || along.count != to[axis]) break;
+  }
+  return run;
+}
+
+Work MoveWork(const xir::Op& op) {
+  const Moves moves = MovesOf(op);
+  const int64_t run = moves.blocks.empty()
+                          ? op.output().elements()
+                          : RunOf(moves.blocks[0], op.input().shape(), moves.shape);
+  return CopyWork(Elements(op), op.data_type(), run);
+}
+
 OpDef AxisMoveOp(const char* type, const char* doc, std::vector<std::string_view> per_axis_attrs) {
   OpDef def = MoveOp(type, doc);
   def.layout = Layout::kAxes;
@@ -132,7 +153,8 @@ OpDef MoveOp(const char* type, const char* doc, bool in_xir) {
           .layout = Layout::kFixed,
           .in_xir = in_xir,
           .infer = InferMove,
-          .prepare = MoveKernel};
+          .prepare = MoveKernel,
+          .work = MoveWork};
 }
 
 OpDef GatherChannels(const char* type, const char* doc, xir::DataType data_type) {
@@ -151,7 +173,8 @@ OpDef GatherChannels(const char* type, const char* doc, xir::DataType data_type)
             shape.back() = static_cast<int>(channels.size());
             return TensorType{shape, data_type};
           },
-      .prepare = data_type == xir::kFloat32 ? GatheringChannels<float> : GatheringChannels<int8_t>};
+      .prepare = data_type == xir::kFloat32 ? GatheringChannels<float> : GatheringChannels<int8_t>,
+      .work = PerResult<Effort::kStridedMove>};
 }
 
 std::vector<OpDef> Blocks() {

@@ -9,6 +9,7 @@
 #include "op_registry/numeric/bulk.h"
 #include "op_registry/numeric/quantize_values.h"
 #include "op_registry/ops/families.h"
+#include "op_registry/work.h"
 
 namespace dpuforge::ops {
 namespace {
@@ -57,7 +58,7 @@ class Rounder {
 };
 
 OpDef Conversion(const char* type, const char* doc, xir::DataType from, xir::DataType to,
-                 Kernel (*prepare)(const xir::Op&)) {
+                 Kernel (*prepare)(const xir::Op&), Work (*work)(const xir::Op&)) {
   return {.type = type,
           .doc = doc,
           .in_xir = true,
@@ -69,7 +70,8 @@ OpDef Conversion(const char* type, const char* doc, xir::DataType from, xir::Dat
                 }
                 return TensorType{op.input().shape(), to};
               },
-          .prepare = prepare};
+          .prepare = prepare,
+          .work = work};
 }
 
 Kernel FloatToFix(const xir::Op& op) {
@@ -95,6 +97,10 @@ Kernel Fix(const xir::Op& op) {
       DequantizeValues(values, position, call.Out<float>() + at);
     });
   };
+}
+
+Work FixWork(const xir::Op& op) {
+  return Work({{Effort::kQuantize, Elements(op)}, {Effort::kDequantize, Elements(op)}});
 }
 
 // A float that no int64 can hold becomes the most negative one, as on x86. Integers wrap.
@@ -144,11 +150,11 @@ OpDef Cast() {
 std::vector<OpDef> Conversions() {
   return {Cast(),
           Conversion("fix", "Rounds to the int8 grid at `fix_point`, and stays float.",
-                     xir::kFloat32, xir::kFloat32, Fix),
+                     xir::kFloat32, xir::kFloat32, Fix, FixWork),
           Conversion("float2fix", "Quantizes to int8 at `fix_point`.", xir::kFloat32, xir::kFixed8,
-                     FloatToFix),
+                     FloatToFix, PerResult<Effort::kQuantize>),
           Conversion("fix2float", "The real values of an int8 tensor.", xir::kFixed8, xir::kFloat32,
-                     FixToFloat)};
+                     FixToFloat, PerResult<Effort::kDequantize>)};
 }
 
 }  // namespace dpuforge::ops

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "op_registry/numeric/boxes.h"
 #include "op_registry/ops/families.h"
+#include "op_registry/work.h"
 
 namespace dpuforge::ops {
 namespace {
@@ -71,7 +72,9 @@ std::vector<OpDef> Detection() {
                   "overlap and of score, and perhaps a group for each box.",
            .args = {{.min = 4, .max = 5}},
            .infer = InferNms,
-           .prepare = PrepareNms}};
+           .prepare = PrepareNms,
+           // The data decides. This is the ranking of all boxes.
+           .work = PerInput<Effort::kScalarStep, 4>}};
 }
 
 }  // namespace dpuforge::ops

@@ -7,6 +7,7 @@
 #include "op_registry/numeric/strides.h"
 #include "op_registry/ops/numbers.h"
 #include "op_registry/registry.h"
+#include "op_registry/work.h"
 
 namespace dpuforge::ops {
 namespace {
@@ -47,21 +48,22 @@ OpDef CheckIndex() {
 }
 
 OpDef Take() {
-  return {.type = "take",
-          .doc = "The slices of a along `axis` that the list b names.",
-          .args = {{.min = 2, .max = 2}},
-          .infer =
-              [](const xir::Op& op) {
-                RequireInputType(op, 1, xir::kInt64);
-                xir::Shape shape = op.input().shape();
-                shape[AxisOf(op)] = static_cast<int>(op.input(1).output().elements());
-                return TensorType{shape, op.input().data_type()};
-              },
-          .prepare = [](const xir::Op& op) -> Kernel {
-            const AxisSplit split(op.input().shape(), AxisOf(op));
-            return [split, range = IndexRange(op, split.extent),
-                    count = op.input(1).output().elements(),
-                    bytes = split.inner * op.data_type().bytes()](const Call& call) {
+  return {
+      .type = "take",
+      .doc = "The slices of a along `axis` that the list b names.",
+      .args = {{.min = 2, .max = 2}},
+      .infer =
+          [](const xir::Op& op) {
+            RequireInputType(op, 1, xir::kInt64);
+            xir::Shape shape = op.input().shape();
+            shape[AxisOf(op)] = static_cast<int>(op.input(1).output().elements());
+            return TensorType{shape, op.input().data_type()};
+          },
+      .prepare = [](const xir::Op& op) -> Kernel {
+        const AxisSplit split(op.input().shape(), AxisOf(op));
+        return
+            [split, range = IndexRange(op, split.extent), count = op.input(1).output().elements(),
+             bytes = split.inner * op.data_type().bytes()](const Call& call) {
               char* out = call.Out<char>();
               for (int64_t block = 0; block < split.outer; ++block) {
                 for (const int64_t index : std::span(call.In<int64_t>(1), count))
@@ -69,6 +71,10 @@ OpDef Take() {
                                     bytes, out);
               }
             };
+      },
+      .work =
+          [](const xir::Op& op) {
+            return CopyWork(Elements(op), op.data_type(), AxisSplit(op.shape(), AxisOf(op)).inner);
           }};
 }
 

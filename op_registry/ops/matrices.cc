@@ -4,6 +4,7 @@
 #include "op_registry/numeric/gemm.h"
 #include "op_registry/numeric/strides.h"
 #include "op_registry/ops/families.h"
+#include "op_registry/work.h"
 
 namespace dpuforge::ops {
 namespace {
@@ -69,6 +70,13 @@ Kernel PrepareMatmul(const xir::Op& op) {
   };
 }
 
+// The library packs both operands first.
+Work MatmulWork(const xir::Op& op) {
+  return Work(
+      {{Effort::kFloatProduct, Elements(op) * FactorsOf(op).first.columns},
+       {Effort::kVectorStep, Elements(op) + Elements(op.input(0)) + Elements(op.input(1))}});
+}
+
 }  // namespace
 
 std::vector<OpDef> Matrices() {
@@ -77,7 +85,8 @@ std::vector<OpDef> Matrices() {
            .args = {{.min = 2, .max = 2}, {.name = "bias", .min = 0}},
            .in_xir = true,
            .infer = InferMatmul,
-           .prepare = PrepareMatmul}};
+           .prepare = PrepareMatmul,
+           .work = MatmulWork}};
 }
 
 }  // namespace dpuforge::ops

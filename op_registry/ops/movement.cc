@@ -10,6 +10,7 @@
 #include "op_registry/numeric/strides.h"
 #include "op_registry/ops/families.h"
 #include "op_registry/registry.h"
+#include "op_registry/work.h"
 
 namespace dpuforge::ops {
 namespace {
@@ -32,6 +33,10 @@ OpDef Transpose() {
       .prepare =
           [](const xir::Op& op) {
             return Copying(StridedCopy::Transpose(op.input().shape(), OrderOf(op), op.data_type()));
+          },
+      .work =
+          [](const xir::Op& op) {
+            return TransposeWork(op.input().shape(), OrderOf(op), op.data_type());
           }};
 }
 
@@ -82,6 +87,14 @@ Kernel Joining(const xir::Op& op) {
   };
 }
 
+Work JoiningWork(const xir::Op& op) {
+  const int64_t rows = AxisSplit(op.shape(), AxisOf(op)).outer;
+  Work work;
+  for (const xir::Op* input : op.inputs())
+    work.Add(CopyWork(Elements(*input), op.data_type(), input->output().elements() / rows));
+  return work;
+}
+
 }  // namespace
 
 // AMD's quantizer may give the shape as a second argument; the stored result is then trusted.
@@ -116,7 +129,8 @@ OpDef Concat(const char* type, const char* doc, Layout layout) {
                 RequireType(op, IsFixedPoint(op) ? xir::kFixed8 : op.input().data_type());
                 return TensorType{ConcatShape(op), op.input().data_type()};
               },
-          .prepare = Joining};
+          .prepare = Joining,
+          .work = JoiningWork};
 }
 
 std::vector<OpDef> Movement() {

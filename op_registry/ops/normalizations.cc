@@ -11,6 +11,7 @@
 #include "op_registry/numeric/strides.h"
 #include "op_registry/ops/exponential.h"
 #include "op_registry/ops/families.h"
+#include "op_registry/work.h"
 
 namespace dpuforge::ops {
 namespace {
@@ -76,6 +77,15 @@ void RunSoftmax(const AxisSplit& split, bool logarithm, const Call& call) {
                         });
 }
 
+// The largest value, the sum and the scaling, of which the last two are in double. Lines are copied
+// side by side and back.
+Work SoftmaxWork(const xir::Op& op) {
+  const bool rows = AxisSplit(op.shape(), AxisOf(op)).inner == 1;
+  return Work({{Effort::kExponential, Elements(op)},
+               {Effort::kVectorStep, 5 * Elements(op)},
+               {rows ? Effort::kStridedMove : Effort::kVectorStep, 2 * Elements(op)}});
+}
+
 OpDef Softmax(const char* type, const char* doc, bool logarithm) {
   return {.type = type,
           .doc = doc,
@@ -90,7 +100,8 @@ OpDef Softmax(const char* type, const char* doc, bool logarithm) {
             return [logarithm, split = AxisSplit(op.shape(), AxisOf(op))](const Call& call) {
               RunSoftmax(split, logarithm, call);
             };
-          }};
+          },
+          .work = SoftmaxWork};
 }
 
 // Each block of [pixels][channels] is normalised on its own, in `groups` runs of channels.
@@ -153,6 +164,15 @@ DPUFORGE_VECTORISED void NormalizeBlock(const Blocks& blocks, const Call& call, 
   }
 }
 
+// Three passes in double, and for each block two scalar sums over its channels.
+Work NormWork(const xir::Op& op) {
+  const Blocks blocks = BlocksOf(op);
+  Work work({{Effort::kVectorStep, 8 * Elements(op)},
+             {Effort::kScalarStep, 2.0 * static_cast<double>(blocks.count) * blocks.channels}});
+  work.bytes = (blocks.pixels > 1 ? 4 : 2) * Bytes(op);
+  return work;
+}
+
 OpDef Norm(const char* type, const char* doc) {
   return {.type = type,
           .doc = doc,
@@ -171,7 +191,8 @@ OpDef Norm(const char* type, const char* doc) {
                     NormalizeBlock(blocks, call, block, reinterpret_cast<double*>(scratch));
                   });
             };
-          }};
+          },
+          .work = NormWork};
 }
 
 }  // namespace

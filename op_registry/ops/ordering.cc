@@ -6,6 +6,7 @@
 #include "op_registry/numeric/array.h"
 #include "op_registry/numeric/strides.h"
 #include "op_registry/ops/numbers.h"
+#include "op_registry/work.h"
 
 namespace dpuforge::ops {
 namespace {
@@ -42,6 +43,12 @@ Kernel Sorting(const xir::Op& op) {
         call.Out<int64_t>()[to.First(line) + i * to.inner] = order[i];
     }
   };
+}
+
+// Each element is compared with the top of a heap, which the chosen ones pass through.
+Work SortingWork(const xir::Op& op) {
+  const double depth = std::log2(1.0 + op.shape()[AxisOf(op)]);
+  return {Effort::kScalarStep, 2 * Elements(op.input()) + 4 * Elements(op) * depth};
 }
 
 template <class T, class Index>
@@ -98,7 +105,8 @@ std::vector<OpDef> Ordering() {
            .prepare =
                [](const xir::Op& op) {
                  return DispatchNumber(op, [&]<class T>(T) { return Sorting<T>(op); });
-               }}};
+               },
+           .work = SortingWork}};
 }
 
 }  // namespace dpuforge::ops

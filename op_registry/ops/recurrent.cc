@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "op_registry/numeric/gemm.h"
 #include "op_registry/ops/families.h"
+#include "op_registry/work.h"
 
 namespace dpuforge::ops {
 namespace {
@@ -42,6 +43,12 @@ class Recurrence {
   }
 
   [[nodiscard]] xir::Shape shape() const { return {steps_, batch_, state_}; }
+
+  // A product with one row reads each weight once.
+  [[nodiscard]] Work work() const {
+    const double gates = 1.0 * steps_ * batch_ * gates_;
+    return Work({{Effort::kVectorStep, gates * width_}, {Effort::kLibraryCall, gates}});
+  }
 
   void operator()(const Call& call) const {
     thread_local std::vector<float> scratch;
@@ -117,7 +124,8 @@ std::vector<OpDef> Recurrent() {
        .doc = "The state of an LSTM, GRU or plain recurrent `cell` after each step.",
        .args = {{.min = 4, .max = 5}},
        .infer = [](const xir::Op& op) { return TensorType{Recurrence(op).shape(), xir::kFloat32}; },
-       .prepare = [](const xir::Op& op) -> Kernel { return Recurrence(op); }}};
+       .prepare = [](const xir::Op& op) -> Kernel { return Recurrence(op); },
+       .work = [](const xir::Op& op) { return Recurrence(op).work(); }}};
 }
 
 }  // namespace dpuforge::ops

@@ -9,6 +9,8 @@
 #include "op_registry/int8/fixed_point.h"
 #include "op_registry/numeric/bulk.h"
 #include "op_registry/ops/families.h"
+#include "op_registry/registry.h"
+#include "op_registry/work.h"
 
 namespace dpuforge::ops {
 namespace {
@@ -115,6 +117,15 @@ Kernel Interpolating(const xir::Op& op) {
   };
 }
 
+// Four pixels are blended in double.
+Work ResizeWork(const xir::Op& op) {
+  if (op.type() == "downsample-fix" || ResizeModeOf(op).nearest)
+    return CopyWork(Elements(op), op.data_type(), op.shape().back());
+  return Work({{Effort::kVectorStep, 8 * Elements(op)},
+               {Effort::kQuantize, IsFixedPoint(op) ? 2 * Elements(op) : 0},
+               {Effort::kScalarStep, 8 * Elements(op) / op.shape().back()}});
+}
+
 // With a `size` argument, which AMD's quantizer may give, the stored height and width are trusted.
 TensorType InferResize(const xir::Op& op, xir::DataType type) {
   (void)ResizeModeOf(op);
@@ -145,7 +156,8 @@ OpDef Resize(const char* type, const char* doc, xir::DataType data_type) {
           .layout = Layout::kFixed,
           .in_xir = true,
           .infer = [data_type](const xir::Op& op) { return InferResize(op, data_type); },
-          .prepare = data_type == xir::kFloat32 ? Interpolating<float> : Interpolating<int8_t>};
+          .prepare = data_type == xir::kFloat32 ? Interpolating<float> : Interpolating<int8_t>,
+          .work = ResizeWork};
 }
 
 std::vector<OpDef> Resizes() {

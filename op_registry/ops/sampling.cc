@@ -7,6 +7,7 @@
 #include "op_registry/numeric/interpolation.h"
 #include "op_registry/numeric/strides.h"
 #include "op_registry/ops/numbers.h"
+#include "op_registry/work.h"
 
 namespace dpuforge::ops {
 namespace {
@@ -50,6 +51,13 @@ Kernel Resample(const xir::Op& op) {
       }
     }
   };
+}
+
+Work ResampleWork(const xir::Op& op) {
+  const AxisSplit split(op.input().shape(), AxisOf(op));
+  const auto taps = static_cast<double>(split.outer * std::ssize(op.attr<xir::Ints>("sources")));
+  return Work({{Effort::kVectorStep, taps * static_cast<double>(split.inner)},
+               {Effort::kScalarStep, taps}});
 }
 
 // The enumerators are PyTorch's numbers.
@@ -162,7 +170,8 @@ std::vector<OpDef> Sampling() {
                   "without `weights` their maximum.",
            .layout = Layout::kAxes,
            .infer = InferResample,
-           .prepare = Resample},
+           .prepare = Resample,
+           .work = ResampleWork},
           {.type = "grid-sample",
            .doc = "Reads the channels-last tensor a at the points of the grid b, as PyTorch's "
                   "`grid_sample` does.",
@@ -176,7 +185,12 @@ std::vector<OpDef> Sampling() {
                  shape.back() = op.input().shape().back();
                  return TensorType{shape, xir::kFloat32};
                },
-           .prepare = [](const xir::Op& op) -> Kernel { return GridSampler(op); }}};
+           .prepare = [](const xir::Op& op) -> Kernel { return GridSampler(op); },
+           .work =
+               [](const xir::Op& op) {
+                 return Work({{Effort::kVectorStep, 4 * Elements(op)},
+                              {Effort::kLibraryCall, Elements(op.input(1))}});
+               }}};
 }
 
 }  // namespace dpuforge::ops

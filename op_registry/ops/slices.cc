@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "op_registry/numeric/strides.h"
 #include "op_registry/ops/families.h"
+#include "op_registry/work.h"
 
 namespace dpuforge::ops {
 namespace {
@@ -26,6 +27,11 @@ OpDef Broadcast() {
               [](const xir::Op& op) {
                 return Copying({op.shape(), BroadcastStrides(op.input().shape(), op.shape()), 0,
                                 op.data_type()});
+              },
+          .work =
+              [](const xir::Op& op) {
+                return CopyWork(op.shape(), BroadcastStrides(op.input().shape(), op.shape()),
+                                op.data_type());
               }};
 }
 
@@ -51,10 +57,15 @@ OpDef StridedView() {
               "The elements at `offset` plus multiples of `steps`, as `shape`: a flip, a diagonal "
               "or sliding windows.",
           .infer = InferStridedView,
-          .prepare = [](const xir::Op& op) {
-            return Copying({op.shape(), op.attr<Strides>("steps"), op.attr<int64_t>("offset"),
-                            op.data_type()});
-          }};
+          .prepare =
+              [](const xir::Op& op) {
+                return Copying({op.shape(), op.attr<Strides>("steps"), op.attr<int64_t>("offset"),
+                                op.data_type()});
+              },
+          .work =
+              [](const xir::Op& op) {
+                return CopyWork(op.shape(), op.attr<Strides>("steps"), op.data_type());
+              }};
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "op_registry/numeric/quantize_values.h"
 #include "op_registry/numeric/strides.h"
 #include "op_registry/ops/families.h"
+#include "op_registry/work.h"
 
 namespace dpuforge::ops {
 namespace {
@@ -68,7 +69,8 @@ OpDef FakeQuantize() {
                   const float level = round(x * (1 / step)) + zero;
                   return (std::min(std::max(level, low), high) - zero) * step;
                 });
-          }};
+          },
+      .work = PerResult<Effort::kLibraryCall>};
 }
 
 }  // namespace

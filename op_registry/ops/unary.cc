@@ -9,6 +9,7 @@
 #include "op_registry/numeric/ramps.h"
 #include "op_registry/ops/exponential.h"
 #include "op_registry/ops/families.h"
+#include "op_registry/work.h"
 
 namespace dpuforge::ops {
 namespace {
@@ -30,7 +31,7 @@ float GeluByTanh(float x) {
 }
 
 // `make` reads an op's attributes and returns the function.
-template <class Make>
+template <Effort kEffort = Effort::kVectorStep, class Make>
 OpDef Configured(const char* type, const char* doc, bool in_xir, Make make) {
   return {.type = type,
           .doc = doc,
@@ -44,7 +45,8 @@ OpDef Configured(const char* type, const char* doc, bool in_xir, Make make) {
                                call.Out<float>() + first, function);
               });
             };
-          }};
+          },
+          .work = PerResult<kEffort>};
 }
 
 // For a function so cheap that its loop should be vectorised.
@@ -53,8 +55,9 @@ OpDef Inlined(const char* type, const char* doc, bool in_xir, Function function)
   return Configured(type, doc, in_xir, [function](const xir::Op&) { return function; });
 }
 
+template <Effort kEffort = Effort::kLibraryCall>
 OpDef Called(const char* type, const char* doc, float (*function)(float), bool in_xir = false) {
-  return Inlined(type, doc, in_xir, function);
+  return Configured<kEffort>(type, doc, in_xir, [function](const xir::Op&) { return function; });
 }
 
 template <float (*kFunction)(float)>
@@ -77,7 +80,8 @@ OpDef Wide(const char* type, const char* doc) {
                 MapWidely<kFunction>(call.In<float>() + first, size, call.Out<float>() + first);
               });
             };
-          }};
+          },
+          .work = PerResult<Effort::kExponential>};
 }
 
 Kernel RampsKernel(const xir::Op& op) {
@@ -108,7 +112,8 @@ std::vector<OpDef> Activations() {
       {.type = "ramps",
        .doc = "A mean of ramps with `slopes` and `offsets`, which stands for a curved activation.",
        .infer = InferRamps,
-       .prepare = RampsKernel},
+       .prepare = RampsKernel,
+       .work = PerResult<Effort::kLibraryCall>},
       Inlined("relu", "max(x, 0).", kInXir, [](float x) { return std::max(x, 0.0F); }),
       Inlined("relu6", "x limited to [0, 6].", kInXir, [](float x) { return Clamp(x, 0, 6); }),
       Inlined("hard-sigmoid", "relu6(x + 3) / 6.", kInXir, [](float x) { return HardSigmoid(x); }),
@@ -121,12 +126,12 @@ std::vector<OpDef> Activations() {
       Called("gelu-tanh", "The approximation of `gelu` through tanh.", GeluByTanh),
       Called("softplus", "log(1 + exp(x)).", Softplus),
       Called("mish", "x * tanh(softplus(x)).", [](float x) { return x * std::tanh(Softplus(x)); }),
-      Configured("elu", "x, or `alpha` * (exp(x) - 1) below 0.", kInXir,
-                 [](const xir::Op& op) {
-                   return [gain = op.attr("alpha", 1.0F)](float x) {
-                     return x > 0 ? x : gain * std::expm1(x);
-                   };
-                 }),
+      Configured<Effort::kLibraryCall>("elu", "x, or `alpha` * (exp(x) - 1) below 0.", kInXir,
+                                       [](const xir::Op& op) {
+                                         return [gain = op.attr("alpha", 1.0F)](float x) {
+                                           return x > 0 ? x : gain * std::expm1(x);
+                                         };
+                                       }),
       Configured("leaky-relu", "x, or `alpha` * x below 0.", kInXir,
                  [](const xir::Op& op) {
                    return [slope = LeakySlopeOf(op)](float x) { return x < 0 ? slope * x : x; };
@@ -143,13 +148,14 @@ std::vector<OpDef> Activations() {
 
 std::vector<OpDef> Unary() {
   std::vector<OpDef> defs = {
-      Called("abs", "The magnitude.", fabsf),
-      Called(
+      Called<Effort::kScalarStep>("abs", "The magnitude.", fabsf),
+      Called<Effort::kScalarStep>(
           "neg", "-x.", [](float x) { return -x; }, kInXir),
-      Called("floor", "Rounds down.", floorf),
-      Called("ceil", "Rounds up.", ceilf),
-      Called("trunc", "Rounds towards 0.", truncf),
-      Called("round", "Rounds to the nearest whole number, ties to even.", nearbyintf),
+      Called<Effort::kScalarStep>("floor", "Rounds down.", floorf),
+      Called<Effort::kScalarStep>("ceil", "Rounds up.", ceilf),
+      Called<Effort::kScalarStep>("trunc", "Rounds towards 0.", truncf),
+      Called<Effort::kScalarStep>("round", "Rounds to the nearest whole number, ties to even.",
+                                  nearbyintf),
       Called("sqrt", "The square root.", sqrtf),
       Wide<Exp>("exp", "e to the power x."),
       Called("expm1", "exp(x) - 1.", expm1f),
@@ -170,7 +176,7 @@ std::vector<OpDef> Unary() {
       Called("atanh", "The inverse hyperbolic tangent.", atanhf),
       Inlined("stub", "x. A quantized region `opens` here, or ends.", !kInXir,
               [](float x) { return x; }),
-      Configured(
+      Configured<Effort::kLibraryCall>(
           "narrow-float",
           "x rounded to a float of `digits` significant bits, from 2^`min_exponent` to `max`.",
           !kInXir,
