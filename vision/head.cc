@@ -73,4 +73,15 @@ Prediction Head::Decode(std::span<const Array> outputs, const Placement& placeme
   return prediction;
 }
 
+Work Head::DecodingWork(const Signature& signature, const Placement& placement,
+                        bool has_passing) const {
+  if (objects_) return ObjectsWork(*objects_, task_, signature, has_passing, placement);
+  const Port& first = signature.outputs[0];
+  if (task_.kind == "semantic")
+    return first.counted_axes.empty()
+               ? ClassMapWork(first.shape, first.op->data_type(), planar_, placement)
+               : Work();
+  return {Effort::kScalarStep, classes_ * (2 + std::log2(classes_))};
+}
+
 }  // namespace dpuforge::vision

@@ -6,11 +6,16 @@
 #include <optional>
 #include <span>
 
+#include "op_registry/effort.h"
 #include "op_registry/numeric/array.h"
 #include "vision/object_layout.h"
 #include "vision/placement.h"
 
 namespace dpuforge::vision {
+
+// An estimate takes a picture to have this many boxes whose scores pass, and this many objects.
+inline constexpr double kUsualCandidates = 100;
+inline constexpr double kUsualObjects = 10;
 
 // Some cells of a grid, in rising order, with a row of all its values for each.
 struct CellRows {
@@ -38,6 +43,10 @@ class Head {
   [[nodiscard]] Prediction Decode(std::span<const Array> outputs, const Placement& placement,
                                   const PredictOptions& options,
                                   const CellRows* passing = nullptr) const;
+
+  // Of that, with `passing` or without.
+  [[nodiscard]] Work DecodingWork(const Signature& signature, const Placement& placement,
+                                  bool has_passing) const;
 
  private:
   Task task_;

@@ -181,6 +181,27 @@ std::vector<int16_t> ClassMap(const Array& map, bool planar, const Placement& pl
   return classes;
 }
 
+Work MaskWork(const xir::Shape& prototypes, const Placement& placement) {
+  constexpr double kShare = 0.1;
+  const double values = kShare * static_cast<double>(xir::ElementCount(prototypes));
+  Work work({{Effort::kVectorStep, values},
+             {Effort::kScalarStep, 2 * kShare * placement.x.source * placement.y.source}});
+  work.bytes = values * sizeof(float);
+  return work;
+}
+
+Work ClassMapWork(const xir::Shape& shape, xir::DataType type, bool planar,
+                  const Placement& placement) {
+  const MapShape map(shape, type, planar);
+  const double pixels = 1.0 * placement.x.source * placement.y.source;
+  Work work(Effort::kScalarStep, 2 * pixels);
+  work.bytes = 4 * pixels + static_cast<double>(xir::ElementCount(shape) * type.bytes());
+  if (type != xir::kFloat32) return work;
+  work.Add(Effort::kVectorStep, 2.0 * map.channels * map.width * placement.y.source);
+  work.Add(Effort::kScalarStep, 3 * pixels * map.channels);
+  return work;
+}
+
 std::vector<int64_t> RunsOf(const Mask& mask, int width, int height) {
   std::vector<int64_t> runs;
   int64_t end = 0;  // Of the last run of 1.

@@ -5,6 +5,7 @@
 
 #include <span>
 
+#include "op_registry/effort.h"
 #include "op_registry/numeric/array.h"
 #include "vision/placement.h"
 
@@ -20,6 +21,11 @@ namespace dpuforge::vision {
 [[nodiscard]] int ClassesInMap(const xir::Shape& shape, xir::DataType type, bool planar);
 [[nodiscard]] std::vector<int16_t> ClassMap(const Array& map, bool planar,
                                             const Placement& placement);
+
+// Of one `InstanceMask` whose box covers a tenth of the picture, and of `ClassMap`.
+[[nodiscard]] Work MaskWork(const xir::Shape& prototypes, const Placement& placement);
+[[nodiscard]] Work ClassMapWork(const xir::Shape& shape, xir::DataType type, bool planar,
+                                const Placement& placement);
 
 // COCO's form of a mask: the lengths of its runs of 0 and of 1 in turn, column by column.
 [[nodiscard]] std::vector<int64_t> RunsOf(const Mask& mask, int width, int height);

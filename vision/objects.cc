@@ -254,4 +254,23 @@ std::vector<Detection> FindObjects(const ObjectLayout& layout, const Task& task,
   return detections;
 }
 
+Work ObjectsWork(const ObjectLayout& layout, const Task& task, const Signature& signature,
+                 bool has_passing, const Placement& placement) {
+  const xir::Shape& boxes = signature.outputs[layout.box.output].shape;
+  const double rows = has_passing ? kUsualCandidates : boxes.end()[layout.transposed ? -1 : -2];
+  const double candidates = std::min(rows, kUsualCandidates);
+  const bool in_vectors = layout.transposed && !has_passing;
+  Work work(
+      {{in_vectors ? Effort::kVectorStep : Effort::kScalarStep, rows * layout.scores.count},
+       {Effort::kScalarStep, 2 * rows},
+       // Each finds its class, is copied and ranked, and meets the objects' boxes.
+       {Effort::kScalarStep, candidates * (layout.scores.count / 2.0 + 30 + 4 * kUsualObjects)},
+       {Effort::kLibraryCall, layout.angle.count * candidates * kUsualObjects},
+       {Effort::kScalarStep, kUsualObjects * (50 + 4.0 * layout.extras.count)}});
+  work.bytes = rows * layout.scores.count * sizeof(float);
+  if (task.kind == "segment")
+    work.Add(MaskWork(signature.outputs[layout.prototypes].shape, placement), kUsualObjects);
+  return work;
+}
+
 }  // namespace dpuforge::vision

@@ -11,4 +11,8 @@ namespace dpuforge::vision {
                                                  const Placement& placement,
                                                  const PredictOptions& options);
 
+[[nodiscard]] Work ObjectsWork(const ObjectLayout& layout, const Task& task,
+                               const Signature& signature, bool has_passing,
+                               const Placement& placement);
+
 }  // namespace dpuforge::vision

@@ -8,27 +8,13 @@
 #include "base/text.h"
 #include "op_registry/int8/fixed_point.h"
 #include "op_registry/numeric/quantize_values.h"
+#include "vision/rows.h"
 #include "vision/scaling.h"
 
 namespace dpuforge::vision {
 namespace {
 
 constexpr int kPadding = 114;  // The grey of 8 bits with which YOLO models are trained.
-
-// One row of colours, of which the first goes to channel `first` and the last to the other end.
-template <bool kPlanar, class T, class Out, class Convert>
-void StoreColours(const T* from, int64_t count, int first, int64_t plane, Out* to,
-                  Convert convert) {
-  const int last = 2 - first;
-  const int64_t apart = kPlanar ? plane : 1;
-  for (int64_t x = 0; x < count; ++x, from += 3, to += kPlanar ? 1 : 3) {
-    const std::array<Out, 3> colour = {convert(first, from[0]), convert(1, from[1]),
-                                       convert(last, from[2])};
-    to[first * apart] = colour[0];
-    to[apart] = colour[1];
-    to[last * apart] = colour[2];
-  }
-}
 
 // Fills an input of that layout with `convert(channel, value)`.
 template <class T, class Out, class Convert>
@@ -38,21 +24,21 @@ void Fill(const Pixels& pixels, const Placement& placement, const PictureFormat&
   const int64_t plane = int64_t{format.width} * format.height;
   const int64_t channel_step = format.planar ? plane : 1;
   const int columns = placement.x.count();
-  const auto store = [&](const T* from, int channels, int64_t start, int64_t count) {
+  const auto store = [&](const T* from, int channels, int64_t step, int64_t start, int64_t count) {
     Out* const to = out + start * pixel_step;
     if (channels == 3) {
       const int first = preprocessing.bgr ? 0 : 2;
-      return format.planar ? StoreColours<true>(from, count, first, plane, to, convert)
-                           : StoreColours<false>(from, count, first, plane, to, convert);
+      return format.planar ? StoreColours<true>(from, step, count, first, plane, to, convert)
+                           : StoreColours<false>(from, step, count, first, plane, to, convert);
     }
     for (int c = 0; c < format.channels; ++c) {
       for (int64_t x = 0; x < count; ++x)
-        to[x * pixel_step + c * channel_step] = convert(c, from[x]);
+        to[x * pixel_step + c * channel_step] = convert(c, from[x * step]);
     }
   };
   // One pixel is converted, and the run then doubles.
   const auto pad = [&](int64_t first, int64_t end) {
-    if (first < end) store(&padding, 1, first, 1);
+    if (first < end) store(&padding, 1, 1, first, 1);
     for (int c = 0; c < (format.planar ? format.channels : 1); ++c) {
       Out* const run = out + first * pixel_step + c * plane;
       for (int64_t size = 1; size < end - first; size *= 2)
@@ -61,12 +47,12 @@ void Fill(const Pixels& pixels, const Placement& placement, const PictureFormat&
   };
   int64_t done = 0;
   Scale(pixels, placement, !preprocessing.pads(), format.channels == 1,
-        [&](int row, const void* values) {
+        [&](int row, const void* values, int64_t step) {
           const int64_t start =
               int64_t{placement.y.first() + row} * format.width + placement.x.first();
           pad(std::exchange(done, start + columns), start);
-          store(static_cast<const T*>(values), std::min(pixels.channels, format.channels), start,
-                columns);
+          store(static_cast<const T*>(values), std::min(pixels.channels, format.channels), step,
+                start, columns);
         });
   pad(done, plane);
 }
@@ -92,7 +78,7 @@ template <class Out>
 void FillFromBytes(const Pixels& pixels, const Placement& placement, const PictureFormat& format,
                    const Preprocessing& preprocessing, const Levels<Out>& table, Array& array) {
   Fill<uint8_t>(pixels, placement, format, preprocessing, kPadding, array.values<Out>().data(),
-                [levels = table.data()](int c, uint8_t level) { return levels[c * 256 + level]; });
+                ByLevel<Out>{table.data()});
 }
 
 Placement Checked(const Pixels& pixels, const Port& input, const Preprocessing& preprocessing) {
@@ -175,20 +161,40 @@ Array PictureToInput(const Pixels& pixels, const Port& input, const Preprocessin
   return array;
 }
 
+bool IsPreparedAsStored(const Port& input, int bits) {
+  const bool interleaves = PictureFormat(input).planar && input.order == xir::Ints{0, 2, 3, 1};
+  return bits <= 8 && input.op->data_type() == xir::kFixed8 && (interleaves || input.order.empty());
+}
+
 PreparedPicture PreparePicture(const Pixels& pixels, const Port& input,
                                const Preprocessing& preprocessing) {
   const Placement placement = Checked(pixels, input, preprocessing);
-  PictureFormat stored(input);
-  const bool interleaves = stored.planar && input.order == xir::Ints{0, 2, 3, 1};
-  if (pixels.bits != 8 || input.op->data_type() != xir::kFixed8 ||
-      (!interleaves && !input.order.empty()))
+  if (!IsPreparedAsStored(input, pixels.bits))
     return {PictureToInput(pixels, input, preprocessing), placement};
-  if (interleaves) stored.planar = false;
+  PictureFormat stored(input);
+  if (!input.order.empty()) stored.planar = false;
   Levels<int8_t> table;
   QuantizeValues(NormalisedLevels(preprocessing), PositionOf(*input.op), table.data(), input.name);
   Array array(input.op->shape(), xir::kFixed8);
   FillFromBytes(pixels, placement, stored, preprocessing, table, array);
   return {std::move(array), placement};
+}
+
+Work PictureWork(std::array<int, 2> picture, const Port& input,
+                 const Preprocessing& preprocessing) {
+  const PictureFormat format(input);
+  const Placement placement(picture, format.size(), preprocessing);
+  const int bits = std::max(preprocessing.bits, 8);
+  Work work = ScalingWork({nullptr, picture[0], picture[1], 3, 0, bits}, placement,
+                          !preprocessing.pads(), format.channels == 1);
+  const double values = 1.0 * placement.x.count() * placement.y.count() * format.channels;
+  // Deeper values are divided twice, as the table's entries are.
+  work.Add(Effort::kScalarStep, 4 * (bits == 8 ? std::tuple_size_v<Levels<float>> : values));
+  work.Add(Effort::kLevel, values);
+  // The array is cleared, and then filled.
+  const bool bytes = IsPreparedAsStored(input, bits) || input.op->data_type() == xir::kUint8;
+  work.bytes += 2.0 * format.width * format.height * format.channels * (bytes ? 1 : sizeof(float));
+  return work;
 }
 
 }  // namespace dpuforge::vision

@@ -1,6 +1,7 @@
 // From pixels to a model's input.
 #pragma once
 
+#include "op_registry/effort.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/numeric/array.h"
 #include "vision/image.h"
@@ -37,5 +38,12 @@ struct PreparedPicture {
 // of the floats, and so spares their passes over memory.
 [[nodiscard]] PreparedPicture PreparePicture(const Pixels& pixels, const Port& input,
                                              const Preprocessing& preprocessing);
+
+// Whether it gives that tensor, for values of so many bits.
+[[nodiscard]] bool IsPreparedAsStored(const Port& input, int bits);
+
+// Of `PreparePicture`, for a colour picture of that width and height.
+[[nodiscard]] Work PictureWork(std::array<int, 2> picture, const Port& input,
+                               const Preprocessing& preprocessing);
 
 }  // namespace dpuforge::vision

@@ -46,6 +46,17 @@ def test_padding_scales_as_opencv(fit):
     assert misses.mean() < 0.15
 
 
+@pytest.mark.parametrize("factor", [1, 2, 3, 4, 6])
+def test_a_whole_factor_takes_the_middle_of_each_block(factor):
+    save_echo(1, 3, 10, 71)
+    picture = np.random.default_rng(0).integers(0, 256, (10 * factor, 71 * factor, 3), np.uint8)
+    cv2.imwrite("large.png", picture)
+    middle = slice((factor - 1) // 2, factor // 2 + 1)
+    blocks = picture.reshape(10, factor, 71, factor, 3)[:, middle, :, middle]
+    ours = seen("large.png", "--fit=letterbox", "--divisor=1", "--bgr")
+    np.testing.assert_array_equal(ours[0].transpose(1, 2, 0), np.floor(blocks.mean((1, 3)) + 0.5))
+
+
 def table(prediction):
     return np.array([[*x.box, x.score, x.class_id] for x in prediction]).reshape(-1, 6)
 
