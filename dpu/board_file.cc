@@ -85,21 +85,26 @@ bool IsBoardFile(std::string_view text) {
   return text.find(kBoardFormatKey) != text.npos || text.find(R"("cores")") != text.npos;
 }
 
-Target ReadBoardFile(std::string_view text, const std::string& path) {
-  const auto damaged = [&](const std::exception& cause) {
-    return Error(
-        "'{}' is a damaged board.json ({}); write it again on the board, with `dpuforge-run "
-        "--self_test --json > board.json`",
-        path, cause.what());
-  };
+std::string WholeBoardFile(std::string_view text) {
   std::string whole(Trim(text));
   if (whole.ends_with(kOpenOutcome)) whole += kFrozenEnding;
+  return whole;
+}
+
+Error DamagedBoardFile(const std::string& path, const std::exception& cause) {
+  return Error(
+      "'{}' is a damaged board.json ({}); write it again on the board, with `dpuforge-run "
+      "--self_test --json > board.json`",
+      path, cause.what());
+}
+
+Target ReadBoardFile(std::string_view text, const std::string& path) {
   try {
-    return Read(json::parse(whole));
+    return Read(json::parse(WholeBoardFile(text)));
   } catch (const json::exception& error) {
-    throw damaged(error);
+    throw DamagedBoardFile(path, error);
   } catch (const Damage& error) {
-    throw damaged(error);
+    throw DamagedBoardFile(path, error);
   } catch (const Error& error) {
     throw Error("{}: {}", path, error.what());
   }

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/error.h"
 #include "dpu/target.h"
 
 namespace dpuforge::dpu {
@@ -18,6 +19,11 @@ inline constexpr std::string_view kFrozenEnding = "\"failed\"}]}\n";
 
 // Even a damaged one.
 [[nodiscard]] bool IsBoardFile(std::string_view text);
+
+// With the ending that a frozen board could not write.
+[[nodiscard]] std::string WholeBoardFile(std::string_view text);
+
+[[nodiscard]] Error DamagedBoardFile(const std::string& path, const std::exception& cause);
 
 // Throws Error, naming `path`, if the file is damaged or tells of a DPU that does not work.
 [[nodiscard]] Target ReadBoardFile(std::string_view text, const std::string& path);

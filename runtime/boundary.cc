@@ -8,6 +8,7 @@
 #include "op_registry/int8/fixed_point.h"
 #include "op_registry/numeric/bulk.h"
 #include "op_registry/numeric/quantize_values.h"
+#include "op_registry/work.h"
 
 namespace dpuforge::runtime {
 namespace {
@@ -24,6 +25,11 @@ xir::DataType GivenType(const Port& port) {
 bool IsAsStored(const Port& port, const ArrayView& input) {
   return input.type == xir::kFixed8 && input.type == port.op->data_type() &&
          input.shape == port.op->shape();
+}
+
+bool IsQuantizedPicture(const Port& port) {
+  return port.op->data_type() == xir::kFixed8 && port.order == xir::Ints{0, 2, 3, 1} &&
+         port.shape[0] == 1 && port.shape[1] <= kMaxPictureChannels;
 }
 
 int SamplesIn(const Port& port, const ArrayView& input) {
@@ -68,8 +74,7 @@ InputFeed::InputFeed(Port port, void* home) : port_(std::move(port)), home_(home
   if (tensor.type == xir::kFixed8) position_ = PositionOf(*port_.op);
   if (!port_.order.empty())
     transpose_ = StridedCopy::Transpose(port_.shape, port_.order, tensor.type);
-  is_picture_ = position_ && port_.order == xir::Ints{0, 2, 3, 1} && port_.shape[0] == 1 &&
-                port_.shape[1] <= kMaxPictureChannels;
+  is_picture_ = IsQuantizedPicture(port_);
   if (position_ && transpose_ && !is_picture_) quantized_.resize(tensor.elements());
   if ((position_ || transpose_) && home == nullptr) converted_.resize(tensor.bytes());
 }
@@ -125,6 +130,30 @@ void OutputDrain::Store(const void* tensor, int sample, Array& output) const {
   } else {
     std::memcpy(to, tensor, bytes_);
   }
+}
+
+Work FeedWork(const Port& port) {
+  const xir::Op& op = *port.op;
+  Work work;
+  if (op.data_type() == xir::kFixed8) {
+    work.Add(Effort::kQuantize, Elements(op));
+    work.bytes = (sizeof(float) + 1) * Elements(op);
+  }
+  if (IsQuantizedPicture(port)) {  // Three planes are interleaved in vectors.
+    work.Add(port.shape[1] == 3 ? Effort::kByteStep : Effort::kStridedMove, Elements(op));
+  } else if (!port.order.empty()) {
+    work.Add(TransposeWork(port.shape, port.order, op.data_type()));
+  }
+  return work;
+}
+
+Work DrainWork(const Port& port) {
+  const xir::Op& op = *port.op;
+  Work work = port.order.empty()
+                  ? Work()
+                  : TransposeWork(op.shape(), InverseOrder(port.order), op.data_type());
+  work.bytes = 3 * Bytes(op);  // The array is new, and is cleared first.
+  return work;
 }
 
 void Trim(const void* sizes, Array& output) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/thread_pool.h"
+#include "op_registry/effort.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/numeric/array.h"
 #include "op_registry/numeric/strides.h"
@@ -49,6 +50,10 @@ class OutputDrain {
   int64_t bytes_;
   std::optional<StridedCopy> transpose_;
 };
+
+// Of feeding one sample that is given as the user's array, and of draining one.
+[[nodiscard]] Work FeedWork(const Port& port);
+[[nodiscard]] Work DrainWork(const Port& port);
 
 // Cuts one sample of an output down to what the port's `sizes` have computed.
 void Trim(const void* sizes, Array& output);

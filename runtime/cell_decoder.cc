@@ -1,6 +1,9 @@
 #include "runtime/cell_decoder.h"
 
 #include <algorithm>
+#include <cmath>
+
+#include "op_registry/work.h"
 
 namespace dpuforge::runtime {
 namespace {
@@ -73,6 +76,24 @@ void CellDecoder::Decode(Inputs buffers, std::span<const int> cells, std::vector
     ForEachValue(level_.result->output().elements() / kCells, level_.inner, k,
                  [&](int64_t /*value*/, int64_t place) { values.push_back(result[place]); });
   }
+}
+
+Work DecoderWork(const CellGraph& level, double passing) {
+  const auto cells = static_cast<double>(level.sources[level.gate_source].cells.size());
+  passing = std::min(passing, cells);
+  // Each cell's largest score is found in vectors, but for its last few.
+  Work work({{Effort::kByteStep, cells * level.gates},
+             {Effort::kScalarStep, cells * (4 + level.gates % 8)},
+             {Effort::kScalarStep, 2 * passing * Elements(*level.result) / kCells}});
+  work.bytes = cells * level.gates;
+  for (const CellSource& source : level.sources)
+    work.Add(Effort::kScalarStep, 2 * passing * static_cast<double>(source.values.size()));
+  for (const xir::Op& op : level.graph) {
+    Work own = WorkOf(op);
+    own.Add(StepWork());
+    work.Add(own, std::ceil(passing / kCells));
+  }
+  return work;
 }
 
 }  // namespace dpuforge::runtime

@@ -25,4 +25,7 @@ class CellDecoder {
   std::vector<const void*> pointers_;
 };
 
+// Of `AddPassing`, if that many cells pass.
+[[nodiscard]] Work DecoderWork(const CellGraph& level, double passing);
+
 }  // namespace dpuforge::runtime

@@ -6,30 +6,20 @@
 
 #include "base/error.h"
 #include "base/interrupt.h"
-#include "base/topological_order.h"
 #include "op_registry/numeric/array.h"
 #include "op_registry/registry.h"
+#include "runtime/step_order.h"
 
 namespace dpuforge::runtime {
 namespace {
 
 constexpr size_t kAlignment = 64;
 
-// Keeps the given order wherever the dependencies allow.
-std::vector<Step> SortSteps(std::vector<Step> steps) {
-  std::unordered_map<const xir::Op*, size_t> makers;
-  for (size_t i = 0; i < steps.size(); ++i) {
-    for (const xir::Op* output : steps[i].outputs) makers[output] = i;
-  }
-  std::vector<std::vector<size_t>> needs(steps.size());
-  for (size_t i = 0; i < steps.size(); ++i) {
-    for (const xir::Op* input : steps[i].inputs) {
-      if (makers.contains(input)) needs[i].push_back(makers[input]);
-    }
-  }
-  std::vector<Step> sorted;
-  for (const size_t i : TopologicalOrder(needs)) sorted.push_back(std::move(steps[i]));
-  return sorted;
+template <class Pointer>
+void Gather(const std::vector<void*>& buffers, const std::vector<int>& slots,
+            std::vector<Pointer>& pointers) {
+  pointers.clear();
+  for (const int slot : slots) pointers.push_back(buffers[slot]);
 }
 
 }  // namespace
@@ -49,31 +39,33 @@ Step StepOf(const xir::Op& op, Kernel kernel, ThreadPool& pool) {
 }
 
 Executor::Executor(std::vector<Step> steps, const std::vector<const xir::Op*>& inputs,
-                   const std::vector<const xir::Op*>& outputs)
-    : steps_(SortSteps(std::move(steps))),
-      inputs_(inputs),
+                   const std::vector<const xir::Op*>& outputs, Overlap overlap)
+    : inputs_(inputs),
       input_homes_(inputs.size()),
-      buffers_(inputs.size()) {
+      buffers_(inputs.size()),
+      overlap_(std::move(overlap)) {
+  TakeSteps(std::move(steps));
   std::unordered_map<const xir::Op*, int> slots;
   std::vector<Lifetime> lifetimes(inputs.size());  // Those outside the arena have no bytes.
   for (int slot = 0; const xir::Op* input : inputs) slots[input] = slot++;
   const auto read = [&](const xir::Op* op, int time) {
     if (!slots.contains(op))
       throw Error("tensor '{}' is read where it is not available", op->output().name);
-    lifetimes[slots[op]].last_step = time;
+    lifetimes[slots[op]].last_step = std::max(lifetimes[slots[op]].last_step, time);
     return slots[op];
   };
   int time = 0;
   for (const Step& step : steps_) {
-    StepSlots& own = step_slots_.emplace_back();
-    for (const xir::Op* input : step.inputs) own.inputs.push_back(read(input, time));
+    StepSlots& own = step_slots_[time];
+    const int end = time + static_cast<int>(own.beside);  // A job's tensors live until then.
+    for (const xir::Op* input : step.inputs) own.inputs.push_back(read(input, end));
     for (const xir::Op* output : step.outputs) {
       if (step.run || own.inputs.empty()) {
         slots[output] = static_cast<int>(buffers_.size());
         // No step writes a constant's or an input's slot.
         buffers_.push_back(step.run ? nullptr
                                     : const_cast<char*>(ConstantBytes(*output).view().data()));
-        lifetimes.push_back({step.run ? output->output().bytes() : 0, time, time});
+        lifetimes.push_back({step.run ? output->output().bytes() : 0, time, end});
       } else {
         slots[output] = own.inputs[0];
       }
@@ -93,6 +85,22 @@ Executor::Executor(std::vector<Step> steps, const std::vector<const xir::Op*>& i
     if (lifetimes[slot].bytes > 0)
       buffers_[slot] = static_cast<std::byte*>(start) + plan.offsets[slot];
   }
+}
+
+void Executor::TakeSteps(std::vector<Step> steps) {
+  step_slots_.resize(steps.size());
+  for (size_t job = 0; const Turn& turn : OrderSteps(steps)) {
+    if (turn.beside) {
+      ++step_slots_[job].beside;
+    } else {
+      job = steps_.size();
+    }
+    steps_.push_back(std::move(steps[turn.step]));
+  }
+}
+
+bool Executor::overlaps() const {
+  return std::ranges::any_of(step_slots_, [](const StepSlots& step) { return step.beside > 0; });
 }
 
 // A step's outputs come before their readers, so a tensor that passes from one DPU subgraph to
@@ -125,26 +133,37 @@ std::vector<bool> Executor::StepsWithout(size_t output) const {
   return needed;
 }
 
+void Executor::RunStep(size_t index, Pointers& pointers) {
+  Gather(buffers_, step_slots_[index].inputs, pointers.reads);
+  Gather(buffers_, step_slots_[index].outputs, pointers.writes);
+  CheckInterrupt();
+  if (steps_[index].run) steps_[index].run(pointers.reads, pointers.writes);
+}
+
 Inputs Executor::Run(Inputs inputs, const Observer& observer, const std::vector<bool>* only) {
-  const auto gather = [&](const std::vector<int>& slots, auto& pointers) {
-    pointers.clear();
-    for (const int slot : slots) pointers.push_back(buffers_[slot]);
-  };
+  const auto is_wanted = [&](size_t step) { return only == nullptr || (*only)[step]; };
   for (size_t i = 0; i < inputs_.size(); ++i) {
     buffers_[i] = const_cast<void*>(inputs[i]);
     if (observer) observer(*inputs_[i], inputs[i]);
   }
   for (size_t i = 0; i < steps_.size(); ++i) {
-    if (only != nullptr && !(*only)[i]) continue;
-    const Step& step = steps_[i];
-    gather(step_slots_[i].inputs, reads_);
-    gather(step_slots_[i].outputs, writes_);
-    CheckInterrupt();
-    if (step.run) step.run(reads_, writes_);
-    for (size_t k = 0; observer && k < writes_.size(); ++k) observer(*step.outputs[k], writes_[k]);
+    if (!is_wanted(i)) continue;
+    if (const size_t last = i + step_slots_[i].beside; last > i && !observer) {
+      overlap_([&] { RunStep(i, pointers_); },
+               [&] {
+                 for (size_t other = i + 1; other <= last; ++other) {
+                   if (is_wanted(other)) RunStep(other, pointers_beside_);
+                 }
+               });
+      i = last;
+      continue;
+    }
+    RunStep(i, pointers_);
+    for (size_t k = 0; observer && k < pointers_.writes.size(); ++k)
+      observer(*steps_[i].outputs[k], pointers_.writes[k]);
   }
-  gather(output_slots_, reads_);
-  return reads_;
+  Gather(buffers_, output_slots_, pointers_.reads);
+  return pointers_.reads;
 }
 
 }  // namespace dpuforge::runtime

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/arena.h"
+#include "op_registry/effort.h"
 #include "op_registry/op_def.h"
 
 namespace dpuforge::runtime {
@@ -28,7 +29,14 @@ struct Step {
   // Empty for a constant, or a view of the first input.
   std::function<void(Inputs, Outputs)> run;
   Homes homes = {};
+  bool is_job = false;  // Whether it leaves the processor and the pool to other steps.
 };
+
+// What it costs to start a step, whatever that does.
+[[nodiscard]] inline Work StepWork() { return {Effort::kScalarStep, 30}; }
+
+// Calls `job` and `others` at the same time, and returns when both have ended.
+using Overlap = std::function<void(FunctionRef<void()> job, FunctionRef<void()> others)>;
 
 // Runs an op with `kernel`, or with its plain kernel if that is empty.
 [[nodiscard]] Step StepOf(const xir::Op& op, Kernel kernel, ThreadPool& pool);
@@ -49,8 +57,12 @@ using Observer = std::function<void(const xir::Op&, const void*)>;
 class Executor {
  public:
   // `steps` may be in any order. Throws Error if they depend on each other in a circle.
+  // `overlap` is needed if any is a job. Under an observer it is not used.
   Executor(std::vector<Step> steps, const std::vector<const xir::Op*>& inputs,
-           const std::vector<const xir::Op*>& outputs);
+           const std::vector<const xir::Op*>& outputs, Overlap overlap = {});
+
+  // Whether any step runs beside a job.
+  [[nodiscard]] bool overlaps() const;
 
   // Where an input is best put, or null if that makes no difference.
   [[nodiscard]] void* input_home(size_t input) const { return input_homes_[input]; }
@@ -66,9 +78,16 @@ class Executor {
   struct StepSlots {
     std::vector<int> inputs;
     std::vector<int> outputs;
+    size_t beside = 0;  // How many of the next steps run at the same time.
+  };
+  struct Pointers {
+    std::vector<const void*> reads;
+    std::vector<void*> writes;
   };
 
+  void TakeSteps(std::vector<Step> steps);
   void MoveHome(std::span<Lifetime> lifetimes);
+  void RunStep(size_t index, Pointers& pointers);
 
   std::vector<Step> steps_;
   std::vector<StepSlots> step_slots_;
@@ -77,8 +96,9 @@ class Executor {
   std::vector<void*> input_homes_;
   std::vector<void*> buffers_;  // By slot; the inputs come first.
   std::unique_ptr<std::byte[]> arena_;
-  std::vector<const void*> reads_;
-  std::vector<void*> writes_;
+  Overlap overlap_;
+  Pointers pointers_;
+  Pointers pointers_beside_;
 };
 
 }  // namespace dpuforge::runtime

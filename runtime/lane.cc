@@ -19,7 +19,10 @@ Lane::Lane(const RunPlan& plan, int index, int threads, RunnerMaker make_runner)
   }
   if (plan.op_without_kernel != nullptr) return;
   const Signature& signature = plan.signature;
-  const Executor& executor = executor_.emplace(MakeSteps(), OpsOf(signature.inputs), plan.results);
+  const Executor& executor = executor_.emplace(
+      MakeSteps(), OpsOf(signature.inputs), plan.results,
+      [this](FunctionRef<void()> job, FunctionRef<void()> others) { RunTogether(job, others); });
+  if (executor.overlaps()) pair_.emplace(2);
   for (const Port& port : signature.inputs)
     feeds_.emplace_back(port, executor.input_home(feeds_.size()));
   for (const Port& port : signature.outputs) drains_.emplace_back(port);
@@ -38,34 +41,59 @@ std::vector<Step> Lane::MakeSteps() {
       continue;
     }
     const DpuSubgraph& subgraph = plan_.subgraphs[i];
-    DpuRunner* runner = runners_[i].get();
-    Step step = {OpsOf(subgraph.inputs), OpsOf(subgraph.outputs),
-                 [this, runner](Inputs in, Outputs out) {
-                   processor_.reset();
-                   runner->Run(in, out);
-                   TakeProcessor();
-                 },
-                 runner->homes()};
-    steps.push_back(subgraph.ops.empty() ? step : Timed(std::move(step), *subgraph.ops[0], runner));
+    steps.push_back({OpsOf(subgraph.inputs), OpsOf(subgraph.outputs),
+                     [this, i](Inputs in, Outputs out) { RunJob(i, in, out); },
+                     runners_[i]->homes(), plan_.host_ops.empty()});
   }
-  for (const FusedOp& op : plan_.cpu_ops)
-    steps.push_back(Timed(HostStep(op, pool_), *op.op, nullptr));
+  for (const FusedOp& op : plan_.cpu_ops) steps.push_back(Timed(HostStep(op, pool_), *op.op));
   for (const std::vector<const xir::Op*>& results : plan_.custom_calls) {
     const Step step = CustomStep(results);
-    steps.push_back(Timed(step, *step.outputs[0], nullptr));
+    steps.push_back(Timed(step, *step.outputs[0]));
   }
   return steps;
 }
 
-Step Lane::Timed(Step step, const xir::Op& op, const DpuRunner* runner) {
+Step Lane::Timed(Step step, const xir::Op& op) {
   if (!plan_.tracer || !step.run) return step;
-  step.run = [this, runner, stage = plan_.stage_of.at(&op), run = std::move(step.run)](
-                 Inputs in, Outputs out) {
+  step.run = [this, stage = plan_.stage_of.at(&op), run = std::move(step.run)](Inputs in,
+                                                                               Outputs out) {
     Enter(stage);
     run(in, out);
-    if (runner != nullptr) span_.job = runner->last_job();
   };
   return step;
+}
+
+void Lane::RunJob(size_t subgraph, Inputs inputs, Outputs outputs) {
+  const std::vector<const xir::Op*>& ops = plan_.subgraphs[subgraph].ops;
+  const int stage = plan_.tracer && !ops.empty() ? plan_.stage_of.at(ops[0]) : kNoStage;
+  DpuRunner& runner = *runners_[subgraph];
+  if (job_span_) {  // The other thread has the processor and the open span.
+    runner.Run(inputs, outputs);
+    job_span_ = {stage, job_span_->lane, job_span_->begin, Clock::now(), runner.last_job(), true};
+    return;
+  }
+  Enter(stage);
+  processor_.reset();
+  runner.Run(inputs, outputs);
+  TakeProcessor();
+  span_.job = runner.last_job();
+}
+
+// This thread is awake, so it starts the job, and then sleeps.
+void Lane::RunTogether(FunctionRef<void()> job, FunctionRef<void()> others) {
+  if (!pair_) throw InternalError("a lane has no thread for the steps beside a job");
+  Enter(kNoStage);
+  job_span_ = {kNoStage, span_.lane, Clock::now(), {}, {}};
+  pair_->ParallelFor(2, [&](int index) {
+    if (index == 0) return job();
+    others();
+    Enter(kNoStage);
+    processor_.reset();
+  });
+  TakeProcessor();
+  if (const std::optional<Span> span = std::exchange(job_span_, std::nullopt);
+      span && span->stage != kNoStage)
+    plan_.tracer(*span);
 }
 
 void Lane::Enter(int stage) {
@@ -109,7 +137,8 @@ Clock::time_point Lane::RunPassing(std::span<const ArrayView> inputs, std::span<
 
 Inputs Lane::Compute(std::span<const ArrayView> inputs, int sample, std::span<Array> outputs,
                      const Observer& observer, std::optional<size_t> skipped) {
-  span_.stage = kNoStage;  // A run that failed has left its span open.
+  span_.stage = kNoStage;  // A run that failed has left its spans open.
+  job_span_.reset();
   Enter(0);
   for (size_t i = 0; i < feeds_.size(); ++i)
     tensors_[i] = feeds_[i].Prepare(inputs[i], sample, pool_);

@@ -34,7 +34,9 @@ class Lane {
 
  private:
   [[nodiscard]] std::vector<Step> MakeSteps();
-  [[nodiscard]] Step Timed(Step step, const xir::Op& op, const DpuRunner* runner);
+  [[nodiscard]] Step Timed(Step step, const xir::Op& op);
+  void RunJob(size_t subgraph, Inputs inputs, Outputs outputs);
+  void RunTogether(FunctionRef<void()> job, FunctionRef<void()> others);
   void TakeProcessor();
   void WithProcessor(FunctionRef<void()> work);
   // Returns the plan's `results`, and leaves the last span open.
@@ -54,6 +56,8 @@ class Lane {
   std::vector<bool> steps_without_grid_;
   Span span_;
   std::optional<LeaseQueue::Lease> processor_;
+  std::optional<ThreadPool> pair_;  // If steps run beside a job: this thread, and one for them.
+  std::optional<Span> job_span_;    // While they do.
 };
 
 }  // namespace dpuforge::runtime

@@ -1,11 +1,17 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <mutex>
 
 #include "base/fork.h"
 
 namespace dpuforge::runtime {
+
+// How many frames are in flight on hardware, unless the user says. Each one takes device memory.
+[[nodiscard]] constexpr int UsualFrames(int threads, int dpu_cores) {
+  return std::min(std::max(threads, dpu_cores + 1), 8);
+}
 
 // Lends numbered things, such as lanes, to threads in the order in which they ask.
 class LeaseQueue {

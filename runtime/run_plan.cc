@@ -10,6 +10,8 @@ namespace dpuforge::runtime {
 namespace {
 
 void PlanResults(const xir::Graph& graph, RunPlan& plan) {
+  plan.signature = SignatureOf(graph);
+  plan.subgraphs = DpuSubgraphsOf(graph);
   const std::vector<Port>& outputs = plan.signature.outputs;
   plan.results = OpsOf(outputs);
   for (const Port& port : outputs) {
@@ -22,7 +24,7 @@ void PlanResults(const xir::Graph& graph, RunPlan& plan) {
   std::ranges::copy(Int8Sources(plan.levels), std::back_inserter(plan.results));
 }
 
-void PlanCpuOps(const xir::Graph& graph, RunPlan& plan) {
+void PlanCpuOps(const xir::Graph& graph, bool is_outline, RunPlan& plan) {
   std::vector<const xir::Op*> ops;
   std::unordered_set<const xir::Op*> planned;
   for (const DpuSubgraph& subgraph : plan.subgraphs)
@@ -31,6 +33,8 @@ void PlanCpuOps(const xir::Graph& graph, RunPlan& plan) {
     if (IsInput(op) || planned.contains(&op)) continue;
     if (!IsCustom(op)) {
       ops.push_back(&op);
+    } else if (is_outline) {
+      plan.custom_calls.push_back({&op});
     } else if (HasCustomKernel(op)) {
       const auto& results = plan.custom_calls.emplace_back(
           WithContext(Where(op), [&] { return ResultOps(graph, op); }));
@@ -69,13 +73,19 @@ void PlanStages(const xir::Graph& graph, RunPlan& plan) {
 
 RunPlan PlanRun(const xir::Graph& graph, bool plain_kernels, Tracer tracer) {
   RunPlan plan;
-  plan.signature = SignatureOf(graph);
-  plan.subgraphs = DpuSubgraphsOf(graph);
   plan.tracer = std::move(tracer);
   plan.kernels = plain_kernels ? nullptr : kernels::ChosenSet();
   PlanResults(graph, plan);
-  PlanCpuOps(graph, plan);
+  PlanCpuOps(graph, /*is_outline=*/false, plan);
   PlanStages(graph, plan);
+  return plan;
+}
+
+RunPlan OutlineRun(const xir::Graph& graph) {
+  RunPlan plan;
+  plan.kernels = *kernels::AvailableSets();  // Every set fuses the same ops.
+  PlanResults(graph, plan);
+  PlanCpuOps(graph, /*is_outline=*/true, plan);
   return plan;
 }
 

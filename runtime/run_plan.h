@@ -37,6 +37,10 @@ struct RunPlan {
 // All that is the same on every backend. The plan points into `graph`.
 [[nodiscard]] RunPlan PlanRun(const xir::Graph& graph, bool plain_kernels, Tracer tracer);
 
+// For an estimate, and not to be run. It has no stages, and calls no custom operator's code: each
+// result of one stands alone in `custom_calls`.
+[[nodiscard]] RunPlan OutlineRun(const xir::Graph& graph);
+
 // Adds `host_ops`. The graph gives up the weights of which the kernels keep a packed copy.
 void PlanHostOps(xir::Graph& graph, RunPlan& plan);
 

@@ -15,7 +15,6 @@
 namespace dpuforge {
 namespace {
 
-constexpr int kMaxDefaultFrames = 8;  // Each one takes device memory.
 constexpr double kMaxTimeoutSeconds = 86400;
 
 }  // namespace
@@ -130,7 +129,7 @@ void Session::MakeLanes(const SessionOptions& options) {
   const int threads = options.threads > 0 ? options.threads : processors;
   int frames = std::max(options.frames, 1);
   if (options.frames == 0 && on_device_ != nullptr)
-    frames = std::min(std::max(threads, on_device_->board().cores() + 1), kMaxDefaultFrames);
+    frames = runtime::UsualFrames(threads, on_device_->board().cores());
   if (on_device_ != nullptr && frames > processors)
     plan_->processors = std::make_unique<runtime::LeaseQueue>(processors);
   for (int i = 0; i < frames; ++i) lanes_.push_back(MakeLane(i, std::max(threads / frames, 1)));

@@ -36,6 +36,7 @@ struct Span {
   Clock::time_point begin;
   Clock::time_point end;
   std::optional<JobReport> job;
+  bool overlaps = false;  // Of a DPU stage during which the lane's CPU stages go on.
 };
 
 using Tracer = std::function<void(const Span&)>;

@@ -47,4 +47,6 @@ add_library(cpp_sample OBJECT EXCLUDE_FROM_ALL
   ${PROJECT_SOURCE_DIR}/samples/custom_op/kernel.cc)
 target_link_libraries(cpp_sample PRIVATE dpuforge_library opencv)
 
-# Likewise for the program that `make benchmark` builds.
+# Likewise for the program that tools/scripts/a53-costs builds.
+add_library(a53_probes OBJECT EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/tools/benchmarks/a53_probes.cc)
+target_link_libraries(a53_probes PRIVATE dpuforge_runtime_self_test)

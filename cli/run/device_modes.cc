@@ -8,6 +8,7 @@
 #include "cli/run/common.h"
 #include "cli/run/growing_output.h"
 #include "dpu/board_file.h"
+#include "runtime/board_costs.h"
 #include "runtime/self_test/self_test.h"
 
 DEFINE_string(skip, "", "Cases of the self-test to leave out, separated by commas.");
@@ -66,6 +67,18 @@ Json DescribeDevice(const runtime::DeviceInfo& device) {
       {"cores", Json::array()}};
   for (const runtime::CoreInfo& core : device.cores) result["cores"].push_back(DescribeCore(core));
   return result;
+}
+
+Json DescribeCpu() {
+  const runtime::CpuRates rates = runtime::MeasureCpu();
+  Json efforts = Json::object();
+  for (size_t i = 0; i < kEffortNames.size(); ++i) {
+    if (rates.effort_ns[i] > 0)
+      efforts[std::string(kEffortNames[i])] = std::ceil(rates.effort_ns[i] * 1e5) / 1e5;
+  }
+  return {{runtime::kProcessorsKey, ThreadPool::Processors()},
+          {runtime::kMemoryRateKey, std::llround(std::ceil(rates.memory / 1e6))},
+          {runtime::kEffortsKey, efforts}};
 }
 
 // Those that are single values.
@@ -191,9 +204,10 @@ void SelfTest(const Arguments& /*operands*/) {
   if (head["backend"] == "xrt") head["packet"] = options.packet;
   if (on_hardware) {
     const runtime::CopyRates rates = runtime::MeasureCopies(*board);
-    head["mb_per_s_to_device"] = std::llround(rates.to_device / 1e6);
-    head["mb_per_s_from_device"] = std::llround(rates.from_device / 1e6);
+    head[runtime::kSendRateKey] = std::llround(rates.to_device / 1e6);
+    head[runtime::kReceiveRateKey] = std::llround(rates.from_device / 1e6);
   }
+  if (FLAGS_json) head[runtime::kCpuKey] = DescribeCpu();
   Protocol protocol(std::move(head));
   const auto starting = [&](const SelfTestResult& result) {
     protocol.Starting(result);

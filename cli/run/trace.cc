@@ -1,6 +1,7 @@
 #include "cli/run/trace.h"
 
 #include <filesystem>
+#include <utility>
 
 #include "base/file.h"
 #include "cli/run/common.h"
@@ -59,9 +60,14 @@ std::optional<std::string> Trace::Write(const Session& session) const {
       label("thread_name", info.name, kCoresProcess, core++);
   }
   for (const std::vector<runtime::Span>& spans : by_lane_) {
+    bool labelled = false;
     for (const runtime::Span& span : spans) {
       const runtime::Stage& stage = session.stages()[span.stage];
-      add(slice(stage, span), kFramesProcess, span.lane);
+      // Slices of one track may not overlap.
+      const int track = span.lane + (span.overlaps ? session.frames() : 0);
+      if (span.overlaps && !std::exchange(labelled, true))
+        label("thread_name", fmt::format("Lane {}, waiting", span.lane), kFramesProcess, track);
+      add(slice(stage, span), kFramesProcess, track);
       if (!span.job) continue;
       Json job = slice(stage, *span.job);
       job["args"] = {{"cycles", span.job->cycles}, {"lane", span.lane}};

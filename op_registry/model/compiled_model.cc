@@ -74,20 +74,21 @@ struct Unit {
   std::vector<const xir::Op*> ops;
 };
 
+// The subgraphs are numbered last, so that they keep the file's order if they can run in it.
 std::vector<Unit> UnitsInRunningOrder(const xir::Graph& graph, const xir::Subgraph& root) {
-  std::vector<Unit> units;
+  std::vector<Unit> units(graph.size());
   std::unordered_map<const xir::Op*, size_t> unit_of;
   for (const xir::Subgraph& child : root.children) {
     if (!IsDpu(child)) continue;
     for (const std::string& name : child.AllOpNames()) unit_of[graph.Find(name)] = units.size();
     units.push_back({&child, {}});
   }
-  std::vector<std::vector<size_t>> needs(units.size() + graph.size() - unit_of.size());
-  for (const xir::Op& op : graph) {
-    if (unit_of.try_emplace(&op, units.size()).second) units.push_back({nullptr, {}});
-    units[unit_of[&op]].ops.push_back(&op);
+  std::vector<std::vector<size_t>> needs(units.size());
+  for (size_t number = 0; const xir::Op& op : graph) {
+    const size_t own = unit_of.try_emplace(&op, number++).first->second;
+    units[own].ops.push_back(&op);
     for (const xir::Op* producer : op.producers()) {
-      if (unit_of[producer] != unit_of[&op]) needs[unit_of[&op]].push_back(unit_of[producer]);
+      if (unit_of[producer] != own) needs[own].push_back(unit_of[producer]);
     }
   }
   std::vector<Unit> ordered;

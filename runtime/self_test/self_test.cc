@@ -6,11 +6,26 @@
 
 #include "base/text.h"
 #include "dpu/timing.h"
+#include "op_registry/numeric/bulk.h"
+#include "runtime/self_test/probes.h"
 #include "runtime/self_test/program.h"
 #include "runtime/sim/simulator/simulator.h"
 
 namespace dpuforge::runtime {
 namespace {
+
+constexpr int64_t kBytes = 4 << 20;  // Of a copy: more than the caches hold.
+
+double MedianSeconds(FunctionRef<void()> work) {
+  std::array<Clock::duration, 5> times = {};
+  for (Clock::duration& time : times) {
+    const Clock::time_point begin = Clock::now();
+    work();
+    time = std::max(Clock::now() - begin, Clock::duration(1));
+  }
+  std::ranges::sort(times);
+  return std::chrono::duration<double>(times[times.size() / 2]).count();
+}
 
 struct Execution {
   std::string output;
@@ -131,19 +146,9 @@ void RehearseSelfTest(const dpu::Target& target, std::span<const std::string> sk
 }
 
 CopyRates MeasureCopies(Board& board) {
-  constexpr int64_t kBytes = 4 << 20;  // More than the caches hold.
   const Buffer buffer = board.Allocate(kBytes);
   std::vector<std::byte> host(kBytes, std::byte{1});
-  const auto rate = [](FunctionRef<void()> copy) {
-    std::array<Clock::duration, 5> times = {};
-    for (Clock::duration& time : times) {
-      const Clock::time_point begin = Clock::now();
-      copy();
-      time = Clock::now() - begin;
-    }
-    std::ranges::sort(times);
-    return kBytes / std::chrono::duration<double>(times[times.size() / 2]).count();
-  };
+  const auto rate = [](FunctionRef<void()> copy) { return kBytes / MedianSeconds(copy); };
   return {rate([&] {
             std::memcpy(buffer->bytes().data(), host.data(), kBytes);
             buffer->SyncToDevice(0, kBytes);
@@ -152,6 +157,22 @@ CopyRates MeasureCopies(Board& board) {
             buffer->SyncFromDevice(0, kBytes);
             std::memcpy(host.data(), buffer->bytes().data(), kBytes);
           })};
+}
+
+CpuRates MeasureCpu() {
+  constexpr int kRuns = 20;  // Far longer than reading the clock.
+  std::vector<std::byte> memory(2 * kBytes, std::byte{1});
+  const auto copy = [&] {
+    CopyPlane({1, kBytes, {0, 1}, {0, 1}}, 1, memory.data(), memory.data() + kBytes);
+  };
+  CpuRates rates = {{}, 2 * kBytes / MedianSeconds(copy)};
+  for (const Probe& probe : Probes(kernels::ChosenSet())) {
+    const double seconds = MedianSeconds([&] {
+      for (int i = 0; i < kRuns; ++i) probe.run();
+    });
+    rates.effort_ns[static_cast<size_t>(probe.effort)] = 1e9 * seconds / kRuns / probe.count;
+  }
+  return rates;
 }
 
 }  // namespace dpuforge::runtime

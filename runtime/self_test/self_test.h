@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "op_registry/effort.h"
 #include "runtime/device/board.h"
 
 namespace dpuforge::runtime {
@@ -48,5 +49,12 @@ struct CopyRates {
   double from_device;
 };
 [[nodiscard]] CopyRates MeasureCopies(Board& board);
+
+// On the calling thread.
+struct CpuRates {
+  Efforts effort_ns;  // 0 for an effort whose kernel this processor lacks.
+  double memory;      // Bytes a second that a copy reads and writes.
+};
+[[nodiscard]] CpuRates MeasureCpu();
 
 }  // namespace dpuforge::runtime
