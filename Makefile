@@ -15,7 +15,7 @@ CXX_FILES = $(shell find * \( -name build -o -name site-packages \) -prune -o \
 
 .NOTPARALLEL:
 .PHONY: demo develop test test-slow test-all test-asan test-gcc11 lint format docs benchmark \
-	benchmark-pipeline benchmark-scaling wheel fuzz deb board deb-arm64
+	benchmark-frame benchmark-pipeline benchmark-scaling wheel fuzz deb board deb-arm64
 
 demo:
 	tools/scripts/setup demo "$(VENV)"
@@ -74,7 +74,7 @@ benchmark: develop
 	python tools/benchmarks/host_vs_onnxruntime.py $(MODELS)
 	python tools/benchmarks/host_vs_pytorch.py
 
-benchmark-pipeline benchmark-scaling: benchmark-%: develop
+benchmark-frame benchmark-pipeline benchmark-scaling: benchmark-%: develop
 	python tools/benchmarks/$*.py
 
 wheel:

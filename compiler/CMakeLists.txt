@@ -1,3 +1,3 @@
 dpuforge_library(compiler
-  USES passes dpu
+  USES passes dpu runtime
   PRIVATE nlohmann_json::nlohmann_json)

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "compiler/codegen/generate.h"
 #include "compiler/package.h"
+#include "compiler/partition/by_cost.h"
 #include "compiler/partition/graph_runner.h"
 #include "compiler/partition/recompile.h"
 #include "compiler/placement.h"
@@ -73,12 +74,15 @@ class Attempt {
     for (const auto& [name, form] : faults_) {
       if (xir::Op* op = graph.Find(name)) op->attrs().Set(kFaultyFormAttr, form);
     }
+    if (!keeps_partition) KeepOnCpuWhatIsQuickerThere(graph, target_, options_.frame.costs);
     ReportPlacements(graph, target_, keeps_partition, report_);
     keeps_partition ? CompileAgain(graph, kept) : CompileAnew(graph);
     MarkAsCompiledByUs(graph);
     report_.graph_runner_lacks = LackedByGraphRunner(graph);
     ReportForms();
-    for (SubgraphProfile& profile : Profile(graph)) {
+    std::vector<SubgraphProfile> profiles = Profile(graph);
+    report_.frame = FrameReport(graph, profiles, options_.frame);
+    for (SubgraphProfile& profile : profiles) {
       SubgraphReport& subgraph =
           *std::ranges::find(report_.dpu_subgraphs, profile.name, &SubgraphReport::name);
       subgraph.estimate = profile.usage;
@@ -142,7 +146,8 @@ class Attempt {
 
   void CompileAnew(xir::Graph& graph) {
     SuitGraphRunner(graph);
-    const std::vector<Part> parts = Partition(graph, target_);
+    const std::vector<Part> parts = Partition(
+        graph, SplitToOverlap(graph, AssignStages(graph, target_), target_, options_.frame.costs));
     SeparateBoundaryNames(parts);
     FinishModel(graph);
     std::vector<xir::Subgraph> subgraphs;

@@ -10,7 +10,8 @@ namespace dpuforge::compiler {
 struct Options {
   // The naive plan with no overlap between the engines: slow, and as simple as code can be.
   bool serial = false;
-  std::string dump = {};  // The stage to print: "layers", "segments", "banks" or "tasks".
+  std::string dump = {};     // The stage to print: "layers", "segments", "banks" or "tasks".
+  FrameSettings frame = {};  // Its costs also decide the partition.
 };
 
 // Throws UsageError for an unknown stage.

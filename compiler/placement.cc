@@ -10,7 +10,6 @@
 #include "op_registry/registry.h"
 
 namespace dpuforge::compiler {
-namespace {
 
 // Each changes the network, so most need some retraining.
 std::string_view RemedyFor(const xir::Op& op) {
@@ -34,6 +33,8 @@ std::string_view RemedyFor(const xir::Op& op) {
   const auto found = kRemedies.find(op.type());
   return found != kRemedies.end() ? found->second : "";
 }
+
+namespace {
 
 // The ops from which a DPU layer can be reached. Any other costs no round trip.
 std::set<const xir::Op*> Upstream(const xir::Graph& graph) {

@@ -10,6 +10,9 @@ namespace dpuforge::compiler {
 // Conversions and reshapes do not count.
 [[nodiscard]] bool Computes(const xir::Op& op);
 
+// How the model could do without an op on the CPU. Empty if nothing is known.
+[[nodiscard]] std::string_view RemedyFor(const xir::Op& op);
+
 // Fills `cpu_ops` and `warnings`. `graph` has been through `LowerToIntegers`.
 void ReportPlacements(const xir::Graph& graph, const dpu::Target& target, bool keeps_partition,
                       Report& report);

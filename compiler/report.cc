@@ -26,8 +26,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CpuPlacement, name, type, source, reason, rem
 
 std::string Report::ToText() const {
   constexpr size_t kListedPerReason = 5;
-  std::string text = fmt::format("Target: {} ({:#018x})\nDPU subgraphs: {}\n", target, fingerprint,
-                                 dpu_subgraphs.size());
+  std::string text = frame.Opening();
+  text += fmt::format("Target: {} ({:#018x})\nDPU subgraphs: {}\n", target, fingerprint,
+                      dpu_subgraphs.size());
   for (const SubgraphReport& s : dpu_subgraphs) {
     text += fmt::format(
         "  {}: {} operators, {} instructions, {} bytes of parameters, {} of workspace\n",
@@ -57,22 +58,24 @@ std::string Report::ToText() const {
   if (!graph_runner_lacks.empty())
     text += fmt::format("dpuforge runs these, but AMD's GraphRunner has no kernel for them: {}\n",
                         Printable(Join(graph_runner_lacks, ", ")));
-  return text;
+  return text + frame.Ending();
 }
 
 std::string Report::ToJson() const {
-  return nlohmann::json{{"target", target},
-                        {"fingerprint", fmt::format("{:#018x}", fingerprint)},
-                        {"dpu_subgraphs", dpu_subgraphs},
-                        {"cpu_ops", cpu_ops},
-                        {"unseen_modes", unseen_modes},
-                        {"confirmed_forms", confirmed_forms},
-                        {"graph_runner_lacks", graph_runner_lacks},
-                        {"warnings", warnings}}
-      .dump(2);
+  nlohmann::json all = frame.ToJson();
+  all.update({{"target", target},
+              {"fingerprint", fmt::format("{:#018x}", fingerprint)},
+              {"dpu_subgraphs", dpu_subgraphs},
+              {"cpu_ops", cpu_ops},
+              {"unseen_modes", unseen_modes},
+              {"confirmed_forms", confirmed_forms},
+              {"graph_runner_lacks", graph_runner_lacks},
+              {"warnings", warnings}});
+  return all.dump(2);
 }
 
-std::string ToJson(const std::vector<SubgraphProfile>& profiles, double megahertz) {
+std::string ToJson(const std::vector<SubgraphProfile>& profiles, double megahertz,
+                   const FrameReport& frame) {
   nlohmann::json subgraphs = nlohmann::json::array();
   for (const SubgraphProfile& profile : profiles) {
     subgraphs.push_back({{"name", profile.name},
@@ -81,7 +84,9 @@ std::string ToJson(const std::vector<SubgraphProfile>& profiles, double megahert
                          {"estimated_ms", profile.usage.cycles / megahertz / 1000},
                          {"layers", profile.layers}});
   }
-  return nlohmann::json{{"mhz", megahertz}, {"dpu_subgraphs", subgraphs}}.dump(2);
+  nlohmann::json all = frame.ToJson();
+  all.update({{"mhz", megahertz}, {"dpu_subgraphs", subgraphs}});
+  return all.dump(2);
 }
 
 }  // namespace dpuforge::compiler

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/estimate/profile.h"
+#include "compiler/frame_report.h"
 
 namespace dpuforge::compiler {
 
@@ -31,6 +31,7 @@ struct CpuPlacement {
 struct Report {
   std::string target;
   uint64_t fingerprint = 0;
+  FrameReport frame = {};
   std::vector<SubgraphReport> dpu_subgraphs = {};
   std::vector<CpuPlacement> cpu_ops = {};
   // Modes in the code that AMD documents but its compiler has not been seen to emit.
@@ -46,6 +47,7 @@ struct Report {
   [[nodiscard]] std::string ToJson() const;
 };
 
-[[nodiscard]] std::string ToJson(const std::vector<SubgraphProfile>& profiles, double megahertz);
+[[nodiscard]] std::string ToJson(const std::vector<SubgraphProfile>& profiles, double megahertz,
+                                 const FrameReport& frame);
 
 }  // namespace dpuforge::compiler

@@ -187,9 +187,7 @@ Inspection Describe(const xir::Graph& graph,
 }  // namespace
 
 Inspection Inspect(xir::Graph graph, const Options& options) {
-  const int measured = options.target ? options.target->clock_mhz : 0;
-  const double megahertz =
-      options.megahertz.value_or(measured > 0 ? measured : dpu::kUsualMegahertz);
+  const double megahertz = options.megahertz.value_or(options.frame.costs.megahertz);
   if (!std::isfinite(megahertz) || megahertz < 1)
     throw UsageError("mhz must be at least 1, not {}", megahertz);
   const std::vector<DpuSubgraph> subgraphs = DpuSubgraphsOf(graph);
@@ -211,7 +209,8 @@ Inspection Inspect(xir::Graph graph, const Options& options) {
       graph = quantizer::QuantizeWithoutData(graph, options.config, quantizer::Unknown::kGuess,
                                              about_scales);
     }
-    compiler::Result compiled = compiler::Compile(std::move(graph), target);
+    compiler::Result compiled =
+        compiler::Compile(std::move(graph), target, {.frame = options.frame});
     graph = std::move(compiled.graph);
     // The compiler has added a few ops for AMD's GraphRunner. Its own word on the others counts.
     xir::Graph whole = graph;
@@ -223,6 +222,12 @@ Inspection Inspect(xir::Graph graph, const Options& options) {
   result.target = target.name();
   result.megahertz = megahertz;
   result.notes = std::move(notes);
+  compiler::FrameSettings settings = options.frame;
+  settings.costs.megahertz = megahertz;
+  result.frame = compiler::FrameReport(graph, compiler::Profile(graph), settings);
+  for (InspectedLayer& layer : result.layers) {
+    if (layer.device == "CPU") layer.cpu_ms = result.frame.cpu_ms[layer.name];
+  }
   return result;
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/frame_report.h"
 #include "dpu/timing.h"
 #include "quantizer/analysis.h"
 #include "xir/graph.h"
@@ -25,6 +26,7 @@ struct InspectedLayer {
   std::string reason = {};  // Why it is on the CPU.
   std::string remedy = {};
   dpu::Usage usage = {};
+  double cpu_ms = 0;  // Of the kernel that is named after it.
   std::optional<quantizer::LayerAnalysis> error = {};
 };
 
@@ -46,6 +48,7 @@ struct Inspection {
   std::string model;
   std::string target = {};
   double megahertz = 0;
+  compiler::FrameReport frame = {};
   std::vector<Subgraph> subgraphs = {};     // In running order, without those of the inputs.
   std::vector<InspectedLayer> layers = {};  // In the same order.
   dpu::Usage usage = {};
@@ -58,8 +61,9 @@ struct Inspection {
 
 struct Options {
   std::optional<dpu::Target> target;               // A compiled model needs none.
-  std::optional<double> megahertz = std::nullopt;  // Or that of a board.json, or the usual one.
+  std::optional<double> megahertz = std::nullopt;  // In place of the one in `frame`.
   quantizer::Config config = quantizer::Config();  // For a float model.
+  compiler::FrameSettings frame = {};
 };
 
 // A float graph is quantized with made-up scales and compiled, and a quantized one is compiled. A

@@ -21,7 +21,8 @@ json LayerJson(const InspectedLayer& layer) {
   return {{"name", layer.name},     {"type", layer.type},         {"device", layer.device},
           {"shape", layer.shape},   {"subgraph", layer.subgraph}, {"inputs", layer.inputs},
           {"module", layer.module}, {"source", layer.source},     {"reason", layer.reason},
-          {"remedy", layer.remedy}, {"estimate", layer.usage},    {"error", error}};
+          {"remedy", layer.remedy}, {"estimate", layer.usage},    {"error", error},
+          {"cpu_ms", layer.cpu_ms}};
 }
 
 json InspectionJson(const Inspection& inspection) {
@@ -35,6 +36,7 @@ json InspectionJson(const Inspection& inspection) {
                  {"cpu_groups", json::array()},
                  {"analysis", nullptr},
                  {"notes", inspection.notes}};
+  result.update(inspection.frame.ToJson());
   for (const Subgraph& subgraph : inspection.subgraphs) {
     result["subgraphs"].push_back({{"name", subgraph.name},
                                    {"device", subgraph.device},

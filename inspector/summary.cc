@@ -9,6 +9,7 @@ namespace dpuforge::inspector {
 namespace {
 
 constexpr size_t kListed = 5;
+constexpr size_t kSlowest = 3;
 
 std::string Named(const InspectedLayer& layer) {
   return Printable(layer.source.empty() ? layer.name
@@ -32,21 +33,21 @@ std::string GroupText(const Inspection& inspection, const CpuGroup& group) {
 }
 
 // The few layers with the most of something, of those that have any.
-std::vector<const InspectedLayer*> Largest(const Inspection& inspection,
+std::vector<const InspectedLayer*> Largest(const Inspection& inspection, size_t count,
                                            double (*amount)(const InspectedLayer*)) {
   std::vector<const InspectedLayer*> layers;
   for (const InspectedLayer& layer : inspection.layers) {
     if (amount(&layer) > 0) layers.push_back(&layer);
   }
   std::ranges::stable_sort(layers, std::greater(), amount);
-  layers.resize(std::min(layers.size(), kListed));
+  layers.resize(std::min(layers.size(), count));
   return layers;
 }
 
 std::string SlowestText(const Inspection& inspection) {
   std::string text;
   for (const InspectedLayer* layer :
-       Largest(inspection, [](const InspectedLayer* l) { return l->usage.cycles; })) {
+       Largest(inspection, kSlowest, [](const InspectedLayer* l) { return l->usage.cycles; })) {
     text += fmt::format("  {:8.3f} ms {:5.1f}%  {}\n", inspection.Milliseconds(layer->usage.cycles),
                         100 * layer->usage.cycles / inspection.usage.cycles, Named(*layer));
   }
@@ -56,8 +57,9 @@ std::string SlowestText(const Inspection& inspection) {
 std::string ErrorText(const Inspection& inspection, const quantizer::Analysis& analysis) {
   std::string text = fmt::format("\nQuantized outputs: {:.1f} dB on {} samples\n", analysis.snr_db,
                                  analysis.samples);
-  for (const InspectedLayer* layer : Largest(
-           inspection, [](const InspectedLayer* l) { return l->error ? l->error->share : 0; })) {
+  for (const InspectedLayer* layer : Largest(inspection, kListed, [](const InspectedLayer* l) {
+         return l->error ? l->error->share : 0;
+       })) {
     if (layer->error)
       text +=
           fmt::format("  {:5.1f}% of the error  {}\n", 100 * layer->error->share, Named(*layer));
@@ -71,9 +73,8 @@ std::string LayerTable(const Inspection& inspection) {
   constexpr std::string_view kRow = "{:<7}{:>8}  {:<22} {:<22} {}\n";
   std::string text = "\n" + fmt::format(kRow, "Device", "ms", "Type", "Shape", "Name");
   for (const InspectedLayer& layer : inspection.layers) {
-    const std::string time =
-        layer.device == "DPU" ? fmt::format("{:.3f}", inspection.Milliseconds(layer.usage.cycles))
-                              : "";
+    const double ms = inspection.Milliseconds(layer.usage.cycles) + layer.cpu_ms;
+    const std::string time = layer.device == "DPU" || ms > 0 ? fmt::format("{:.3f}", ms) : "";
     text += fmt::format(kRow, Printable(layer.device), time, Printable(layer.type),
                         ListText(layer.shape), Named(layer));
   }
@@ -101,7 +102,8 @@ std::string ToText(const Inspection& inspection, bool verbose) {
   const auto on = [&](std::string_view device) {
     return std::ranges::count(inspection.layers, device, &InspectedLayer::device);
   };
-  std::string text = fmt::format(
+  std::string text = inspection.frame.Opening();
+  text += fmt::format(
       "DPU subgraphs: {}\nEstimated DPU time: {:.3f} ms on {} at {} MHz\nOperators on the CPU: {} "
       "of {}\n",
       std::ranges::count(inspection.subgraphs, "DPU", &Subgraph::device),
@@ -112,7 +114,7 @@ std::string ToText(const Inspection& inspection, bool verbose) {
   if (inspection.analysis) text += ErrorText(inspection, *inspection.analysis);
   if (verbose) text += LayerTable(inspection);
   for (const std::string& note : inspection.notes) text += fmt::format("\n{}\n", Printable(note));
-  return text;
+  return text + inspection.frame.Ending();
 }
 
 }  // namespace dpuforge::inspector

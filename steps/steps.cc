@@ -33,7 +33,8 @@ xir::Graph Quantize(const xir::Graph& float_graph, const quantizer::QuantInfo& i
 }
 
 Compilation::Compilation(const std::string& target_text, std::string_view schedule)
-    : target(dpu::FindTarget(target_text)), options{.serial = schedule == "serial"} {
+    : target(dpu::FindTarget(target_text)),
+      options{.serial = schedule == "serial", .frame = {runtime::FindBoardCosts(target_text)}} {
   if (schedule != "fast" && schedule != "serial")
     throw UsageError("the schedule must be 'fast' or 'serial', not '{}'", schedule);
 }

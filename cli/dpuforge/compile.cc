@@ -8,6 +8,7 @@
 #include "cli/dpuforge/checkpoint.h"
 #include "cli/dpuforge/commands.h"
 #include "cli/dpuforge/data_flags.h"
+#include "cli/dpuforge/profile.h"
 #include "quantizer/apply/quantize.h"
 #include "steps/evaluation.h"
 #include "steps/steps.h"
@@ -29,6 +30,7 @@ steps::Compilation CompilationFromFlags() {
         "--target is missing; give a board such as kv260, an arch.json or a board.json");
   steps::Compilation compilation(FLAGS_target, FLAGS_schedule);
   compilation.options.dump = FLAGS_dump;
+  compilation.options.frame.camera = CameraFromFlags();
   compiler::CheckOptions(compilation.options);
   return compilation;
 }
@@ -82,7 +84,7 @@ Command CompileCommand() {
   return {"dpuforge compile",
           "MODEL",
           "Compiles a quantized model, or a compiled one again, for one DPU.",
-          {"target", "output", "schedule", "dump", "plugin", "json"},
+          {"target", "output", "schedule", "camera", "dump", "plugin", "json"},
           1,
           1,
           Compile};

@@ -4,6 +4,7 @@
 #include "cli/dpuforge/calibration.h"
 #include "cli/dpuforge/commands.h"
 #include "cli/dpuforge/data_flags.h"
+#include "cli/dpuforge/profile.h"
 #include "inspector/views.h"
 #include "op_registry/model/signature.h"
 #include "steps/steps.h"
@@ -36,6 +37,7 @@ void InspectModel(const Arguments& operands) {
   inspector::Options options = {.target = {}, .megahertz = {}, .config = ConfigFromFlags()};
   if (IsGiven("mhz")) options.megahertz = FLAGS_mhz;
   if (!FLAGS_target.empty()) options.target = dpu::FindTarget(FLAGS_target);
+  options.frame = {runtime::FindBoardCosts(FLAGS_target), CameraFromFlags()};
 
   const bool analyzes = HasData();
   const xir::Graph graph = ImportModel(path, steps::LoadAtAnyStage);
@@ -60,7 +62,7 @@ Command InspectCommand() {
       "dpuforge inspect",
       "MODEL",
       "Shows what runs on the DPU, how long it takes, and why the rest does not. Data is optional.",
-      WithDataFlags({"target", "report", "picture", "verbose", "mhz", "plugin", "json"}),
+      WithDataFlags({"target", "report", "picture", "verbose", "mhz", "camera", "plugin", "json"}),
       1,
       1,
       InspectModel};

@@ -1,3 +1,5 @@
+#include "cli/dpuforge/profile.h"
+
 #include <cmath>
 
 #include "base/error.h"
@@ -7,33 +9,51 @@
 #include "op_registry/registry.h"
 
 DEFINE_double(mhz, dpuforge::dpu::kUsualMegahertz, "The DPU's clock, in MHz.");
+DEFINE_string(camera, "",
+              "The size of the pictures from which a frame is estimated, if not 1280x720.");
 
 namespace dpuforge::cli {
 namespace {
 
-void PrintProfile(const xir::Graph& graph) {
+compiler::FrameSettings SettingsFromFlags() {
+  if (!std::isfinite(FLAGS_mhz) || FLAGS_mhz < 1)
+    throw UsageError("--mhz must be at least 1, not {}", FLAGS_mhz);
+  if (!FLAGS_target.empty()) (void)dpu::FindTarget(FLAGS_target);
+  compiler::FrameSettings settings = {runtime::FindBoardCosts(FLAGS_target), CameraFromFlags()};
+  if (IsGiven("mhz")) settings.costs.megahertz = FLAGS_mhz;
+  return settings;
+}
+
+void PrintProfile(const xir::Graph& graph, const compiler::FrameSettings& settings) {
   const std::vector<compiler::SubgraphProfile> profiles = compiler::Profile(graph);
   if (profiles.empty())
     throw Error("it has no DPU subgraph{}", IsCompiled(graph) ? "" : "; compile it first");
-  if (FLAGS_json) return fmt::print("{}\n", compiler::ToJson(profiles, FLAGS_mhz));
+  const double megahertz = settings.costs.megahertz;
+  const compiler::FrameReport frame(graph, profiles, settings);
+  if (FLAGS_json) return fmt::print("{}\n", compiler::ToJson(profiles, megahertz, frame));
+  fmt::print("{}", frame.Opening());
   for (const compiler::SubgraphProfile& profile : profiles)
-    fmt::print("{}{}", &profile == profiles.data() ? "" : "\n", ToText(profile, FLAGS_mhz));
+    fmt::print("\n{}", ToText(profile, megahertz));
+  if (!frame.changes.empty()) fmt::print("\n{}", frame.Ending());
 }
 
 }  // namespace
 
+std::array<int, 2> CameraFromFlags() {
+  return IsGiven("camera") ? compiler::ParseCamera(FLAGS_camera) : compiler::FrameSettings().camera;
+}
+
 Command ProfileCommand() {
   return {"dpuforge profile",
           "MODEL",
-          "Estimates the time, DDR traffic and engine use of each layer of a compiled xmodel.",
-          {"mhz", "json"},
+          "Estimates a compiled xmodel's frame, and each layer's time, DDR traffic and engine use.",
+          {"target", "mhz", "camera", "json"},
           1,
           1,
           [](const Arguments& operands) {
-            if (!std::isfinite(FLAGS_mhz) || FLAGS_mhz < 1)
-              throw UsageError("--mhz must be at least 1, not {}", FLAGS_mhz);
+            const compiler::FrameSettings settings = SettingsFromFlags();
             const xir::Graph graph = LoadModel(operands[0]);
-            WithContext(operands[0], [&] { PrintProfile(graph); });
+            WithContext(operands[0], [&] { PrintProfile(graph, settings); });
           }};
 }
 

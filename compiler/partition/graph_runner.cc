@@ -23,14 +23,6 @@ constexpr std::string_view kOfFloats =
 // Of the int8 types that XIR defines.
 constexpr std::string_view kNotOfInt8 = "argmax-fix reduction_max-fix prelu-fix pixel-shuffle-fix";
 
-bool HasKernel(const xir::Op& op) {
-  const auto among = [&](std::string_view types) {
-    return std::ranges::count(Split(types, " "), op.type()) > 0;
-  };
-  if (IsFixedPoint(op)) return FindOpDef(op.type())->in_xir && !among(kNotOfInt8);
-  return among(kOfAnyType) || (op.data_type() == xir::kFloat32 && among(kOfFloats));
-}
-
 xir::Ints WithAxesLast(const xir::Ints& axes, int rank) {
   xir::Ints order = IdentityOrder(rank);
   std::ranges::stable_partition(order,
@@ -90,6 +82,14 @@ xir::Op* Result(xir::Op& op, Builder& builder) {
 
 }  // namespace
 
+bool GraphRunnerHasKernel(const xir::Op& op) {
+  const auto among = [&](std::string_view types) {
+    return std::ranges::count(Split(types, " "), op.type()) > 0;
+  };
+  if (IsFixedPoint(op)) return FindOpDef(op.type())->in_xir && !among(kNotOfInt8);
+  return among(kOfAnyType) || (op.data_type() == xir::kFloat32 && among(kOfFloats));
+}
+
 void SuitGraphRunner(xir::Graph& graph) {
   static const xir::Map<xir::Op* (*)(xir::Op&, Builder&)> kRewrites = {
       {"softmax", Softmax}, {"reduction_sum", Reduction}, {"reduction_max", Reduction},
@@ -125,7 +125,8 @@ void SuitGraphRunner(xir::Graph& graph) {
 xir::Strings LackedByGraphRunner(const xir::Graph& graph) {
   std::set<std::string> types;
   for (const xir::Op& op : graph) {
-    if (op.attr<std::string>("device", "") == "CPU" && !HasKernel(op)) types.insert(op.type());
+    if (op.attr<std::string>("device", "") == "CPU" && !GraphRunnerHasKernel(op))
+      types.insert(op.type());
   }
   return {types.begin(), types.end()};
 }

@@ -8,6 +8,8 @@ namespace dpuforge::compiler {
 // On the ops that are added around one of the model's own.
 inline constexpr std::string_view kForGraphRunnerAttr = "for_graph_runner";
 
+[[nodiscard]] bool GraphRunnerHasKernel(const xir::Op& op);
+
 // Puts float operators in forms that it has a kernel for, and computes rightly. No value changes.
 void SuitGraphRunner(xir::Graph& graph);
 

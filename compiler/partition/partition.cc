@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <unordered_map>
 #include <utility>
 
 #include "op_registry/builder.h"
@@ -11,31 +10,6 @@
 
 namespace dpuforge::compiler {
 namespace {
-
-// Even stages run on the CPU and odd ones on the DPU.
-using Stages = std::unordered_map<const xir::Op*, int>;
-
-bool IsDpuStage(int stage) { return stage % 2 == 1; }
-
-// Each op takes the earliest stage that it can, so parallel branches share their crossings.
-Stages AssignStages(const xir::Graph& graph, const dpu::Target& target) {
-  Stages stages;
-  for (const xir::Op& op : graph) {
-    if (IsConstant(op)) continue;
-    int stage = 0;
-    for (const xir::Op* producer : op.producers()) {
-      if (!IsConstant(*producer)) stage = std::max(stage, stages.at(producer));
-    }
-    bool on_dpu = !IsInput(op) && !WhyOnCpu(op, target);
-    if (op.type() == "reshape-fix" && !IsDpuStage(stage)) {  // It is no reason to start the DPU.
-      on_dpu = on_dpu && std::ranges::none_of(op.users(), [&](const xir::Op* user) {
-                 return WhyOnCpu(*user, target).has_value();
-               });
-    }
-    stages[&op] = stage + (on_dpu == IsDpuStage(stage) ? 0 : 1);
-  }
-  return stages;
-}
 
 // An op's users, by stage.
 std::map<int, std::vector<xir::Op*>> Readers(const xir::Op& op, const Stages& stages) {
@@ -108,13 +82,33 @@ Reason WhyOnCpu(const xir::Op& op, const dpu::Target& target, bool keeps_partiti
     return fmt::format("the board did not pass the case '{}' of its self-test",
                        op.attr<std::string>(kFaultyFormAttr));
   }
+  if (op.attrs().Has(kQuickerOnCpuAttr))
+    return "the CPU is estimated to finish it sooner than a round trip to the DPU would";
   if (keeps_partition && op.attr<std::string>("device", "") == "CPU")
     return "it was on the CPU in the model that is compiled again";
   return std::nullopt;
 }
 
-std::vector<Part> Partition(xir::Graph& graph, const dpu::Target& target) {
-  Stages stages = AssignStages(graph, target);
+Stages AssignStages(const xir::Graph& graph, const dpu::Target& target) {
+  Stages stages;
+  for (const xir::Op& op : graph) {
+    if (IsConstant(op)) continue;
+    int stage = 0;
+    for (const xir::Op* producer : op.producers()) {
+      if (!IsConstant(*producer)) stage = std::max(stage, stages.at(producer));
+    }
+    bool on_dpu = !IsInput(op) && !WhyOnCpu(op, target);
+    if (op.type() == "reshape-fix" && !IsDpuStage(stage)) {  // It is no reason to start the DPU.
+      on_dpu = on_dpu && std::ranges::none_of(op.users(), [&](const xir::Op* user) {
+                 return WhyOnCpu(*user, target).has_value();
+               });
+    }
+    stages[&op] = stage + (on_dpu == IsDpuStage(stage) ? 0 : 1);
+  }
+  return stages;
+}
+
+std::vector<Part> Partition(xir::Graph& graph, Stages stages) {
   const std::vector<xir::Op*> ops = graph.ops();
   for (size_t i = 0; i < ops.size(); ++i) {
     if (IsConstant(*ops[i])) {

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "dpu/target.h"
@@ -23,6 +24,8 @@ struct Part {
 
 // On an op whose code would need a form that the target's self-test has failed: that form's name.
 inline constexpr std::string_view kFaultyFormAttr = "faulty_form";
+// On an op that the DPU could run, but to no gain.
+inline constexpr std::string_view kQuickerOnCpuAttr = "quicker_on_cpu";
 
 // Nothing if an op that computes goes to the DPU. Three questions decide, and each has one owner:
 // is it int8 (the quantizer), can this DPU run it (its `Int8Def`), and does moving it pay (this
@@ -30,12 +33,19 @@ inline constexpr std::string_view kFaultyFormAttr = "faulty_form";
 [[nodiscard]] std::optional<std::string> WhyOnCpu(const xir::Op& op, const dpu::Target& target,
                                                   bool keeps_partition = false);
 
-// Returns the parts in an order in which they can run: one for each input, then CPU and DPU in
-// turn, with as few turns as the graph's longest path allows.
+// Of each op but the constants. Even stages run on the CPU and odd ones on the DPU.
+using Stages = std::unordered_map<const xir::Op*, int>;
+[[nodiscard]] inline bool IsDpuStage(int stage) { return stage % 2 == 1; }
+
+// Each op takes the earliest stage that it can, so parallel branches share their crossings, and
+// there are as few stages as the graph's longest path allows.
+[[nodiscard]] Stages AssignStages(const xir::Graph& graph, const dpu::Target& target);
+
+// Returns the parts in an order in which they can run: one for each input, then one for each stage.
 //
 // `graph` has been through `LowerToIntegers`. It gains the `upload` and `download` ops of each DPU
 // part, a copy of a constant for each further part that reads it, and reshapes that give every
 // tensor which crosses a first dimension of 1.
-[[nodiscard]] std::vector<Part> Partition(xir::Graph& graph, const dpu::Target& target);
+[[nodiscard]] std::vector<Part> Partition(xir::Graph& graph, Stages stages);
 
 }  // namespace dpuforge::compiler

@@ -36,6 +36,7 @@ void Dissolve(xir::Graph& graph) {
       op->output().attrs.Erase(name);
     op->output().attrs.Erase(kKernelBanksAttr);
     op->attrs().Erase(kFaultyFormAttr);
+    op->attrs().Erase(kQuickerOnCpuAttr);
     if (!IsCrossing(*op)) continue;
     if (op->type() == "download") op->input().output().name = op->output().name;
     xir::Graph::ReplaceUses(*op, op->input());

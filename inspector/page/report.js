@@ -28,6 +28,7 @@ const toMs = (cycles) => cycles / data.mhz / 1000;
 const ms = (cycles) => `${toMs(cycles).toFixed(3)} ms`;
 const percent = (share, digits = 1) => `${(100 * share).toFixed(digits)}%`;
 const bytes = (n) => (n < 1e6 ? `${(n / 1e3).toFixed(1)} kB` : `${(n / 1e6).toFixed(1)} MB`);
+const layerMs = (layer) => toMs(layer.estimate.cycles) + layer.cpu_ms;
 const traffic = (estimate) => estimate.loaded_bytes + estimate.saved_bytes;
 const largest = (amount) => layers.reduce((most, layer) => Math.max(most, amount(layer)), 1e-9);
 const deviceClass = ({ device }) => (device === "DPU" || device === "CPU" ? device : "USER");
@@ -50,18 +51,36 @@ function connect() {
   }
 }
 
+function describeFrame() {
+  const { frame } = data;
+  const parts = [["preprocessing", frame.preprocessing_ms], ["DPU", frame.dpu_ms], ["CPU operators", frame.cpu_ms],
+    ["crossings", frame.crossings_ms], ["decoding", frame.decoding_ms]];
+  const times = parts.map(([name, time]) => `${name} ${time.toFixed(2)}`).join(", ");
+  const overlap = frame.overlap_ms > 0 ? `, less ${frame.overlap_ms.toFixed(2)} that overlap` : "";
+  return `The frame is ${times} ms${overlap}. It is estimated ${frame.method}.`;
+}
+
+function drawChanges() {
+  byId("changes-section").hidden = data.changes.length === 0;
+  for (const { change, gain_ms } of data.changes) {
+    byId("changes").append(element("div", "", element("b", "", `${gain_ms.toFixed(3)} ms`), ` ${change}`));
+  }
+}
+
 function drawFigures() {
   document.title = `${data.model} on ${data.target}`;
   byId("model").append(data.model);
   byId("target").append(`${data.target} at ${data.mhz} MHz`);
   const on = (items, device) => items.filter((item) => item.device === device).length;
   const figures = [
+    [`${data.frame_ms.toFixed(2)} ms`, "estimated frame"],
+    [data.fps.toFixed(1), `frames a second, limited by the ${data.frame.limit}`],
     [on(data.subgraphs, "DPU"), "DPU subgraphs"],
     [ms(data.estimate.cycles), "estimated DPU time"],
     [`${on(layers, "CPU")} of ${on(layers, "CPU") + on(layers, "DPU")}`, "operators on the CPU"],
     [bytes(traffic(data.estimate)), "DDR traffic"],
   ];
-  const notes = [...data.notes];
+  const notes = [describeFrame(), ...data.notes];
   if (data.analysis) {
     const { snr_db, samples, keep_float } = data.analysis;
     figures.push([`${snr_db.toFixed(1)} dB`, `output SNR on ${samples} samples`]);
@@ -152,16 +171,16 @@ function makeRows() {
   const columns = [["name", "Name"], ["type", "Type"], ["shape", "Shape"], ["number", "ms"], ["number", "DDR"]];
   if (data.analysis) columns.push(["number", "SNR dB"], ["number", "Error"]);
   byId("columns").append(...columns.map(([kind, title]) => element("span", kind, title)));
-  const slowest = largest((layer) => layer.estimate.cycles);
+  const slowest = largest(layerMs);
   const worst = largest((layer) => layer.error?.share ?? 0);
   for (const layer of layers) {
     const { estimate, error } = layer;
-    const onDpu = layer.device === "DPU";
+    const timed = layer.device === "DPU" || layer.cpu_ms > 0;
     layer.row = element("div", `row layer ${deviceClass(layer)}`,
       element("button", "name", element("bdi", "", layer.name)),
       element("span", "type", layer.type),
       element("span", "shape quiet", layer.shape.join("×")),
-      bar(onDpu ? toMs(estimate.cycles).toFixed(3) : "", estimate.cycles / slowest, "#bcd7f5"),
+      bar(timed ? layerMs(layer).toFixed(3) : "", layerMs(layer) / slowest, "#bcd7f5"),
       element("span", "number", traffic(estimate) ? bytes(traffic(estimate)) : ""));
     if (data.analysis) {
       layer.row.append(element("span", "number", error?.snr_db.toFixed(1) ?? ""),
@@ -221,7 +240,8 @@ function makeGraph() {
 function arrange() {
   const wanted = byId("find").value.trim().toLowerCase();
   const order = byId("order").value;
-  const amount = (layer) => ({ graph: 0, time: layer.estimate.cycles, error: layer.error?.share ?? -1 })[order];
+  const amount = (layer) => ({ graph: 0, time: layer.estimate.cycles, cpu: layer.cpu_ms,
+    error: layer.error?.share ?? -1 })[order];
   const matches = (layer) =>
     [layer.name, layer.type, layer.device, layer.source].some((text) => text.toLowerCase().includes(wanted));
   const view = order === "graph" && !wanted ? graph : {
@@ -243,6 +263,7 @@ function describe(layer) {
       ["Engines", ...busy.map((engine) => element("div", "", `${engine} ${ms(estimate.busy_cycles[engine])}`))],
       ["DDR", `${bytes(estimate.loaded_bytes)} in, ${bytes(estimate.saved_bytes)} out`]);
   }
+  if (layer.cpu_ms > 0) facts.push(["Time on the CPU", `${layer.cpu_ms.toFixed(3)} ms`]);
   if (error) {
     facts.push(["SNR of its result", `${error.snr_db.toFixed(1)} dB`], ["Values clipped", percent(error.clipped, 3)],
       ["Share of the outputs' error", percent(error.share)]);
@@ -272,6 +293,7 @@ function pick(layer, reveal) {
 
 connect();
 drawFigures();
+drawChanges();
 drawReasons();
 drawTimeline();
 makeRows();

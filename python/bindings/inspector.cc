@@ -16,9 +16,14 @@ using inspector::Inspection;
 using LayerError = std::tuple<std::string, double, double, double>;
 
 Inspection Inspect(const xir::Graph& graph, const std::optional<nb::bytes>& target,
-                   std::optional<double> megahertz, const quantizer::Config& config) {
+                   std::optional<double> megahertz, const quantizer::Config& config,
+                   const std::string& camera) {
   inspector::Options options = {{}, megahertz, config};
-  if (target) options.target = dpu::FindTarget(Path(*target));
+  if (target) {
+    options.target = dpu::FindTarget(Path(*target));
+    options.frame.costs = runtime::FindBoardCosts(Path(*target));
+  }
+  if (!camera.empty()) options.frame.camera = compiler::ParseCamera(camera);
   return WithoutGil([&] { return inspector::Inspect(graph, options); });
 }
 
@@ -43,7 +48,8 @@ void BindInspector(nb::module_& module) {
         const std::string content = WithoutGil([&] { return ToPicture(self, format); });
         return nb::bytes(content.data(), content.size());
       });
-  module.def("inspect", Inspect, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg());
+  module.def("inspect", Inspect, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(),
+             nb::arg());
   module.def("outline", inspector::Outline);
   module.def("is_quantized", IsQuantized);
   module.def("target_name",

@@ -12,9 +12,11 @@ from dpuforge._core import version as __version__
 if not _core.runtime_only:  # A board's wheel only runs models.
     from dpuforge._api.check_kernel import check_custom_op
     from dpuforge._api.compile import (
+        Change,
         CompileReport,
         CpuPlacement,
         Estimate,
+        Frame,
         LayerReport,
         SubgraphReport,
         compile,
@@ -31,6 +33,7 @@ if not _core.runtime_only:  # A board's wheel only runs models.
 
 __all__ = [
     "Analysis",
+    "Change",
     "ClassScore",
     "Comparison",
     "CompileReport",
@@ -40,6 +43,7 @@ __all__ = [
     "Error",
     "Estimate",
     "Evaluation",
+    "Frame",
     "InspectedLayer",
     "Inspection",
     "Inspector",

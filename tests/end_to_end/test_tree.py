@@ -18,7 +18,7 @@ USES = {
     "runtime": ["vision"],
     "data": ["runtime"],
     "quantizer": ["passes", "runtime"],
-    "compiler": ["passes", "dpu"],
+    "compiler": ["passes", "runtime"],
     "inspector": ["compiler", "quantizer"],
     "steps": ["compiler", "data", "frontend", "quantizer"],
 }

@@ -135,6 +135,9 @@ def test_every_stage_gives_the_compilers_answer(files, arguments):
 
 def test_the_summary_leads_with_what_matters():
     lines = inspect("float.xmodel", "--target=B1600", "--mhz=200", "--verbose").stdout.splitlines()
+    assert lines[0].startswith("Estimated frame: ")
+    assert "at 200 MHz" in lines[2]
+    del lines[:3]
     assert lines[0] == "DPU subgraphs: 2"
     assert re.fullmatch(
         r"Estimated DPU time: [\d.]+ ms on DPUCZDX8G_ISA1_B1600 at 200 MHz", lines[1]
@@ -185,7 +188,11 @@ def test_the_class_writes_vitis_ais_files(capsys):
 def test_a_model_with_nothing_for_the_dpu():
     found = dpuforge.Inspector("kv260").inspect(nn.Softmax(-1), X, image_format="svg")
     assert (found.dpu_subgraph_count, found.estimated_ms) == (0, 0)
-    assert in_browser(found.report, 'return texts("#figures b")')[:3] == ["0", "0.000 ms", "1 of 1"]
+    assert in_browser(found.report, 'return texts("#figures b")')[2:5] == [
+        "0",
+        "0.000 ms",
+        "1 of 1",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -243,7 +250,7 @@ def test_the_report():
         seen.picked = texts(".layer.picked .name");
         enter("#zoom", 2, "input");
         seen.zoom = all("#tracks")[0].offsetWidth / all("#scroller")[0].clientWidth;
-        for (const order of ["time", "error"]) {
+        for (const order of ["time", "cpu", "error"]) {
           enter("#order", order, "change");
           seen[order] = texts(".layer .name")[0];
         }
@@ -252,7 +259,7 @@ def test_the_report():
         """,
     )
     layers = found["layers"]
-    assert seen["figures"][0] == "2"
+    assert seen["figures"][:3] == [f"{found['frame_ms']:.2f} ms", f"{found['fps']:.1f}", "2"]
     assert seen["figures"][-1] == f"{found['analysis']['snr_db']:.1f} dB"
     assert seen["names"] == [layer["name"] for layer in layers]
     assert seen["nodes"] == seen["rows"]
@@ -261,6 +268,7 @@ def test_the_report():
     assert len(set(zip(devices, seen["colours"], strict=True))) == len(set(seen["colours"])) == 3
     assert "Remedy: train with BatchNorm" in seen["reasons"][0]
     assert NORM_LINE in seen["detail"]
+    assert seen["cpu"] == "norm/group_norm"
     assert (seen["picked"], seen["time"], seen["matches"]) == (
         ["stem.0/conv2d"],
         "wide/conv2d",

@@ -57,7 +57,49 @@ class CpuPlacement:
 
 
 @dataclass(frozen=True)
-class CompileReport:
+class Frame:
+    """The parts of an estimated frame. `limit` is "DPU" or "CPU": the one that sets its rate."""
+
+    preprocessing_ms: float
+    dpu_ms: float
+    cpu_ms: float
+    crossings_ms: float
+    decoding_ms: float
+    overlap_ms: float
+    limit: str
+    method: str
+
+
+@dataclass(frozen=True)
+class Change:
+    """A change to the model, and the time that it is estimated to take off a frame."""
+
+    change: str
+    gain_ms: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class FrameReport:
+    """A whole frame on a board: its estimated latency, and the frames a second when pipelined."""
+
+    frame_ms: float
+    fps: float
+    frame: Frame = field(repr=False)
+    changes: list[Change] = field(repr=False)
+
+
+def frame_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The members of a `FrameReport`, from the JSON of any report."""
+    return {
+        "frame_ms": fields["frame_ms"],
+        "fps": fields["fps"],
+        "frame": Frame(**fields["frame"]),
+        "changes": [Change(**change) for change in fields["changes"]],
+    }
+
+
+@dataclass(frozen=True)
+class CompileReport(FrameReport):
     """What a compilation did. Printing it gives a summary."""
 
     target: str
@@ -87,6 +129,7 @@ def _report(text: str, summary: str, quantization: QuantizeReport | None = None)
     fields = json.loads(text)
     fields["dpu_subgraphs"] = [_subgraph_report(item) for item in fields["dpu_subgraphs"]]
     fields["cpu_ops"] = [CpuPlacement(**item) for item in fields["cpu_ops"]]
+    fields |= frame_fields(fields)
     warn_of(fields["warnings"])
     return CompileReport(**fields, summary=summary.rstrip(), quantization=quantization)
 

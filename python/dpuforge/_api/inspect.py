@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dpuforge import _core
-from dpuforge._api.compile import Estimate
+from dpuforge._api.compile import Estimate, FrameReport, frame_fields
 from dpuforge._api.convert import Model, load_graph
 from dpuforge._api.quantize import Analysis, analyze
 from dpuforge._bridge import paths
@@ -28,10 +28,11 @@ class InspectedLayer:
     reason: str
     remedy: str
     estimate: Estimate
+    cpu_ms: float = 0
 
 
 @dataclass(frozen=True)
-class Inspection:
+class Inspection(FrameReport):
     """What the inspector found, and the path of its HTML report. Printing it gives a summary."""
 
     target: str
@@ -78,12 +79,14 @@ class Inspector:
         config: ConfigSource = None,
         keep_float: Sequence[str | type] = (),
         mhz: float | None = None,
+        camera: tuple[int, int] | None = None,
     ) -> Inspection:
         """Writes inspect_<target>.txt and .html, and with "png" or "svg" a picture and its .gv.
 
         `module` may also be the path of a float, quantized or compiled model. `verbose_level` 0
         prints nothing, 1 the summary and 2 every layer. With `batches`, a float model is calibrated
-        and each layer's quantization error is measured. `device` is not needed.
+        and each layer's quantization error is measured. `camera` is the width and height of the
+        pictures from which a frame is estimated. `device` is not needed.
         """
         if image_format not in (None, "png", "svg"):
             raise Error(f"image_format must be 'png', 'svg' or None, not {image_format!r}")
@@ -91,6 +94,9 @@ class Inspector:
             raise Error(f"verbose_level must be 0, 1 or 2, not {verbose_level!r}")
         if not isinstance(mhz, int | float | None):
             raise Error(f"mhz must be a number, not {mhz!r}")
+        if not isinstance(camera, tuple | list | None):
+            raise Error(f"camera must be a width and a height, not {camera!r}")
+        size = "" if camera is None else "x".join(map(str, camera))
         folder = Path(os.fsdecode(paths.encode(output_dir, "output_dir")))
         settings = load_config(config, keep_float)
         graph = load_graph(module, input_args, input_kwargs, any_stage=True)
@@ -98,7 +104,7 @@ class Inspector:
             raise Error(
                 "batches, config and keep_float need the float model; this one is quantized"
             )
-        found = _core.inspect(graph, self._target, mhz, settings)
+        found = _core.inspect(graph, self._target, mhz, settings, size)
         analysis = None
         if batches is not None:
             analysis = analyze(module, batches, config=config, keep_float=keep_float)
@@ -121,4 +127,5 @@ class Inspector:
             analysis=analysis,
             report=Path(f"{stem}.html"),
             summary=found.text(False).rstrip(),
+            **frame_fields(fields),
         )
