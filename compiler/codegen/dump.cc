@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "compiler/lower/parcels.h"
 
 namespace dpuforge::compiler {
 namespace {
@@ -35,6 +36,7 @@ std::string Layers(const Intermediates& made) {
     text += fmt::format("layer {}: {} for {}\n  rows: {}\n  columns: {}\n", index++,
                         kUnits[static_cast<int>(layer.unit)], Text(*made.ops[layer.op]),
                         Text(layer.rows), Text(layer.columns));
+    if (layer.parcels) text += fmt::format("  parcels: {} bands\n", layer.parcels->bands.size());
     for (const View& input : layer.inputs) text += "  input: " + Text(input, made.storage) + "\n";
     if (layer.has_weights()) text += "  weights: " + Text(layer.weights, made.storage) + "\n";
     if (layer.has_biases()) text += "  biases: " + Text(layer.biases, made.storage) + "\n";
@@ -46,9 +48,10 @@ std::string Layers(const Intermediates& made) {
 std::string Segments(const Intermediates& made) {
   std::string text;
   int layer = 0;  // Stages take the layers in their order.
-  for (int index = 0; const auto& [segment, order, tiling, rings] : made.plan.segments) {
-    text += fmt::format("segment {}: strips {}, chunks {}\n", index++, tiling.strips,
-                        tiling.Chunks(segment));
+  for (int index = 0; const SegmentPlan& plan : made.plan.segments) {
+    const Segment& segment = plan.segment;
+    text += fmt::format("segment {}: strips {}, chunks {}\n", index++, plan.tiling.strips,
+                        plan.tiling.Chunks(segment));
     for (int number = 0; const Stage& stage : segment.stages) {
       text += fmt::format("  stage {}: ", number++);
       if (stage.layer == nullptr) {
@@ -59,9 +62,12 @@ std::string Segments(const Intermediates& made) {
         text += copies ? "copy" : fmt::format("layer {}{}", layer++, moved ? " on CONV" : "");
       }
       for (const Operand& input : stage.inputs) text += fmt::format(" from store {}", input.store);
-      text += fmt::format(" to store {}{}\n", stage.output.store, stage.saves ? ", saved" : "");
+      text += fmt::format(" to store {}{}", stage.output.store, stage.saves ? ", saved" : "");
+      if (const int planes = segment.stores[stage.output.store].planes; planes > 0)
+        text += fmt::format(", with {} planes", planes);
+      text += '\n';
     }
-    for (int number = 0; const auto& [stage, rows] : order.steps) {
+    for (int number = 0; const auto& [stage, rows] : plan.order.steps) {
       text += fmt::format("  step {}: stage {} makes rows {} to {}\n", number++, stage, rows.begin,
                           rows.end - 1);
     }

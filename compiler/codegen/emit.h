@@ -13,7 +13,7 @@ struct Frame {
   const Store* store;
   Ring ring;
   int first_lap;  // The slots go on turning from pass to pass.
-  int first_column;
+  Range columns;
   int pixel_words;
   int group_banks;
 
@@ -25,6 +25,8 @@ struct Frame {
     return FloorMod(FloorDiv(row + store->origin, store->packing), group_banks);
   }
   [[nodiscard]] int DepthOf(int row) const { return FloorMod(row + store->origin, store->packing); }
+  // The words that lie side by side with one of a pixel: its plane, or all that are in none.
+  [[nodiscard]] Range RunOf(int word) const;
   // Padding has an address too.
   [[nodiscard]] dpu::BankAddress At(int row, int column, int word = 0) const;
 };
@@ -55,6 +57,8 @@ struct Tile {
   Range columns;  // Values of q.
   int column_phase;
   Range words;  // Of the stage's channels.
+  bool on_conv = false;
+  int laps = 1;  // Of a pointwise layer, which goes on into the rows that follow in the same banks.
 };
 
 // A CONV makes one word, so each of the tile's gets its own, with weights `weights_step` apart.
@@ -65,10 +69,24 @@ struct Parameters {
   int depth = 0;  // The input channels that a CONV reads.
 };
 
-// Both include the INITs.
+// All include the INITs.
 void EmitWindow(const Stage& stage, const Tile& tile, const Parameters& parameters,
                 std::span<const Frame> frames, const dpu::Target& target, dpu::Program& program);
+// The tile's rows are parcels of one band, and its columns do not count.
+void EmitParcels(const Stage& stage, const Tile& tile, const Parameters& parameters,
+                 std::span<const Frame> frames, const dpu::Target& target, dpu::Program& program);
 void EmitElementwise(const Stage& stage, const Tile& tile, std::span<const Frame> frames,
                      dpu::Program& program);
+
+struct RowCopy {
+  int length;
+  int words;
+  int read_step;  // Words between pixels.
+  int write_step;
+  bool clears = false;  // It writes zeros, whatever it reads.
+  int rows = 1;         // In successive banks.
+};
+void EmitCopy(dpu::BankAddress from, dpu::BankAddress to, const RowCopy& copy,
+              dpu::Program& program);
 
 }  // namespace dpuforge::compiler

@@ -8,6 +8,7 @@
 #include "compiler/codegen/tasks.h"
 #include "compiler/codegen/tokens.h"
 #include "compiler/lower/lower.h"
+#include "compiler/schedule/ways.h"
 #include "dpu/footprint.h"
 #include "dpu/timing.h"
 #include "dpu/token_check.h"
@@ -64,7 +65,8 @@ Code GenerateOnce(std::span<xir::Op* const> ops, const dpu::Target& target, bool
                   Dumper dumper) {
   const Effort effort = serial ? Effort::kNaive : Effort::kSearch;
   Storage storage(ops, target);
-  const Plan plan = MakePlan(Lower(ops, storage, target), storage, effort, target);
+  const std::vector<int> ways = serial ? std::vector<int>(ops.size()) : ChooseWays(ops, target);
+  const Plan plan = MakePlan(Lower(ops, ways, storage, target), storage, effort, target);
   storage.AssignAddresses(BufferUses(plan, storage));
   try {
     TaskGraph tasks = MakeTasks(plan, storage, effort, target);

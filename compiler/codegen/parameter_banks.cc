@@ -7,8 +7,6 @@
 namespace dpuforge::compiler {
 namespace {
 
-constexpr int kShortKernelBytes = 1280;
-
 // A copy of some taps or channels of kernels, as kernels of their own.
 View Compacted(const View& view, Storage& storage) {
   std::vector<int8_t> values;
@@ -63,20 +61,16 @@ ParameterBank::Held ParameterBank::Fetch(const View& view, int op) {
   return {word, cell};
 }
 
-// Whole kernels of one bank follow each other in DDR, so one LOAD can bring them all. Those that
-// take long come one by one, so that the first CONV can start before the others have arrived.
+// Whole kernels of one bank follow each other in DDR, so one LOAD brings them all.
 void ParameterBank::LoadKernels(View view, const Held& held, int op) {
   if (view.row_step != int64_t{view.width} * view.channels) view = Compacted(view, storage_);
   const int lanes = target_.lanes;
-  const int kernel_words = view.width * target_.Words(view.channels);
-  const bool together =
-      view.row_step <= kShortKernelBytes && (view.width == 1 || view.channels % lanes == 0);
-  for (int row = 0; row < (together ? std::min(lanes, view.height) : view.height); ++row) {
+  for (int row = 0; row < std::min(lanes, view.height); ++row) {
     const View kernels = {.offset = storage_.constants().AddressOf(view.At(row, 0, 0)),
-                          .width = (together ? CeilDiv(view.height - row, lanes) : 1) * view.width,
+                          .width = CeilDiv(view.height - row, lanes) * view.width,
                           .channels = view.channels,
                           .pixel_step = view.channels};
-    Load(kernels, {bank_ + row % lanes, held.word + row / lanes * kernel_words}, held.cell, op);
+    Load(kernels, {bank_ + row, held.word}, held.cell, op);
   }
 }
 

@@ -35,7 +35,7 @@ Range KeptTaps(const Axis& axis, int phase, int outputs, int extent) {
                                                           : Range{0, kernel};
 }
 
-void DropPaddedTaps(Layer& layer, Storage& storage) {
+void DropPaddedTaps(Lowering& lowering, Layer& layer) {
   const View& from = layer.inputs[0];
   const View& to = layer.output;
   std::vector<int> taps;
@@ -55,15 +55,7 @@ void DropPaddedTaps(Layer& layer, Storage& storage) {
     }
   }
   if (!drops) return;
-  const View& weights = layer.weights;
-  std::vector<int8_t> values;
-  for (int o = 0; o < weights.height; ++o) {
-    for (const int tap : taps) {
-      for (int c = 0; c < weights.channels; ++c)
-        values.push_back(storage.ConstantAt(weights.At(o, tap, c)));
-    }
-  }
-  layer.weights = storage.AddKernels(values, weights.height, static_cast<int>(taps.size()));
+  layer.weights = lowering.SelectTaps(layer.weights, taps, true);
   layer.first_taps = first_taps;
   if (KeptTaps(layer.rows, 0, to.height, from.height).begin > 0)
     layer.rows = {.phases = {{{from.height, 0}}}};
@@ -119,7 +111,7 @@ void GatherWindows(Lowering& lowering, Layer& layer) {
 
 void AddInAllowedForms(Lowering& lowering, Layer layer) {
   if (layer.unit == Unit::kConv) {
-    DropPaddedTaps(layer, lowering.storage);
+    DropPaddedTaps(lowering, layer);
     if (!MayEmit(lowering.target, dpu::Form::kStrideOverKernel) &&
         (SkipsInputs(layer.rows, layer.output.height) ||
          SkipsInputs(layer.columns, layer.output.width)))

@@ -34,8 +34,9 @@ void AddRamps(Lowering& lowering, const RampsArithmetic& ramps, const View& from
 
 void LowerRamps(Lowering& lowering) {
   const RampsArithmetic ramps = RampsArithmeticOf(lowering.op);
-  for (const auto& [from, to] : lowering.InSeveralRows(lowering.input(), lowering.output()))
-    AddRamps(lowering, ramps, from, to);
+  for (const std::vector<View>& part :
+       lowering.InSeveralRows({lowering.input(), lowering.output()}))
+    AddRamps(lowering, ramps, part[0], part[1]);
 }
 
 }  // namespace

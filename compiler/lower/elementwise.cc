@@ -68,7 +68,10 @@ void LowerEltwise(Lowering& lowering) {
   for (const xir::Op* operand : lowering.op.inputs())
     places.push_back(Broadcast(lowering, *operand));
   places.push_back(lowering.storage.PlaceOf(lowering.op));
-  for (std::vector<View>& operands : Slabs(places)) {
+  std::vector<std::vector<View>> parts;
+  for (const std::vector<View>& slab : Slabs(places))
+    std::ranges::move(lowering.InSeveralRows(slab), std::back_inserter(parts));
+  for (std::vector<View>& operands : parts) {
     const View to = operands.back();
     operands.pop_back();
     for (View& operand : operands) operand = WithoutRepeats(operand, lowering.storage);

@@ -1,5 +1,7 @@
 #include "compiler/lower/layer.h"
 
+#include "dpu/forms.h"
+
 namespace dpuforge::compiler {
 
 Range Axis::Inputs(Range outputs, int extent) const {
@@ -9,6 +11,21 @@ Range Axis::Inputs(Range outputs, int extent) const {
     if (!q.empty()) inputs.Cover(Window(q, index));
   }
   return {std::max(inputs.begin, 0), std::min(inputs.end, extent)};
+}
+
+bool CanAugment(const Axis& columns, int channels, const dpu::Target& target) {
+  const auto [kernel, pad] = columns.phase(0);
+  for (int index = 1; index < columns.spread; ++index) {
+    if (columns.phase(index) != columns.phase(0)) return false;
+  }
+  return target.channel_augmentation && pad >= 0 && columns.stride <= kernel &&
+         kernel <= dpu::kMaxConvKernel && kernel * channels <= 2 * target.lanes &&
+         target.Words(kernel * channels) < kernel * target.Words(channels);
+}
+
+bool ConvCanApply(dpu::Activation activation, const dpu::Target& target) {
+  return (activation != dpu::Activation::kLeakyRelu || target.conv_leaky_relu) &&
+         (activation != dpu::Activation::kRelu6 || MayEmit(target, dpu::Form::kConvRelu6));
 }
 
 std::vector<Layer> RowByRow(const Layer& layer) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "base/math.h"
@@ -30,6 +31,9 @@ struct Range {
 inline constexpr int kConstantBuffer = 0;
 inline constexpr int64_t kAlignment = 16;  // Of buffers and constants: the memory port's width.
 
+inline constexpr int kMaxLength = 512;  // The longest row that AMD's compiler is seen to compute.
+inline constexpr int kMaxJump = 1024;   // The narrowest of the fields that step between pixels.
+
 // A map in a DDR buffer, with contiguous channels. Slices, dilation, concatenation and broadcasting
 // are all other views of the same bytes. No step is negative.
 struct View {
@@ -53,6 +57,16 @@ struct View {
   }
   [[nodiscard]] View Channels(int first, int count) const {
     return {buffer, At(0, 0, first), height, width, count, row_step, pixel_step};
+  }
+  // Its rows must be dense, unless `pixels` is 1. What is left of a row is dropped.
+  [[nodiscard]] View WithPixelsJoined(int pixels) const {
+    return {buffer,
+            offset,
+            height,
+            width / pixels,
+            channels * pixels,
+            row_step,
+            pixels > 1 ? int64_t{channels} * pixels : pixel_step};
   }
 
   [[nodiscard]] bool has_dense_rows() const { return width == 1 || pixel_step == channels; }
@@ -102,6 +116,8 @@ struct Axis {
   bool operator==(const Axis&) const = default;
 };
 
+struct Parcels;
+
 struct Layer {
   enum class Unit : uint8_t { kConv, kAlu, kElew };
 
@@ -116,6 +132,11 @@ struct Layer {
   View weights = {};
   std::vector<int> first_taps = {0};  // Of each row phase and column phase, in that order.
   View biases = {};
+  // Of a CONV whose channels form groups of so many, in whole words. Each reads only its own.
+  int group_channels = 0;
+  // With these, the input and the output are only the spans of DDR in which the parcels lie, and
+  // the axes give only the kernel and the stride.
+  std::shared_ptr<const Parcels> parcels = nullptr;
 
   // The fields of the instructions; each unit reads its own. Shifts are to the right.
   dpu::OutputStage stage = {};
@@ -134,7 +155,9 @@ struct Layer {
   bool is_ramp = false;
 
   [[nodiscard]] bool has_two_operands() const { return inputs.size() == 2; }
-  [[nodiscard]] bool mixes_channels() const { return unit == Unit::kConv && !is_ramp; }
+  [[nodiscard]] bool mixes_channels() const {
+    return unit == Unit::kConv && !is_ramp && group_channels == 0;
+  }
   [[nodiscard]] int channels() const {
     return save_mode == dpu::Save::Mode::kCopy ? output.channels : inputs[0].channels;
   }
@@ -146,6 +169,12 @@ struct Layer {
                                                    mode == dpu::AluMode::kPrelu));
   }
 };
+
+// Whether LOAD should pack a whole kernel row into each pixel, which is called channel
+// augmentation. The map's rows must be dense.
+[[nodiscard]] bool CanAugment(const Axis& columns, int channels, const dpu::Target& target);
+
+[[nodiscard]] bool ConvCanApply(dpu::Activation activation, const dpu::Target& target);
 
 // The same work as layers of one output row and one phase each. These fit the banks whatever the
 // window's height and stride.

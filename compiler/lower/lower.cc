@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "compiler/lower/lowering.h"
+#include "compiler/lower/narrow_copies.h"
 #include "compiler/partition/partition.h"
 
 namespace dpuforge::compiler {
@@ -9,11 +10,11 @@ namespace {
 
 constexpr size_t kMaxFusedPieces = 12;  // Of one op.
 
-void LowerOp(Lowering& lowering) {
+void RunRow(Lowering& lowering) {
   static const Rows rows = [] {
     Rows all;
-    for (const auto family :
-         {WindowRows, PoolRows, ElementwiseRows, CompositeRows, MoveRows, ProductRows})
+    for (const auto family : {ConvolutionRows, ResizeRows, PoolRows, ElementwiseRows, CompositeRows,
+                              MoveRows, ProductRows})
       all.merge(family());
     return all;
   }();
@@ -24,21 +25,27 @@ void LowerOp(Lowering& lowering) {
 
 }  // namespace
 
-std::vector<Layer> Lower(std::span<xir::Op* const> ops, Storage& storage,
+LoweredOp LowerOp(std::span<xir::Op* const> ops, int index, int way, Storage& storage,
+                  const dpu::Target& target) {
+  const xir::Op& op = *ops[index];
+  Lowering lowering = {op, storage, target, ops.first(index), way};
+  if (!IsConstant(op) && !IsCrossing(op)) RunRow(lowering);
+  const size_t pieces = std::ranges::count(lowering.layers, false, &Layer::continues);
+  for (Layer& layer : lowering.layers) {
+    layer.op = index;
+    layer.alone |= pieces > kMaxFusedPieces;
+  }
+  return {std::move(lowering.layers), lowering.ways};
+}
+
+std::vector<Layer> Lower(std::span<xir::Op* const> ops, std::span<const int> ways, Storage& storage,
                          const dpu::Target& target) {
   std::vector<Layer> layers;
-  for (int index = 0; const xir::Op* op : ops) {
-    Lowering lowering = {*op, storage, target, ops.first(index)};
-    if (!IsConstant(*op) && !IsCrossing(*op)) LowerOp(lowering);
-    const size_t pieces = std::ranges::count(lowering.layers, false, &Layer::continues);
-    for (Layer& layer : lowering.layers) {
-      layer.op = index;
-      layer.alone = pieces > kMaxFusedPieces;
-      layers.push_back(std::move(layer));
-    }
-    ++index;
+  for (int index = 0; index < std::ssize(ops); ++index) {
+    std::ranges::move(LowerOp(ops, index, ways[index], storage, target).layers,
+                      std::back_inserter(layers));
   }
-  return layers;
+  return JoinNarrowCopies(std::move(layers), storage, target);
 }
 
 }  // namespace dpuforge::compiler

@@ -9,9 +9,18 @@
 
 namespace dpuforge::compiler {
 
-// The layers of a DPU subgraph, whose ops `WhyNotOnDpu` accepts. There are none for an op that only
-// names bytes which are in place already. `storage` gains the temporaries and constants they need.
-[[nodiscard]] std::vector<Layer> Lower(std::span<xir::Op* const> ops, Storage& storage,
-                                       const dpu::Target& target);
+struct LoweredOp {
+  std::vector<Layer> layers;  // None for an op that only names bytes which are in place already.
+  int ways;  // Of lowering it. All give the same bytes, and way 0 is the plainest and always fits.
+};
+
+// One op of a DPU subgraph, whose ops `WhyNotOnDpu` accepts. `storage` gains the temporaries and
+// constants that it needs.
+[[nodiscard]] LoweredOp LowerOp(std::span<xir::Op* const> ops, int index, int way, Storage& storage,
+                                const dpu::Target& target);
+
+// All of them, with one of `ways` for each.
+[[nodiscard]] std::vector<Layer> Lower(std::span<xir::Op* const> ops, std::span<const int> ways,
+                                       Storage& storage, const dpu::Target& target);
 
 }  // namespace dpuforge::compiler

@@ -2,7 +2,14 @@
 
 #include <algorithm>
 
+#include "compiler/lower/parcels.h"
+
 namespace dpuforge::compiler {
+namespace {
+
+constexpr int kMaxJoinedWords = 16;
+
+}  // namespace
 
 std::vector<std::vector<View>> Slabs(const std::vector<Place>& places) {
   std::vector<View> views;
@@ -32,24 +39,59 @@ std::vector<std::vector<View>> Slabs(const std::vector<Place>& places) {
   return slabs;
 }
 
-std::vector<std::array<View, 2>> Lowering::InSeveralRows(const View& from, const View& to) const {
-  if (to.height > 1 || to.width < 2 * target.group_banks) return {{from, to}};
-  const int width = CeilDiv(to.width, target.group_banks);
-  const int whole = to.width / width * width;
-  std::vector<std::array<View, 2>> parts;
-  for (const Range part : {Range{0, whole}, Range{whole, to.width}}) {
-    if (part.empty()) continue;
-    for (View& view : parts.emplace_back(std::array{from, to})) {
-      view = view.Columns(part.begin, std::min(width, part.size()));
-      view.height = part.size() / view.width;
-      view.row_step = view.width * view.pixel_step;
-    }
+Ways Together(std::vector<Ways> parts) {
+  size_t count = 0;
+  for (const Ways& part : parts) count = std::max(count, part.size());
+  const auto shared = std::make_shared<const std::vector<Ways>>(std::move(parts));
+  Ways ways;
+  for (size_t way = 0; way < count; ++way) {
+    ways.emplace_back([shared, way] {
+      for (const Ways& part : *shared) part[std::min(way, part.size() - 1)]();
+    });
   }
+  return ways;
+}
+
+// If the buffers can grow, the last row ends in a few pixels that nothing reads. Otherwise what is
+// left over is a part of its own, which has to load any weights again.
+std::vector<std::vector<View>> Lowering::InSeveralRows(const std::vector<View>& views) {
+  const int banks = target.group_banks;
+  const int pixels = views[0].width;
+  if (views[0].height > 1 || pixels < 2 * banks) return {views};
+  const auto can_grow = [&](const View& view) {
+    return view.pixel_step == 0 || storage.CanGrow(view);
+  };
+  const bool grows = std::ranges::all_of(views, can_grow);
+  const int width = grows ? CeilDiv(pixels, banks) : pixels / banks;
+  std::vector<std::vector<View>> parts = {views};
+  for (View& view : parts[0]) {
+    view = view.Columns(0, width);
+    view.height = banks;
+    view.row_step = width * view.pixel_step;
+    if (grows && view.pixel_step > 0) storage.Grow(view);
+  }
+  if (width * banks >= pixels) return parts;
+  for (View& view : parts.emplace_back(views)) view = view.Columns(width * banks, pixels % banks);
   return parts;
 }
 
 void Lowering::Copy(const View& from, const View& to, int shift) {
-  if (from != to) layers.push_back({.inputs = {from}, .output = to, .write_shift = shift});
+  if (from == to) return;
+  // The cells of a pixel shuffle lie side by side in both maps, and wide pixels move faster.
+  const auto follows = [](const View& a, const View& b) {
+    return b.HasGridOf(a) && b.offset == a.offset + a.channels &&
+           (a.width == 1 || a.channels + b.channels <= a.pixel_step);
+  };
+  if (last_copy + 1 == std::ssize(layers) && last_copy >= 0) {
+    Layer& last = layers.back();
+    if (last.write_shift == shift && follows(last.inputs[0], from) && follows(last.output, to) &&
+        target.Words(last.output.channels + to.channels) <= kMaxJoinedWords) {
+      last.inputs[0].channels = last.output.channels += to.channels;
+      return;
+    }
+  }
+  last_copy = static_cast<int>(layers.size());
+  layers.push_back({.inputs = {from}, .output = to, .write_shift = shift});
 }
 
 void Lowering::Copy(const Place& from, const Place& to, int shift) {
@@ -86,6 +128,30 @@ void Lowering::Select(const View& from, const View& to, std::span<const int> sou
                       .stage = {.shift_cut = std::max(shift, 0)}});
     first += count;
   }
+}
+
+View Lowering::SelectTaps(const View& weights, const std::vector<int>& taps, bool kernels) {
+  const auto [entry, is_new] =
+      selected_taps.try_emplace({weights.offset, weights.height, weights.channels, taps});
+  if (!is_new) return entry->second;
+  std::vector<int8_t> values;
+  for (int o = 0; o < weights.height; ++o) {
+    for (const int tap : taps) {
+      const std::string_view bytes =
+          storage.constants().bytes().substr(weights.At(o, tap, 0), weights.channels);
+      values.insert(values.end(), bytes.begin(), bytes.end());
+    }
+  }
+  const int count = static_cast<int>(taps.size());
+  return entry->second = kernels ? storage.AddKernels(values, weights.height, count)
+                                 : storage.AddConstant(values, weights.height, count);
+}
+
+void Lowering::Parcel(size_t first) {
+  const std::vector<Layer> joined = InParcels(std::span(layers).subspan(first), target);
+  layers.resize(first);
+  last_copy = -1;
+  layers.insert(layers.end(), joined.begin(), joined.end());
 }
 
 void Lowering::HardSigmoid(const View& from, const View& to, int input_position, int shift) {

@@ -1,7 +1,8 @@
 // Lowers pools. A large window's maximum is that of smaller maxima, which neighbours share.
 #include <algorithm>
 
-#include "compiler/lower/lowering.h"
+#include "compiler/lower/parcels.h"
+#include "compiler/lower/windows.h"
 #include "dpu/forms.h"
 #include "dpu/timing.h"
 #include "op_registry/int8/fixed_point.h"
@@ -65,7 +66,12 @@ void LowerPool(Lowering& lowering) {
                        .mode = pool.average ? dpu::AluMode::kAveragePool : dpu::AluMode::kMaxPool,
                        .multiplier = pool.multiplier,
                        .write_shift = pool.shift};
-  if (pool.average || window.h.output == 1) return AddWindowed(lowering, whole, window);
+  if (pool.average || window.h.output == 1) {
+    Ways ways = {[&] { AddWindowed(lowering, whole, window); }};
+    if (SuitsParcels(window, lowering.op.shape()[0], lowering.target))
+      ways.emplace_back([&] { AddWindowed(lowering, whole, window, true); });
+    return lowering.Choose(ways);
+  }
   const double separately = std::max<double>(window.w.kernel, dpu::kMinAluTaps) * window.h.stride +
                             std::max<double>(window.h.kernel, dpu::kMinAluTaps);
   if (2 * separately < window.taps() && MayEmit(lowering.target, dpu::Form::kMaxPoolColumn) &&

@@ -23,10 +23,10 @@ View MatrixOf(const Place& place, int heads, int matrix) {
 // `to` is a * b'.
 void Multiply(Lowering& lowering, const View& a, const View& b, const View& to, int shift) {
   const View kernels = {b.buffer, b.offset, b.width, 1, b.channels, b.pixel_step, b.channels};
-  for (const auto& [from, part] : lowering.InSeveralRows(a, to)) {
+  for (const std::vector<View>& part : lowering.InSeveralRows({a, to})) {
     lowering.layers.push_back({.unit = Layer::Unit::kConv,
-                               .inputs = {from},
-                               .output = part,
+                               .inputs = {part[0]},
+                               .output = part[1],
                                .weights = kernels,
                                .biases = lowering.Zeros(to.channels),
                                .stage = {.shift_cut = shift}});

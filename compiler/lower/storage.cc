@@ -179,6 +179,16 @@ Place Storage::AddBuffer(Region region, const xir::Shape& shape) {
   return Dense(static_cast<int>(buffers_.size()) - 1, 0, shape);
 }
 
+bool Storage::CanGrow(const View& row) const {
+  return row.buffer != kConstantBuffer && row.At(0, row.width, 0) >= buffers_[row.buffer].bytes;
+}
+
+void Storage::Grow(const View& view) {
+  Buffer& buffer = buffers_[view.buffer];
+  const int64_t end = view.At(view.height - 1, view.width - 1, view.channels);
+  buffer.spare_bytes = std::max(buffer.spare_bytes, end - buffer.bytes);
+}
+
 View Storage::AddBytes(std::span<const int8_t> values, int height, int width, int kernels) {
   const int64_t offset =
       constants_.AddKernels({reinterpret_cast<const char*>(values.data()), values.size()}, kernels);
@@ -240,7 +250,8 @@ void Storage::AssignAddresses(std::span<const BufferUse> uses) {
     if (uses[i].overreaches) margins[buffers_[i].region] = kMarginBytes;
     // A segment starts while the one before it still runs, so it must not reuse that one's bytes.
     if (buffers_[i].region == kWorkspace && !uses[i].segments.empty())
-      lifetimes.push_back({buffers_[i].bytes, uses[i].segments.begin, uses[i].segments.end});
+      lifetimes.push_back({buffers_[i].bytes + buffers_[i].spare_bytes, uses[i].segments.begin,
+                           uses[i].segments.end});
   }
   const ArenaPlan arena = PlanArena(lifetimes, kAlignment);
   region_bytes_ = {region_bytes(kConstants), arena.bytes};
@@ -248,7 +259,7 @@ void Storage::AssignAddresses(std::span<const BufferUse> uses) {
     Buffer& buffer = buffers_[i];
     if (buffer.region != kWorkspace) {
       buffer.address = margins[buffer.region] + region_bytes_[buffer.region];
-      region_bytes_[buffer.region] += RoundUp(buffer.bytes, kAlignment);
+      region_bytes_[buffer.region] += RoundUp(buffer.bytes + buffer.spare_bytes, kAlignment);
     } else if (!uses[i].segments.empty()) {
       buffer.address = margins[kWorkspace] + arena.offsets[next++];
     }

@@ -40,6 +40,7 @@ struct Place {
 struct Buffer {
   Region region;
   int64_t bytes;
+  int64_t spare_bytes = 0;  // After them, for pixels that are computed only to fill a band.
   std::optional<int64_t> address = std::nullopt;  // None for a tensor that stays on chip.
 };
 
@@ -72,6 +73,9 @@ class Storage {
   View AddConstant(std::span<const int8_t> values, int height, int width);
   // The same for the weights of a CONV, with a row for each output channel.
   View AddKernels(std::span<const int8_t> values, int height, int width);
+  // Whether a row ends with its buffer, which then may get room for further pixels.
+  [[nodiscard]] bool CanGrow(const View& row) const;
+  void Grow(const View& view);
   [[nodiscard]] int8_t ConstantAt(int64_t offset) const {
     return static_cast<int8_t>(constants_.bytes()[offset]);
   }
@@ -97,7 +101,7 @@ class Storage {
 
   std::unordered_map<const xir::Op*, Place> places_;
   std::unordered_map<const xir::Op*, Parameters> parameters_;
-  std::vector<Buffer> buffers_ = {{kConstants, 0, 0}};
+  std::vector<Buffer> buffers_ = {{kConstants, 0, 0, 0}};
   Constants constants_;
   std::array<int64_t, kUsedRegions> region_bytes_ = {};
 };

@@ -23,13 +23,13 @@ int MostRows(const Layer& layer, const dpu::Target& target) {
                                    : static_cast<int>(std::bit_floor<unsigned>(target.alu_rows));
 }
 
-bool StaysWithinLaps(const Stage& stage, const Store& input, int rows, const dpu::Target& target) {
+bool StaysWithinLaps(const Stage& stage, const Store& input, int rows, int laps,
+                     const dpu::Target& target) {
   const int outputs = CeilDiv(stage.height, stage.rows.spread);
   for (int first = 0; first < std::min(outputs, target.group_banks); first += rows) {
     for (int phase = 0; phase < stage.rows.spread; ++phase) {
       const Range window = stage.rows.Window({first, std::min(first + rows, outputs)}, phase);
-      if (input.LapOf(window.end - 1, target) - input.LapOf(window.begin, target) >=
-          MaxLaps(*stage.layer))
+      if (input.LapOf(window.end - 1, target) - input.LapOf(window.begin, target) >= laps)
         return false;
     }
   }
@@ -98,6 +98,16 @@ int ElewBankStep(const Axis& rows, const Store& input, const Store& output) {
   return advance % bank_rows == 0 && advance / bank_rows <= kMaxBankStep ? advance / bank_rows : 0;
 }
 
+bool CanShare(const Layer& layer, const dpu::Target& target) {
+  const auto suits = [](const Axis& axis) {
+    return axis.spread == 1 && axis.phase(0).kernel <= dpu::kMaxConvKernel &&
+           axis.stride <= std::min(axis.phase(0).kernel, kMaxConvPacking);
+  };
+  return layer.unit == Unit::kAlu && layer.mode == dpu::AluMode::kDepthwise && !layer.is_ramp &&
+         !layer.alone && layer.output.height > 1 && suits(layer.rows) && suits(layer.columns) &&
+         ConvCanApply(layer.stage.activation, target);
+}
+
 bool ChooseBand(Stage& stage, std::span<const Store> stores, const dpu::Target& target) {
   if (stage.layer == nullptr) return true;
   const Layer& layer = *stage.layer;
@@ -112,13 +122,22 @@ bool ChooseBand(Stage& stage, std::span<const Store> stores, const dpu::Target& 
     stage.instruction_rows = rows;
     return true;
   }
+  if (stage.parcels != nullptr) {
+    stage.instruction_rows = rows;
+    stage.band = target.group_banks;
+    return true;
+  }
   const Store& input = stores[stage.inputs[0].store];
+  stage.shared = stage.shared &&
+                 StaysWithinLaps(stage, input, target.group_banks, dpu::kSafeConvLaps, target) &&
+                 HasAllowedForms(stage, input, target.group_banks, target);
+  if (stage.shared) stage.band = target.group_banks;
   const bool conv = layer.unit == Unit::kConv;
   if (input.packing > (conv ? dpu::kMaxConvStride : dpu::kMaxAluKernel)) return false;
   const int fewest = stage.height == 1
                          ? rows
                          : std::min(rows, 2 * (conv ? 1 : output.packing / stage.rows.spread));
-  while (rows >= fewest && !StaysWithinLaps(stage, input, rows, target)) rows /= 2;
+  while (rows >= fewest && !StaysWithinLaps(stage, input, rows, MaxLaps(layer), target)) rows /= 2;
   stage.instruction_rows = rows;
   stage.band = std::max(stage.band, rows * stage.rows.spread);
   return rows >= fewest && (!conv || HasAllowedForms(stage, input, rows, target));

@@ -22,7 +22,11 @@ namespace dpuforge::compiler {
 // The banks between the inputs of an ELEW's rows, or 0 if it can make only one row at a time.
 [[nodiscard]] int ElewBankStep(const Axis& rows, const Store& input, const Store& output);
 
-// Sets `instruction_rows` and `band`. False if no number of rows will do.
+// Whether CONV could take some channels of a layer that is the ALU's.
+[[nodiscard]] bool CanShare(const Layer& layer, const dpu::Target& target);
+
+// Sets `instruction_rows` and `band`, and clears `shared` if CONV cannot take its part. False if no
+// number of rows will do.
 [[nodiscard]] bool ChooseBand(Stage& stage, std::span<const Store> stores,
                               const dpu::Target& target);
 

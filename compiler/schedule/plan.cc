@@ -7,8 +7,9 @@
 
 #include "base/error.h"
 #include "base/interrupt.h"
-#include "compiler/schedule/cost.h"
-#include "compiler/schedule/ramp_engines.h"
+#include "compiler/schedule/branches.h"
+#include "compiler/schedule/engines.h"
+#include "compiler/schedule/tails.h"
 
 namespace dpuforge::compiler {
 namespace {
@@ -34,22 +35,14 @@ class SegmentSearch {
   SegmentSearch(std::span<const Node> nodes, Range layers, double limit, Effort effort,
                 const dpu::Target& target)
       : nodes_(nodes), layers_(layers), target_(target), cost_(limit) {
-    const bool augment = effort == Effort::kSearch;
-    const std::span<const Node> own = nodes.subspan(layers.begin, layers.size());
-    const uint64_t balanced = augment ? BalanceRamps(own, false, target) : 0;
-    if (balanced != 0) Try({.augment = augment, .ramps_on_conv = balanced});
-    Try({.augment = augment});
-    for (int64_t heavy = dpu::kBankWords, above = INT64_MAX; heavy >= dpu::kBankWords / 8;
-         above = heavy, heavy /= 2) {
-      if (HasConvolutionBetween(heavy, above))
-        Try({.heavy_words = heavy, .augment = augment, .ramps_on_conv = balanced});
+    const bool searches = effort == Effort::kSearch;
+    const Sharing most = searches
+                             ? UsefulSharing(nodes.subspan(layers.begin, layers.size()), target)
+                             : Sharing::kNone;
+    for (const Sharing sharing : {Sharing::kDirect, Sharing::kByCopies}) {
+      if (sharing <= most) TryFusions({.sharing = sharing});
     }
-    if (std::ranges::count_if(own, [](const Node& node) { return !node.layer.continues; }) >
-        kMaxChunkedLayers)
-      return;
-    Try({.chunked = true, .augment = augment});
-    if (const uint64_t moved = augment ? BalanceRamps(own, true, target) : 0; moved != 0)
-      Try({.chunked = true, .augment = augment, .ramps_on_conv = moved});
+    TryFusions({.augment = searches});
   }
 
   [[nodiscard]] const std::optional<Choice>& best() const { return best_; }
@@ -68,10 +61,32 @@ class SegmentSearch {
         });
   }
 
+  void TryFusions(const Fusion& plain) {
+    const std::span<const Node> own = nodes_.subspan(layers_.begin, layers_.size());
+    const auto with = [&](int64_t heavy_words, bool chunked, uint64_t ramps) {
+      Try({heavy_words, chunked, plain.augment, plain.sharing, ramps});
+    };
+    const uint64_t balanced = plain.augment ? BalanceRamps(own, false, target_) : 0;
+    if (balanced != 0) with(INT64_MAX, false, balanced);
+    Try(plain);
+    for (int64_t heavy = dpu::kBankWords, above = INT64_MAX; heavy >= dpu::kBankWords / 8;
+         above = heavy, heavy /= 2) {
+      if (HasConvolutionBetween(heavy, above)) with(heavy, false, balanced);
+    }
+    if (std::ranges::count_if(own, [](const Node& node) { return !node.layer.continues; }) >
+        kMaxChunkedLayers)
+      return;
+    with(INT64_MAX, true, 0);
+    if (const uint64_t moved = plain.augment ? BalanceRamps(own, true, target_) : 0; moved != 0)
+      with(INT64_MAX, true, moved);
+  }
+
   void Try(const Fusion& fusion) {
     CheckInterrupt();
     const std::optional<Segment> segment = BuildSegment(nodes_, layers_, fusion, target_);
-    if (!segment) return;
+    if (!segment ||
+        (fusion.sharing != Sharing::kNone && std::ranges::none_of(segment->stages, &Stage::shared)))
+      return;
     const Order order = OrderSteps(*segment, target_);
     widths_.clear();
     if (!fusion.chunked) return TryStrips(*segment, order, fusion, {});
@@ -147,7 +162,7 @@ std::vector<Layer> CutToFit(std::vector<Layer> layers, const Storage& storage, E
                           FitOneSegment({first, end}, storage, effort, target);
     for (Layer& layer : std::span(first, end)) {
       layer.continues &= together;
-      if (together || FitOneSegment({layer}, storage, effort, target)) {
+      if (together || layer.parcels || FitOneSegment({layer}, storage, effort, target)) {
         fitting.push_back(std::move(layer));
       } else {
         std::ranges::move(RowByRow(layer), std::back_inserter(fitting));
@@ -170,10 +185,35 @@ void StoreDiagonals(SegmentPlan& plan, Storage& storage) {
   }
 }
 
+// Likewise for the planes of a shared stage, chunk after chunk.
+void StoreSharedDiagonals(SegmentPlan& plan, Storage& storage, int lanes) {
+  for (Stage& stage : plan.segment.stages) {
+    if (!stage.shared) continue;
+    const int channels = plan.segment.stores[stage.inputs[0].store].planes * lanes;
+    const int taps = stage.weights.width;
+    const int chunks =
+        plan.segment.stores[stage.output.store].sliced ? plan.tiling.Chunks(plan.segment) : 1;
+    if (channels == 0) continue;
+    std::vector<int8_t> matrix(static_cast<size_t>(chunks) * channels * taps * lanes);
+    for (int row = 0; row < chunks * channels; ++row) {
+      const int c = row / channels * plan.tiling.chunk_channels + row % channels;
+      for (int tap = 0; tap < taps && c < stage.output.channels; ++tap) {
+        matrix[(row * taps + tap) * lanes + c % lanes] =
+            storage.ConstantAt(stage.weights.At(0, tap, c));
+      }
+    }
+    stage.diagonals = storage.AddKernels(matrix, chunks * channels, taps);
+  }
+}
+
+struct Choices {
+  std::vector<Choice> segments;  // None if some layer has no plan.
+  double cost;
+};
+
 // The cheapest way of running the first `end` layers is that of running some of them, and then the
 // rest as one segment.
-std::vector<Choice> ChooseSegments(std::span<const Node> nodes, Effort effort,
-                                   const dpu::Target& target) {
+Choices ChooseSegments(std::span<const Node> nodes, Effort effort, const dpu::Target& target) {
   const int count = static_cast<int>(nodes.size());
   std::vector<double> costs(count + 1, INFINITY);
   std::vector<std::optional<Choice>> lasts(count + 1);
@@ -193,31 +233,53 @@ std::vector<Choice> ChooseSegments(std::span<const Node> nodes, Effort effort,
     }
   }
   std::vector<Choice> choices;
-  for (int end = count; end > 0; end = choices.back().layers.begin) {
-    const std::optional<Choice>& last = lasts[end];
-    if (!last) throw InternalError("layer {} has no plan", end - 1);
-    choices.push_back(*last);
-  }
+  for (const std::optional<Choice>* last = &lasts[count]; last->has_value();
+       last = &lasts[choices.back().layers.begin])
+    choices.push_back(**last);
   std::ranges::reverse(choices);
-  return choices;
+  return {std::move(choices), costs[count]};
 }
 
-// The room that is left over goes to more slack.
-SegmentPlan Realize(std::span<const Node> nodes, const Choice& choice, const dpu::Target& target) {
+// The room that is left over goes to tails, and then to more slack.
+SegmentPlan Realize(std::span<const Node> nodes, const Choice& choice, Effort effort,
+                    const dpu::Target& target) {
   CheckInterrupt();
-  if (std::optional<Segment> segment = BuildSegment(nodes, choice.layers, choice.fusion, target)) {
-    Order order = OrderSteps(*segment, target);
-    const Widths widths = MeasureStrips(*segment, choice.tiling.strips);
-    for (int spare_laps = 2; spare_laps >= choice.spare_laps; --spare_laps) {
-      for (int extra = static_cast<int>(order.steps.size());; extra /= 2) {
-        if (auto rings =
-                AllocateRings(*segment, order, choice.tiling, widths, {spare_laps, extra}, target))
-          return {std::move(*segment), std::move(order), choice.tiling, std::move(*rings)};
-        if (extra == 0 || spare_laps == 2) break;
+  std::optional<Segment> segment = BuildSegment(nodes, choice.layers, choice.fusion, target);
+  if (!segment) throw InternalError("a chosen segment cannot be built");
+  Order order = OrderSteps(*segment, target);
+  Widths widths = MeasureStrips(*segment, choice.tiling.strips);
+  Cost cost = EstimateCost(*segment, order, choice.tiling, widths, target);
+  for (auto planes = cost.planes.begin(); const Stage& stage : segment->stages) {
+    if (stage.shared) segment->stores[stage.inputs[0].store].planes = *planes++;
+  }
+  SegmentPlan plan = {std::move(*segment), std::move(order), choice.tiling, {}, std::move(cost)};
+  if (effort == Effort::kSearch) SpreadTails(plan, widths, {choice.spare_laps}, target);
+  for (int spare_laps = 2; spare_laps >= choice.spare_laps; --spare_laps) {
+    for (int extra = static_cast<int>(plan.order.steps.size());; extra /= 2) {
+      if (auto rings = AllocateRings(plan.segment, plan.order, plan.tiling, widths,
+                                     {spare_laps, extra}, target)) {
+        plan.rings = std::move(*rings);
+        return plan;
       }
+      if (extra == 0 || spare_laps == 2) break;
     }
   }
   throw InternalError("a chosen segment does not fit the banks");
+}
+
+// Takes the layers in another order, if that is cheaper.
+void Reorder(std::vector<Node>& nodes, Choices& choices, const Storage& storage,
+             const dpu::Target& target) {
+  const std::vector<int> order = ShortBranchesFirst(nodes);
+  if (std::ranges::is_sorted(order)) return;
+  std::vector<Layer> layers;
+  layers.reserve(order.size());
+  for (const int index : order) layers.push_back(nodes[index].layer);
+  std::vector<Node> others = TraceDataflow(std::move(layers), storage);
+  Choices cheaper = ChooseSegments(others, Effort::kSearch, target);
+  if (cheaper.cost >= choices.cost) return;
+  nodes = std::move(others);
+  choices = std::move(cheaper);
 }
 
 }  // namespace
@@ -226,15 +288,27 @@ Plan MakePlan(std::vector<Layer> layers, Storage& storage, Effort effort,
               const dpu::Target& target) {
   Plan plan;
   plan.nodes = TraceDataflow(CutToFit(std::move(layers), storage, effort, target), storage);
-  for (const Choice& choice : ChooseSegments(plan.nodes, effort, target)) {
-    SegmentPlan next = Realize(plan.nodes, choice, target);
+  Choices choices = ChooseSegments(plan.nodes, effort, target);
+  if (std::isinf(choices.cost)) throw InternalError("a layer has no plan");
+  if (effort == Effort::kSearch) Reorder(plan.nodes, choices, storage, target);
+  for (const Choice& choice : choices.segments) {
+    SegmentPlan next = Realize(plan.nodes, choice, effort, target);
     StoreDiagonals(next, storage);
+    StoreSharedDiagonals(next, storage, target.lanes);
     if (!plan.segments.empty())
       TurnToFollow(plan.segments.back().order, plan.segments.back().rings, next.order, next.rings,
                    target);
     plan.segments.push_back(std::move(next));
   }
   return plan;
+}
+
+double PlanCost(std::vector<Layer> layers, const Storage& storage, const dpu::Target& target) {
+  constexpr Effort kEffort = Effort::kSearch;
+  return ChooseSegments(
+             TraceDataflow(CutToFit(std::move(layers), storage, kEffort, target), storage), kEffort,
+             target)
+      .cost;
 }
 
 std::vector<BufferUse> BufferUses(const Plan& plan, const Storage& storage) {

@@ -6,6 +6,7 @@
 
 #include "compiler/lower/storage.h"
 #include "compiler/schedule/banks.h"
+#include "compiler/schedule/cost.h"
 
 namespace dpuforge::compiler {
 
@@ -14,6 +15,7 @@ struct SegmentPlan {
   Order order;
   Tiling tiling;
   std::vector<Ring> rings;
+  Cost cost;
 };
 
 // It can be moved but not copied, since its stages point at its nodes.
@@ -31,9 +33,13 @@ enum class Effort : uint8_t {
   kSearch,
 };
 
-// `storage` gains the weights of the ramps that go to CONV.
+// `storage` gains the weights of the work that moves from the ALU to CONV.
 [[nodiscard]] Plan MakePlan(std::vector<Layer> layers, Storage& storage, Effort effort,
                             const dpu::Target& target);
+
+// What the search expects its best plan for some layers to cost. It is infinite if none fits.
+[[nodiscard]] double PlanCost(std::vector<Layer> layers, const Storage& storage,
+                              const dpu::Target& target);
 
 // One for each buffer of `storage`.
 [[nodiscard]] std::vector<BufferUse> BufferUses(const Plan& plan, const Storage& storage);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/lower/parcels.h"
 #include "compiler/schedule/bands.h"
 #include "dpu/forms.h"
 
@@ -57,6 +58,8 @@ class SegmentBuilder {
     int wanted_packing =
         0;  // By the windows that read it alone: none yet, or kNone if they differ.
     bool convolved = false;  // A CONV reads it alone, and needs its pixels side by side.
+    int readers = 0;         // On chip.
+    bool in_planes = false;  // One of them would like it so.
     bool read_back = false;
     bool waits = false;  // Its layer reads something back.
     std::optional<Operand> home = std::nullopt;
@@ -113,6 +116,10 @@ class SegmentBuilder {
     return layer.has_two_operands() && !MayEmit(target_, Form::kSumPositions);
   }
 
+  [[nodiscard]] bool Shares(const Layer& layer, Sharing least = Sharing::kDirect) const {
+    return fusion_.sharing >= least && CanShare(layer, target_);
+  }
+
   [[nodiscard]] bool IsWhole(const Piece& piece) const {
     return piece.channels.size() == LayerAt(piece.writer).output.channels;
   }
@@ -128,6 +135,11 @@ class SegmentBuilder {
     };
     read_back(node.weight_writers);
     for (const Read& read : node.inputs) {
+      for (const Piece& piece : read.pieces) {
+        if (!Inside(piece.writer)) continue;
+        ++ValueOf(piece.writer).readers;
+        ValueOf(piece.writer).in_planes |= layer.group_channels > 0 || Shares(layer);
+      }
       if (!IsOnChip(read)) {
         read_back(read.writers);
       } else if (read.pieces.size() == 1 && layer.unit != Unit::kElew && !PicksFirst(layer)) {
@@ -276,22 +288,20 @@ class SegmentBuilder {
   RealBytes Augment(Stage& stage, View& view) const {
     const auto [kernel, pad] = stage.columns.phase(0);
     const int channels = kernel * view.channels;
-    if (!fusion_.augment || !target_.channel_augmentation || stage.layer->unit != Unit::kConv ||
-        view.buffer == kConstantBuffer || !view.has_dense_rows() || stage.columns.spread > 1 ||
-        stage.rows.spread > 1 || pad < 0 || stage.columns.stride > kernel ||
-        channels > 2 * target_.lanes ||
-        target_.Words(channels) >= kernel * target_.Words(view.channels)) {
+    if (!fusion_.augment || !stage.layer->mixes_channels() || view.buffer == kConstantBuffer ||
+        !view.has_dense_rows() || stage.rows.spread > 1 ||
+        !CanAugment(stage.columns, view.channels, target_)) {
       return std::nullopt;
     }
     const Range real = {pad * view.channels, (pad + view.width) * view.channels};
     view = {view.buffer,
             view.offset - real.begin,
             view.height,
-            stage.width,
+            CeilDiv(stage.width, stage.columns.spread),
             channels,
             view.row_step,
             int64_t{stage.columns.stride} * view.channels};
-    stage.columns = {};
+    stage.columns = {.spread = stage.columns.spread};
     stage.weights.width /= kernel;
     stage.weights.pixel_step = stage.weights.channels = channels;
     return real;
@@ -304,7 +314,9 @@ class SegmentBuilder {
       view = view.Columns(0, stage.width, std::exchange(stage.columns.stride, 1));
     const RealBytes real_bytes = Augment(stage, view);
     const int packing = PackingToRead(*stage.layer, stage.rows, target_);
-    const int origin = IsAligned(view) ? 0 : OriginToRead(stage, view.height, packing, target_);
+    const bool copied = stage.layer->group_channels > 0 || Shares(*stage.layer, Sharing::kByCopies);
+    const int origin =
+        copied || IsAligned(view) ? 0 : OriginToRead(stage, view.height, packing, target_);
     return Load(stage.op, view, packing, origin, reads_chunks_, real_bytes);
   }
 
@@ -371,7 +383,7 @@ class SegmentBuilder {
     if (Subsamples(stage.columns)) std::swap(copy.columns, stage.columns);
     view = view.Rows(0, copy.height).Columns(0, copy.width);
     Operand picked = copy.output =
-        AddStore(view, PackingToRead(*stage.layer, stage.rows, target_), false);
+        AddStore(view, PackingToRead(*stage.layer, stage.rows, target_), reads_chunks_);
     picked.writers = Writers(AddStage(std::move(copy)));
     return picked;
   }
@@ -398,6 +410,54 @@ class SegmentBuilder {
         (stage.layer->unit != Unit::kConv || spans_pixel))
       return written;
     return Repacked(stage.op, view, written, packing);
+  }
+
+  // Whether nothing else reads or saves the operand's store, and its writer can make planes.
+  bool CanBeInPlanes(const Operand& input, const Read& read) {
+    if (!IsOnChip(read) || read.pieces.size() > 1 || ValueOf(read.pieces[0].writer).readers > 1)
+      return false;
+    const Stage& writer = segment_.stages[*input.writers.begin()];
+    return !writer.saves && writer.layer->unit != Unit::kAlu &&
+           input.channels == segment_.stores[input.store].channels;
+  }
+
+  // A shared stage's planes are counted once the tiling is known.
+  void PutInPlanes(Stage& stage, const Read& read) {
+    Operand& input = stage.inputs[0];
+    const int group = stage.layer->group_channels;
+    if (!CanBeInPlanes(input, read)) {
+      if (group == 0 && fusion_.sharing != Sharing::kByCopies) return;
+      const Store from = segment_.stores[input.store];
+      Operand copy =
+          AddStore({.height = from.height, .width = from.width, .channels = input.channels},
+                   from.packing, reads_chunks_);
+      copy.writers = Writers(AddCopy(stage.op, input, copy));
+      input = copy;
+    }
+    stage.shared = group == 0;
+    if (stage.shared) return;
+    Store& store = segment_.stores[input.store];
+    store.plane_words = target_.Words(group);
+    store.planes = CeilDiv(store.channels, group);
+  }
+
+  // Such a layer is alone in its segment.
+  void AddParcels(Stage stage, bool chunked) {
+    const Layer& layer = *stage.layer;
+    const auto as_rows = [&](View view, int pixels) {
+      view.height = static_cast<int>(layer.parcels->bands.size()) * target_.group_banks;
+      view.width = pixels;
+      return view;
+    };
+    stage.inputs = {
+        Load(stage.op, as_rows(layer.inputs[0], layer.parcels->input_pixels), 1, 0, reads_chunks_)};
+    stage.parcels = segment_.stages.back().parcels = layer.parcels.get();
+    stage.ddr = as_rows(layer.output, layer.parcels->output_pixels);
+    stage.height = stage.ddr.height;
+    stage.width = stage.ddr.width;
+    stage.rows = stage.columns = {};
+    stage.output = AddStore(stage.ddr, 1, chunked);
+    AddStage(std::move(stage));
   }
 
   [[nodiscard]] int PackingOf(const Operand& operand) const {
@@ -458,19 +518,23 @@ class SegmentBuilder {
         layer.mixes_channels() && stage.WeightWords(to.channels, target_) > fusion_.heavy_words;
     if (value.waits) ++phase_;
     reads_chunks_ = IsChunked(index) && !layer.mixes_channels();
+    if (layer.parcels) return AddParcels(std::move(stage), IsChunked(index));
     stage.inputs.reserve(layer.inputs.size());
     for (size_t k = 0; k < layer.inputs.size(); ++k)
       stage.inputs.push_back(Resolve(stage, Recut(layer.inputs[k]), node.inputs[k]));
     if (Aligns(layer)) AlignOperands(stage);
+    if (layer.group_channels > 0 || Shares(layer)) PutInPlanes(stage, node.inputs[0]);
 
     const int packing = PackingToWrite(stage, value.wanted_packing);
-    if (!value.home) value.home = Overwritable(index, stage, packing);
+    if (!value.home && !(value.in_planes && value.readers == 1))
+      value.home = Overwritable(index, stage, packing);
     if (!value.home) {
       value.home = AddStore(pixel_bytes_ > 0 ? to : to.Channels(0, layer.channels()), packing,
                             IsChunked(index));
     }
     stage.output = *value.home;
     if (heavy) stage.band = stage.height;
+    stage.heavy = heavy;
     phase_ += heavy ? 1 : 0;
     value.stage = AddStage(std::move(stage));
     phase_ += heavy ? 1 : 0;
@@ -496,6 +560,14 @@ class SegmentBuilder {
 dpu::Engine Stage::engine() const {
   if (layer == nullptr) return dpu::Engine::kLoad;
   return layer->unit == Unit::kConv ? dpu::Engine::kConv : dpu::Engine::kMisc;
+}
+
+bool Stage::JoinsLaps(std::span<const Store> stores) const {
+  if (!heavy || rows != Axis() || columns != Axis()) return false;
+  const auto is_plain = [](const Store& store) {
+    return store.packing == 1 && store.origin == 0 && store.planes == 0 && !store.repeats;
+  };
+  return is_plain(stores[inputs[0].store]) && is_plain(stores[output.store]);
 }
 
 int64_t Stage::WeightWords(int channels, const dpu::Target& target) const {

@@ -19,6 +19,13 @@ struct Store {
   int origin = 0;        // Row 0 is this many rows into its lap.
   bool sliced = false;   // It holds one chunk of its channels at a time.
   bool repeats = false;  // All its rows are the same.
+  // A CONV reads all the words of a pixel. For one that should read only some, a row starts with
+  // planes, each of which has the same few words of every pixel. The other words follow as usual.
+  int planes = 0;
+  int plane_words = 1;
+
+  // Of a pixel of so many words.
+  [[nodiscard]] int PlanarWords(int words) const { return std::min(planes * plane_words, words); }
 
   [[nodiscard]] int LapOf(int row, const dpu::Target& target) const {
     return FloorDiv(row + origin, packing * target.group_banks);
@@ -74,16 +81,33 @@ struct Stage {
   View ddr = {};  // What a load reads, or where the result belongs.
   RealBytes real_bytes = std::nullopt;
   bool saves = false;
+  // Of the layer that it is or that it loads for. Its maps then have a row for each parcel.
+  const Parcels* parcels = nullptr;
+
+  // A depthwise layer may leave its input's planes to CONV, which has a diagonal matrix for each.
+  bool shared = false;
+  View diagonals = {};
+
+  // See tails.h.
+  struct Tail {
+    int rows = 0;
+    int parts = 0;
+    int first_store = 0;  // Of its inputs. Its results are in the next.
+  };
+  Tail tail = {};
 
   int instruction_rows = 1;
-  int band = 1;   // Output rows in one step.
-  int phase = 0;  // A phase ends before the next one begins.
+  bool heavy = false;  // See `Fusion::heavy_words`.
+  int band = 1;        // Output rows in one step.
+  int phase = 0;       // A phase ends before the next one begins.
 
   [[nodiscard]] dpu::Engine engine() const;
   // The input channels that a CONV reads while it makes `channels`.
   [[nodiscard]] int Depth(int channels) const {
     return layer->is_ramp ? channels : weights.channels;
   }
+  // Whether one instruction can go on from a row to the next in the same bank.
+  [[nodiscard]] bool JoinsLaps(std::span<const Store> stores) const;
   // In each bank that holds its weights.
   [[nodiscard]] int64_t WeightWords(int channels, const dpu::Target& target) const;
 };
@@ -95,6 +119,13 @@ struct Segment {
   bool reads_back = false;  // It loads something that it has saved, so it cannot be tiled.
 };
 
+// Which depthwise layers leave some channels to CONV.
+enum class Sharing : uint8_t {
+  kNone,
+  kDirect,    // Those whose input can be written in planes.
+  kByCopies,  // The others too, after a copy.
+};
+
 // The choices that shape a segment.
 struct Fusion {
   // A CONV with more words of weights than this makes all its rows in one step, as a phase of its
@@ -104,6 +135,7 @@ struct Fusion {
   // that reads from the banks are its prefix: they run once, and their results stay on chip.
   bool chunked = false;
   bool augment = true;
+  Sharing sharing = Sharing::kNone;
   uint64_t ramps_on_conv = 0;  // One bit for each of the segment's layers.
 };
 

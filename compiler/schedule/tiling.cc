@@ -7,11 +7,9 @@ namespace {
 
 using Unit = Layer::Unit;
 
-constexpr int kMaxLength = 512;  // The longest row that AMD's compiler is seen to compute.
-constexpr int kMaxJump = 1024;   // The narrowest of the fields that step between pixels.
-
 bool MakesLonePixel(const Segment& segment, const Stage& stage, Range columns) {
-  if (columns.size() >= 2 * stage.columns.spread || stage.engine() != dpu::Engine::kConv)
+  if (columns.size() >= 2 * stage.columns.spread ||
+      (stage.engine() != dpu::Engine::kConv && !stage.shared))
     return false;
   for (int phase = 0; phase < stage.columns.spread; ++phase) {
     const Range q = stage.columns.OfPhase(columns, phase);
@@ -38,7 +36,9 @@ void FindColumns(const Segment& segment, int strip, int strips, Columns& columns
     if (stage.saves) computed.Cover(OwnColumns(stage.width, strip, strips));
     columns.stores[stage.output.store].Cover(computed);
     for (const Operand& input : stage.inputs) {
-      const Range read = stage.columns.Inputs(computed, segment.stores[input.store].width);
+      const int width = segment.stores[input.store].width;
+      const Range read =
+          stage.parcels != nullptr ? Range{0, width} : stage.columns.Inputs(computed, width);
       for (const int writer : input.writers) columns.stages[writer].Cover(read);
     }
   }
@@ -65,7 +65,7 @@ Widths MeasureStrips(const Segment& segment, int strips) {
 int MostStrips(const Segment& segment) {
   int most = segment.reads_back ? 1 : INT32_MAX;
   for (const Stage& stage : segment.stages) {
-    if (stage.saves) most = std::min(most, stage.width);
+    if (stage.saves) most = std::min(most, stage.parcels != nullptr ? 1 : stage.width);
   }
   return most;
 }
@@ -84,6 +84,10 @@ bool FitsInstructions(const Segment& segment, const Tiling& tiling, const Widths
     const Unit unit = stage.layer->unit;
     const int channels = tiling.Held(segment.stores[stage.output.store], stage.output.channels);
     if (unit == Unit::kAlu && stage.WeightWords(channels, target) > dpu::kBankWords) return false;
+    if (const int group = stage.layer->group_channels;
+        group > 0 && tiling.chunk_channels % group != 0)
+      return false;
+    if (stage.parcels != nullptr) continue;  // Their rows were cut to fit.
     const int length = CeilDiv(widths.widest_stages[index], stage.columns.spread);
     if (length == 1) continue;
     const int stride = stage.columns.stride;

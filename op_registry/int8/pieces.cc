@@ -3,40 +3,67 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <utility>
 
 #include "base/error.h"
 #include "base/math.h"
 #include "dpu/limits.h"
 #include "op_registry/attributes.h"
+#include "op_registry/int8/folds.h"
 
 namespace dpuforge {
 namespace {
 
 constexpr int kMaxPieces = 64;  // Along one axis; each costs instructions.
 
+// Also finds the largest kernel among the pieces.
+Reason AxisObstacle(const Window& window, const WindowAxis& axis, int max_kernel, int max_dilation,
+                    int& largest) {
+  if (window.transposed && axis.dilation > 1) return "it is both transposed and dilated";
+  if (axis.dilation > max_dilation || (window.transposed && axis.stride > kMaxPieces))
+    return fmt::format("its dilation or stride is above {}", kMaxPieces);
+  largest = 1;
+  for (const WindowPiece& piece : PiecesOf(window, axis)) {
+    const WindowAxis& a = piece.axis;
+    if (a.kernel > max_kernel)
+      return fmt::format("its kernel of {} is above the limit of {}", a.kernel, max_kernel);
+    if (a.pad_before > dpu::kMaxLeadingPad)
+      return fmt::format("its padding is above the limit of {}", dpu::kMaxLeadingPad);
+    largest = std::max(largest, a.kernel);
+  }
+  return std::nullopt;
+}
+
 struct PieceKernel {
   int h = 1;
   int w = 1;
 };
 
-// Also finds the largest kernel among the pieces.
-Reason WindowObstacle(const Window& window, int max_kernel, PieceKernel& largest) {
-  for (const auto& [axis, kernel] :
-       {std::pair(&window.h, &largest.h), std::pair(&window.w, &largest.w)}) {
-    if (window.transposed && axis->dilation > 1) return "it is both transposed and dilated";
-    if (axis->dilation > kMaxPieces || (window.transposed && axis->stride > kMaxPieces)) {
-      return fmt::format("its dilation or stride is above {}", kMaxPieces);
+Reason WindowObstacle(const Window& window, int max_kernel, bool has_weights,
+                      PieceKernel& largest) {
+  if (Reason reason = AxisObstacle(window, window.h, max_kernel, kMaxPieces, largest.h))
+    return reason;
+  return AxisObstacle(window, window.w, max_kernel,
+                      has_weights && IsDilatedRow(window) ? INT32_MAX : kMaxPieces, largest.w);
+}
+
+bool SomeFoldFits(const Window& window, int channels, const dpu::Target& target) {
+  for (const int down : InputFolds(window.h)) {
+    std::optional<int> height;
+    if (down == 1) {
+      height = PlainKernel(window, window.h);
+    } else if (const auto rows = FoldAxis(window, window.h, {down})) {
+      height = rows->largest_kernel();
     }
-    for (const WindowPiece& piece : PiecesOf(window, *axis)) {
-      const WindowAxis& a = piece.axis;
-      if (a.kernel > max_kernel)
-        return fmt::format("its kernel of {} is above the limit of {}", a.kernel, max_kernel);
-      if (a.pad_before > dpu::kMaxLeadingPad)
-        return fmt::format("its padding is above the limit of {}", dpu::kMaxLeadingPad);
-      *kernel = std::max(*kernel, a.kernel);
+    if (!height) continue;
+    for (const int across : InputFolds(window.w)) {
+      const auto columns = FoldAxis(window, window.w, {across});
+      if (columns && KernelFits(int64_t{*height} * columns->largest_kernel(),
+                                int64_t{down} * across * channels, target))
+        return true;
     }
   }
-  return std::nullopt;
+  return false;
 }
 
 }  // namespace
@@ -64,7 +91,8 @@ std::vector<WindowPiece> PiecesOf(const Window& window, const WindowAxis& axis) 
         if (plain.output == 0) return;
         pieces.push_back({start + first_input * spacing, spacing,
                           phase.first_output + (part + first_output * parts) * phase.output_step,
-                          parts * phase.output_step, first.index, plain});
+                          parts * phase.output_step, first.index,
+                          taps > 1 ? phase.taps[1].index - first.index : 1, plain});
       };
       const int first_input = std::max(begin, low * stride);
       add(0, 0, {.kernel = 0, .output = low});
@@ -79,6 +107,32 @@ std::vector<WindowPiece> PiecesOf(const Window& window, const WindowAxis& axis) 
     }
   }
   return pieces;
+}
+
+std::optional<int> PlainKernel(const Window& window, const WindowAxis& axis) {
+  int largest = 0;
+  if (AxisObstacle(window, axis, dpu::kMaxConvKernel, kMaxPieces, largest)) return std::nullopt;
+  return largest;
+}
+
+Window WithStoredPadding(Window window) {
+  for (WindowAxis* axis : {&window.h, &window.w}) {
+    if (!window.transposed && axis->pad_before > int64_t{dpu::kMaxLeadingPad} * axis->dilation)
+      axis->input += std::exchange(axis->pad_before, 0);
+  }
+  return window;
+}
+
+bool NeedsFold(const Window& window) {
+  return !PlainKernel(window, window.h) || !PlainKernel(window, window.w);
+}
+
+bool IsDilatedRow(const Window& window) {
+  constexpr int kLeastDilation = 16;  // It becomes the map's width.
+  return !window.transposed && window.h.input == 1 && window.h.output == 1 &&
+         window.h.kernel == 1 && window.h.pad_before == 0 && window.w.stride == 1 &&
+         window.w.kernel > 1 && window.w.kernel <= dpu::kMaxConvKernel &&
+         window.w.dilation >= kLeastDilation;
 }
 
 BilinearTaps BilinearTapsOf(const xir::Op& op, int axis) {
@@ -116,9 +170,9 @@ std::optional<xir::Shape> FoldedInput(const ConvShape& conv, const dpu::Target& 
 
 Reason WhyNotOnConv(const ConvShape& conv, const dpu::Target& target) {
   PieceKernel kernel;
-  if (Reason reason = WindowObstacle(conv.window, dpu::kMaxConvKernel, kernel)) return reason;
-  const int words = target.Words(conv.group_inputs());
-  if ((words <= dpu::kMaxPixelWords && kernel.h * kernel.w * words <= dpu::kBankWords) ||
+  if (Reason reason = WindowObstacle(conv.window, dpu::kMaxConvKernel, true, kernel))
+    return SomeFoldFits(conv.window, conv.group_inputs(), target) ? std::nullopt : reason;
+  if (KernelFits(int64_t{kernel.h} * kernel.w, conv.group_inputs(), target) ||
       FoldedInput(conv, target)) {
     return std::nullopt;
   }
@@ -128,7 +182,9 @@ Reason WhyNotOnConv(const ConvShape& conv, const dpu::Target& target) {
 
 Reason WhyNotOnAlu(const Window& window, bool has_weights, const dpu::Target& target) {
   PieceKernel kernel;
-  if (Reason reason = WindowObstacle(window, dpu::kMaxAluKernel, kernel)) return reason;
+  if (Reason reason = WindowObstacle(has_weights ? WithStoredPadding(window) : window,
+                                     dpu::kMaxAluKernel, has_weights, kernel))
+    return reason;
   const int packing = dpu::DensestRowPacking(kernel.h, dpu::kMaxLaps, target);
   const int bank_rows = CeilDiv(kernel.h, packing * target.group_banks) * packing;
   if ((has_weights ? kernel.h : bank_rows) * kernel.w <= dpu::kBankWords) return std::nullopt;

@@ -17,10 +17,26 @@ struct WindowPiece {
   int input_step;
   int first_output;
   int output_step;
-  int first_tap;    // In the op's kernel.
+  int first_tap;  // In the op's kernel.
+  int tap_step;
   WindowAxis axis;  // Its kernel is 0 if these outputs see only padding.
 };
 [[nodiscard]] std::vector<WindowPiece> PiecesOf(const Window& window, const WindowAxis& axis);
+
+// The longest kernel among the pieces, or nothing if a CONV can take the axis only when it is
+// folded.
+[[nodiscard]] std::optional<int> PlainKernel(const Window& window, const WindowAxis& axis);
+
+// Whether that is so of either axis.
+[[nodiscard]] bool NeedsFold(const Window& window);
+
+// The instructions have only a small field for the padding before a map. For a depthwise layer that
+// has more, the compiler stores it as zeros, which this window counts among its inputs.
+[[nodiscard]] Window WithStoredPadding(Window window);
+
+// Whether it slides along a single row with a long dilation. That row is best read as a map, in
+// which the taps lie one above the other.
+[[nodiscard]] bool IsDilatedRow(const Window& window);
 
 // The most outputs of one input, along one axis, that the compiler interleaves on chip.
 inline constexpr int kMaxPhases = 8;

@@ -16,6 +16,8 @@ constexpr int kAlignment = 16;  // Channels; it divides every size's words.
 int PartWidth(ConvShape conv) {
   const dpu::Target smallest = dpu::FindTargetByName("B512");
   const int channels = conv.in_channels;
+  // Parts round their sums, while the CPU runs such a window exactly wherever no fold fits.
+  if (NeedsFold(conv.window)) return channels;
   const auto fits = [&](int width) {
     conv.in_channels = width;
     return !WhyNotOnConv(conv, smallest);

@@ -113,7 +113,7 @@ Layer Convolution(int height, int kernel) {
 }
 
 // A row moves in 15 + 8 = 23 cycles, and rows are saved in pairs. An instruction computes for
-// 46 + taps * 8 cycles, and a bank's weights come in 7.5 cycles plus one for each word. To the
+// 46 + taps * 8 cycles, and a bank's weights come in 15 cycles plus one for each word. To the
 // busiest engine are added the transfers over (rounds + 1), 1/32 for each byte, and 92. In a tight
 // segment, 0.7 of the transfers also hold up the computing.
 TEST(Cost, FollowsTheCycleModel) {
@@ -150,10 +150,10 @@ TEST(Cost, FollowsTheCycleModel) {
        2 * 89.2,
        2 * 89.2 + 0.7 * 138,
        138 / 2.0 + 512 / 32.0 + 92},
-      {"weights share LOAD with the rows", Convolution(4, 1), 1, 4 * 23 + 8 * 8.5, 4 * 23 + 8 * 8.5,
+      {"weights share LOAD with the rows", Convolution(4, 1), 1, 4 * 23 + 8 * 16, 4 * 23 + 8 * 16,
        138 / 2.0 + (512 + 64) / 32.0 + 92},
       {"four bands load their weights once, and hide more of the transfers", Convolution(16, 3), 1,
-       16 * 23 + 8 * 16.5, 4 * 118 + 0.7 * 552, 552 / 5.0 + (2048 + 576) / 32.0 + 92},
+       16 * 23 + 8 * 24, 4 * 118 + 0.7 * 552, 552 / 5.0 + (2048 + 576) / 32.0 + 92},
   };
   const dpu::Target target = dpu::FindTarget("B512");
   for (const auto& c : cases) {

@@ -155,7 +155,7 @@ TEST(Int8Defs, TheCompilerRefusesATypeWithoutARow) {
   const std::vector ops = {&constant,
                            &builder.Add("transpose", {&constant}, {{"order", xir::Ints{0}}})};
   compiler::Storage storage(ops, dpu::FindTarget("kv260"));
-  EXPECT_THAT([&] { (void)compiler::Lower(ops, storage, dpu::FindTarget("kv260")); },
+  EXPECT_THAT([&] { (void)compiler::LowerOp(ops, 1, 0, storage, dpu::FindTarget("kv260")); },
               ThrowsMessage<InternalError>(HasSubstr("no row lowers a transpose")));
 }
 

@@ -1,7 +1,8 @@
-#include "compiler/schedule/ramp_engines.h"
+#include "compiler/schedule/engines.h"
 
 #include <algorithm>
 
+#include "compiler/schedule/bands.h"
 #include "dpu/timing.h"
 
 namespace dpuforge::compiler {
@@ -10,6 +11,9 @@ namespace {
 using Unit = Layer::Unit;
 
 constexpr int kUsualChunkWords = 4;
+// MISC's work over CONV's, from which on sharing is tried. They seldom overlap in full.
+constexpr double kSharingExcess = 0.6;
+constexpr double kCopyingExcess = 1.25;
 
 double CyclesOf(const Layer& layer, int depth_words, const dpu::Target& target) {
   const View& to = layer.output;
@@ -25,6 +29,19 @@ double CyclesOf(const Layer& layer, int depth_words, const dpu::Target& target) 
 }
 
 }  // namespace
+
+Sharing UsefulSharing(std::span<const Node> nodes, const dpu::Target& target) {
+  if (std::ranges::none_of(nodes, [&](const Node& node) { return CanShare(node.layer, target); }))
+    return Sharing::kNone;
+  double conv = 0;
+  double misc = 0;
+  for (const Node& node : nodes) {
+    (node.layer.unit == Unit::kConv ? conv : misc) +=
+        CyclesOf(node.layer, target.Words(node.layer.weights.channels), target);
+  }
+  if (misc > kCopyingExcess * conv) return Sharing::kByCopies;
+  return misc > kSharingExcess * conv ? Sharing::kDirect : Sharing::kNone;
+}
 
 uint64_t BalanceRamps(std::span<const Node> nodes, bool chunked, const dpu::Target& target) {
   struct Move {

@@ -1,10 +1,10 @@
-// Shares a segment's ramps between the ALU and CONV.
+// Shares work that either can do between CONV and the ALU.
 #pragma once
 
 #include <cstdint>
 #include <span>
 
-#include "compiler/schedule/dataflow.h"
+#include "compiler/schedule/segment.h"
 
 namespace dpuforge::compiler {
 
@@ -12,5 +12,8 @@ namespace dpuforge::compiler {
 // CONV the more, the more words a pixel has; in a chunked segment those are few.
 [[nodiscard]] uint64_t BalanceRamps(std::span<const Node> nodes, bool chunked,
                                     const dpu::Target& target);
+
+// The most that is worth a try for some layers.
+[[nodiscard]] Sharing UsefulSharing(std::span<const Node> nodes, const dpu::Target& target);
 
 }  // namespace dpuforge::compiler

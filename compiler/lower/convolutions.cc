@@ -1,0 +1,366 @@
+// Lowers convolutions, each in every way that may prove the fastest.
+#include <algorithm>
+#include <numeric>
+
+#include "compiler/lower/folded.h"
+#include "compiler/lower/parcels.h"
+#include "compiler/lower/windows.h"
+#include "op_registry/int8/fixed_point.h"
+
+namespace dpuforge::compiler {
+namespace {
+
+using Unit = Layer::Unit;
+
+constexpr int kMaxGroupWords = 4;  // Of the groups that share a layer.
+
+// A part of an op that is still a whole window.
+struct Convolution {
+  Layer whole;
+  Kernels kernels;
+  Window window;
+};
+
+void Append(Ways& ways, Ways more) { std::ranges::move(more, std::back_inserter(ways)); }
+
+// Each pixel's channels are read as a map that one kernel covers.
+void AddDenseAsMap(Lowering& lowering, const Layer& whole, const xir::Shape& folded) {
+  const View& from = whole.inputs[0];
+  for (int row = 0; row < from.height; ++row) {
+    for (int column = 0; column < from.width; ++column) {
+      Layer& layer = lowering.layers.emplace_back(whole);
+      layer.rows.phases[0].kernel = folded[0];
+      layer.columns.phases[0].kernel = folded[1];
+      layer.inputs = {{from.buffer, from.At(row, column, 0), folded[0], folded[1], folded[2],
+                       int64_t{folded[1]} * folded[2], folded[2]}};
+      layer.output = whole.output.Rows(row, 1).Columns(column, 1);
+      layer.weights.width = folded[0] * folded[1];
+      layer.weights.pixel_step = layer.weights.channels = folded[2];
+    }
+  }
+}
+
+// A long dilation can keep the outer taps in the padding for every output.
+Convolution WithoutIdleTaps(Lowering& lowering, Convolution conv) {
+  if (conv.window.transposed || NeedsFold(conv.window)) return conv;
+  const auto used = [](const WindowAxis& a) {
+    const Range taps = {std::max(CeilDiv(a.pad_before - (a.output - 1) * a.stride, a.dilation), 0),
+                        std::min(CeilDiv(a.input + a.pad_before, a.dilation), a.kernel)};
+    return a.dilation == 1 || taps.empty() ? Range{0, a.kernel} : taps;
+  };
+  const Range down = used(conv.window.h);
+  const Range across = used(conv.window.w);
+  if (down.size() * across.size() == conv.window.taps()) return conv;
+  std::vector<int> taps;
+  for (int y = down.begin; y < down.end; ++y) {
+    for (int x = across.begin; x < across.end; ++x) taps.push_back(y * conv.window.w.kernel + x);
+  }
+  conv.kernels.stored = lowering.SelectTaps(conv.kernels.stored, taps, !conv.kernels.depthwise);
+  for (const auto& [axis, kept] : {std::pair(&conv.window.h, down), {&conv.window.w, across}}) {
+    axis->pad_before -= kept.begin * axis->dilation;
+    axis->kernel = kept.size();
+    if (axis->kernel == 1) axis->dilation = 1;
+  }
+  return conv;
+}
+
+// A row that is cut into lengths of its dilation is a map, with the taps one above the other. Its
+// columns fall into a few runs that have the same number of rows.
+std::vector<Convolution> DilatedRowAsMaps(Lowering& lowering, const Convolution& conv) {
+  std::vector<WindowPiece> pieces = PiecesOf(conv.window, conv.window.w);
+  std::ranges::stable_sort(pieces, {}, &WindowPiece::first_output);
+  const auto follows = [](const WindowPiece& a, const WindowPiece& b) {
+    return b.first_output == a.first_output + 1 && b.axis.kernel == a.axis.kernel &&
+           b.axis.output == a.axis.output &&
+           (a.axis.kernel == 0 ||
+            (b.first_input == a.first_input + 1 && b.axis.input == a.axis.input &&
+             b.axis.pad_before == a.axis.pad_before));
+  };
+  std::vector<Convolution> maps;
+  for (auto first = pieces.begin(), end = first; first != pieces.end(); first = end) {
+    end = std::next(first);
+    while (end != pieces.end() && follows(end[-1], *end)) ++end;
+    const int width = static_cast<int>(end - first);
+    for (int image = 0; image < conv.whole.output.height; ++image) {
+      const auto as_map = [&](const View& row, int start, int height) {
+        View map = row.Rows(image, 1).Columns(start, width);
+        map.height = height;
+        map.row_step = conv.window.w.dilation * row.pixel_step;
+        return map;
+      };
+      const View to = as_map(conv.whole.output, first->first_output, first->axis.output);
+      if (first->axis.kernel == 0) {
+        lowering.Fill(to, BlankPixel(conv.whole, lowering.storage));
+        continue;
+      }
+      Convolution& map = maps.emplace_back(conv);
+      map.whole.inputs = {as_map(conv.whole.inputs[0], first->first_input, first->axis.input)};
+      map.whole.output = to;
+      map.window = {first->axis, {.input = width, .output = width}};
+    }
+  }
+  return maps;
+}
+
+Ways FoldedWays(Lowering& lowering, const Convolution& conv) {
+  Ways ways;
+  for (const Fold& fold : PromisingFolds(conv.whole, conv.window, lowering.target)) {
+    ways.emplace_back(
+        [=, &lowering] { AddFolded(lowering, conv.whole, conv.kernels, conv.window, fold); });
+  }
+  return ways;
+}
+
+bool IsPointwise(const Window& window) {
+  const auto is_plain = [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 &&
+           axis.input == axis.output;
+  };
+  return is_plain(window.h) && is_plain(window.w);
+}
+
+void AddWhole(Lowering& lowering, const Layer& whole, const Window& window, bool parcels) {
+  if (parcels || !IsPointwise(window)) return AddWindowed(lowering, whole, window, parcels);
+  // All the images at once.
+  for (const std::vector<View>& part : lowering.InSeveralRows({whole.inputs[0], whole.output})) {
+    Layer& layer = lowering.layers.emplace_back(whole);
+    layer.inputs = {part[0]};
+    layer.output = part[1];
+  }
+}
+
+// With the weights that `Layer::group_channels` asks for.
+void AddPlain(Lowering& lowering, const Convolution& conv, bool parcels) {
+  Layer whole = conv.whole;
+  whole.weights = conv.kernels.Store(
+      lowering.storage, whole.group_channels > 0 ? whole.group_channels : conv.kernels.inputs());
+  AddWhole(lowering, whole, conv.window, parcels);
+}
+
+bool MayGainFromParcels(const Convolution& conv, const dpu::Target& target) {
+  return !IsPointwise(conv.window) &&
+         SuitsParcels(conv.window, conv.whole.output.height / conv.window.h.output, target);
+}
+
+// Every output is computed from all the channels.
+Ways DenseWays(Lowering& lowering, const Convolution& conv) {
+  Ways ways;
+  if (!NeedsFold(conv.window)) {
+    ways.emplace_back([=, &lowering] { AddPlain(lowering, conv, false); });
+    if (MayGainFromParcels(conv, lowering.target))
+      ways.emplace_back([=, &lowering] { AddPlain(lowering, conv, true); });
+  }
+  Append(ways, FoldedWays(lowering, conv));
+  return ways;
+}
+
+// Groups that leave most lanes idle are joined, with zero weights between them.
+int GroupsPerLayer(const Convolution& conv, const dpu::Target& target) {
+  const int taps = conv.window.taps();
+  if (NeedsFold(conv.window)) return 1;
+  const int groups = conv.kernels.groups;
+  int best = 1;
+  int64_t least = INT64_MAX;
+  for (int count = 1; count <= std::min(groups, kMaxGroupWords * target.lanes); ++count) {
+    const int64_t in = target.Words(count * conv.kernels.inputs() / groups);
+    const int64_t out = target.Words(count * conv.kernels.outputs() / groups);
+    if (count > 1 && !KernelFits(taps, in * target.lanes, target)) break;
+    // For a column of a band: its steps of CONV, and its words to load and to save.
+    const int64_t cycles =
+        CeilDiv(groups, count) * (in * out * taps + (in + out) * target.group_banks);
+    if (cycles >= least) continue;
+    least = cycles;
+    best = count;
+  }
+  return best;
+}
+
+// The channels that whole groups fill whole words with, if one layer can take all such sets; or 0.
+int GroupChannels(const Convolution& conv, const dpu::Target& target) {
+  const int channels = conv.kernels.inputs();
+  const int joined = std::lcm(conv.kernels.stored.channels, target.lanes);
+  const bool fits = channels == conv.kernels.outputs() && channels > joined &&
+                    (joined == target.lanes || channels % joined == 0) && !NeedsFold(conv.window) &&
+                    KernelFits(conv.window.taps(), joined, target);
+  return fits ? joined : 0;
+}
+
+Ways GroupedWays(Lowering& lowering, Convolution conv) {
+  const Kernels& all = conv.kernels;
+  const int step = GroupsPerLayer(conv, lowering.target);
+  const int inputs = all.inputs() / all.groups;
+  const int outputs = all.outputs() / all.groups;
+  std::vector<Ways> parts;
+  for (int group = 0; group < all.groups; group += step) {
+    const int count = std::min(step, all.groups - group);
+    Convolution part = conv;
+    part.whole.inputs = {conv.whole.inputs[0].Channels(group * inputs, count * inputs)};
+    part.whole.output = conv.whole.output.Channels(group * outputs, count * outputs);
+    part.whole.biases = conv.whole.biases.Channels(group * outputs, count * outputs);
+    part.kernels = {all.stored.Rows(group * outputs, count * outputs), count};
+    parts.push_back(DenseWays(lowering, part));
+  }
+  Ways ways = Together(std::move(parts));
+  conv.whole.group_channels = GroupChannels(conv, lowering.target);
+  if (conv.whole.group_channels > 0)
+    ways.emplace_back([=, &lowering] { AddPlain(lowering, conv, false); });
+  return ways;
+}
+
+Convolution StorePadding(Lowering& lowering, Convolution conv) {
+  const Window padded = WithStoredPadding(conv.window);
+  const int top = padded.h.input - conv.window.h.input;
+  const int left = padded.w.input - conv.window.w.input;
+  if (top + left == 0) return conv;
+  const View from = conv.whole.inputs[0];
+  const int height = conv.window.h.input;
+  const int images = from.height / height;
+  conv.whole.inputs = {
+      lowering.Temporary(images * (top + height), left + from.width, from.channels)};
+  const std::vector<int8_t> zeros(from.channels);
+  for (int image = 0; image < images; ++image) {
+    const View to = conv.whole.inputs[0].Rows(image * (top + height), top + height);
+    if (top > 0) lowering.Fill(to.Rows(0, top), zeros);
+    if (left > 0) lowering.Fill(to.Rows(top, height).Columns(0, left), zeros);
+    lowering.Copy(from.Rows(image * height, height),
+                  to.Rows(top, height).Columns(left, from.width));
+  }
+  conv.window = padded;
+  return conv;
+}
+
+// With a channel multiplier, each input channel is first repeated.
+void AddDepthwise(Lowering& lowering, const Convolution& conv, bool parcels) {
+  const Kernels& kernels = conv.kernels;
+  Layer whole = conv.whole;
+  whole.weights = kernels.stored;
+  if (kernels.outputs() > kernels.inputs()) {
+    std::vector<int> sources(kernels.outputs());
+    for (int o = 0; o < kernels.outputs(); ++o) sources[o] = kernels.InputsOf(o).begin;
+    std::vector<int8_t> weights;
+    for (int tap = 0; tap < kernels.stored.width; ++tap) {
+      for (int o = 0; o < kernels.outputs(); ++o)
+        weights.push_back(kernels.At(lowering.storage, o, tap, sources[o]));
+    }
+    const View from = whole.inputs[0];
+    whole.inputs = {lowering.Temporary(from.height, from.width, kernels.outputs())};
+    whole.weights = lowering.storage.AddConstant(weights, 1, kernels.stored.width);
+    lowering.Select(from, whole.inputs[0], sources);
+  }
+  AddWhole(lowering, whole, conv.window, parcels);
+}
+
+// CONV makes twice the ALU's rows, and can fold. With few channels, its zero weights cost nothing.
+Ways DepthwiseWays(Lowering& lowering, Convolution conv) {
+  const dpu::Target& target = lowering.target;
+  conv = StorePadding(lowering, std::move(conv));
+  Ways ways = {[=, &lowering] { AddDepthwise(lowering, conv, false); }};
+  if (MayGainFromParcels(conv, target))
+    ways.emplace_back([=, &lowering] { AddDepthwise(lowering, conv, true); });
+  if (conv.kernels.inputs() > target.lanes || NeedsFold(conv.window) ||
+      !ConvCanApply(conv.whole.stage.activation, target)) {
+    return ways;
+  }
+  conv.whole.unit = Unit::kConv;
+  Append(ways, DenseWays(lowering, conv));
+  return ways;
+}
+
+void AddPhasesAsGroups(Lowering& lowering, Convolution conv, int phases, bool parcels) {
+  Storage& storage = lowering.storage;
+  const auto repeated = [&](const View& view) {
+    const std::string_view bytes = storage.constants().bytes().substr(
+        view.offset, static_cast<size_t>(view.height) * view.width * view.channels);
+    std::vector<int8_t> values;
+    for (int i = 0; i < phases; ++i) values.insert(values.end(), bytes.begin(), bytes.end());
+    return values;
+  };
+  const View weights = conv.kernels.stored;
+  conv.kernels = {storage.AddKernels(repeated(weights), phases * weights.height, weights.width),
+                  phases};
+  conv.whole.biases = storage.AddConstant(repeated(conv.whole.biases), 1, 1);
+  conv.whole.inputs[0] = conv.whole.inputs[0].WithPixelsJoined(phases);
+  conv.whole.output = conv.whole.output.WithPixelsJoined(phases);
+  WindowAxis& axis = conv.window.w;
+  for (int* length : {&axis.dilation, &axis.pad_before, &axis.input, &axis.output})
+    *length /= phases;
+  if (!parcels) conv.whole.group_channels = GroupChannels(conv, lowering.target);
+  AddPlain(lowering, conv, parcels);
+}
+
+// The phases of a dilated window skip pixels, which is slow if those are small. Neighbouring phases
+// can be groups of one wider pixel instead, with the same weights and a shorter dilation.
+Ways NeighbouringPhasesWays(Lowering& lowering, const Convolution& conv) {
+  constexpr int kMostWords = 8;
+  constexpr int kMostTaps = dpu::kBankWords / kMostWords;
+  const WindowAxis& axis = conv.window.w;
+  const dpu::Target& target = lowering.target;
+  const View& from = conv.whole.inputs[0];
+  if (conv.kernels.groups > 1 || conv.window.transposed || axis.stride > 1 ||
+      NeedsFold(conv.window) || from.channels > target.lanes || !from.has_dense_rows() ||
+      !conv.whole.output.has_dense_rows() || conv.window.taps() > kMostTaps) {
+    return {};
+  }
+  const int common =
+      std::gcd(std::gcd(axis.dilation, axis.pad_before), std::gcd(axis.input, axis.output));
+  Ways ways;
+  for (int phases = 2; phases <= common && target.Words(phases * from.channels) <= kMostWords;
+       ++phases) {
+    if (common % phases != 0) continue;
+    for (const bool parcels : {false, true})
+      ways.emplace_back([=, &lowering] { AddPhasesAsGroups(lowering, conv, phases, parcels); });
+  }
+  return ways;
+}
+
+Ways WaysOf(Lowering& lowering, const Convolution& conv) {
+  if (!IsDilatedRow(conv.window)) {
+    if (conv.kernels.depthwise) return DepthwiseWays(lowering, conv);
+    Ways ways = GroupedWays(lowering, conv);
+    Append(ways, NeighbouringPhasesWays(lowering, conv));
+    return ways;
+  }
+  std::vector<Ways> parts = {{[] {}}};
+  for (const Convolution& map : DilatedRowAsMaps(lowering, conv))
+    parts.push_back(WaysOf(lowering, map));
+  return Together(std::move(parts));
+}
+
+void LowerConvolution(Lowering& lowering) {
+  const ConvShape conv = ReadConvShape(lowering.op);
+  const ConvArithmetic arithmetic = ConvArithmeticOf(lowering.op);
+  const Storage::Parameters& parameters = lowering.storage.ParametersOf(lowering.op);
+  const View to = lowering.output();
+  const Layer whole = {.unit = conv.depthwise ? Unit::kAlu : Unit::kConv,
+                       .inputs = {lowering.input()},
+                       .output = arithmetic.gate ? lowering.TemporaryLike(to) : to,
+                       .weights = parameters.weights,
+                       .biases = parameters.biases,
+                       .stage = arithmetic.stage};
+  if (const auto map = conv.depthwise ? std::nullopt : FoldedInput(conv, lowering.target)) {
+    AddDenseAsMap(lowering, whole, *map);
+  } else {
+    const Kernels kernels = {parameters.weights, conv.groups, conv.depthwise};
+    lowering.Choose(WaysOf(lowering, WithoutIdleTaps(lowering, {whole, kernels, conv.window})));
+  }
+  if (!arithmetic.gate) return;
+  const HardGate& gate = *arithmetic.gate;
+  const View sigmoid = gate.swish_shift ? lowering.TemporaryLike(to) : to;
+  lowering.HardSigmoid(whole.output, sigmoid, gate.input_position, gate.sigmoid_shift);
+  if (!gate.swish_shift) return;
+  lowering.layers.push_back({.inputs = {whole.output, sigmoid},
+                             .output = to,
+                             .multiply = true,
+                             .write_shift = *gate.swish_shift});
+}
+
+}  // namespace
+
+Rows ConvolutionRows() {
+  return {{"conv2d-fix", LowerConvolution},
+          {"depthwise-conv2d-fix", LowerConvolution},
+          {"transposed-conv2d-fix", LowerConvolution},
+          {"transposed-depthwise-conv2d-fix", LowerConvolution}};
+}
+
+}  // namespace dpuforge::compiler
