@@ -20,6 +20,7 @@ class CellDecoder {
 
   const CellGraph& level_;
   Executor executor_;
+  bool is_dense_;
   std::vector<size_t> places_;  // Of each source among the tensors.
   std::vector<std::vector<float>> inputs_;
   std::vector<const void*> pointers_;
