@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
+#include <cstring>
+#include <utility>
 
 #include "op_registry/work.h"
 
@@ -29,12 +32,20 @@ int8_t Largest(const int8_t* scores, int64_t count) {
 
 // The same in several vectors, of which none waits for another.
 int8_t LargestOfMany(const int8_t* scores, int64_t count) {
-  std::array<int8_t, 64> best;
-  best.fill(INT8_MIN);
-  for (; count >= std::ssize(best); count -= std::ssize(best), scores += best.size()) {
-    for (size_t i = 0; i < best.size(); ++i) best[i] = std::max(best[i], scores[i]);
+  using Bytes [[gnu::vector_size(16)]] = int8_t;
+  const auto larger = [](Bytes a, Bytes b) { return a > b ? a : b; };
+  Bytes best[4];
+  for (Bytes& bytes : best) bytes = Bytes{} + INT8_MIN;
+  for (; count >= int64_t{sizeof(best)}; count -= sizeof(best)) {
+    for (Bytes& bytes : best) {
+      Bytes next;
+      std::memcpy(&next, std::exchange(scores, scores + sizeof(next)), sizeof(next));
+      bytes = larger(bytes, next);
+    }
   }
-  return std::max(Largest(best.data(), std::ssize(best)), Largest(scores, count));
+  const auto lanes = std::bit_cast<std::array<int8_t, sizeof(Bytes)>>(
+      larger(larger(best[0], best[1]), larger(best[2], best[3])));
+  return std::max(Largest(lanes.data(), std::ssize(lanes)), Largest(scores, count));
 }
 
 // Whether the scores of all cells follow each other.

@@ -6,14 +6,14 @@
 namespace dpuforge::runtime {
 
 inline constexpr Efforts kCortexA53Cycles = {
-    0.407,  // int8_product
+    0.391,  // int8_product
     0.982,  // int8_tap
-    0.555,  // float_product
-    4.19,   // int8_step
+    0.713,  // float_product
+    2.75,   // int8_step
     0.670,  // byte_step
     4.03,   // vector_step
     15.0,   // scalar_step
-    2.42,   // look_up
+    2.04,   // look_up
     13.0,   // wide_look_up
     44.3,   // exponential
     337.,   // library_call
@@ -23,8 +23,8 @@ inline constexpr Efforts kCortexA53Cycles = {
     1.22,   // mean_of_four
     4.42,   // blend_across
     1.76,   // blend_down
-    8.08,   // filter_across
-    2.06,   // filter_down
+    3.69,   // filter_across
+    2.30,   // filter_down
     3.48,   // level
 };
 

@@ -30,7 +30,10 @@ std::vector<Between> CellsUnder(const AxisFit& axis, int first, int count, int c
   return all;
 }
 
-float Mix(float low, float high, float share) { return low + (high - low) * share; }
+template <class Floats>
+Floats Mix(Floats low, Floats high, float share) {
+  return low + (high - low) * share;
+}
 
 struct MapShape {
   MapShape(xir::Shape shape, xir::DataType type, bool planar) {
@@ -54,22 +57,59 @@ struct MapShape {
   int64_t pixel_step, channel_step;
 };
 
-// The class of each pixel in one row of the picture, from scores that are scaled up first.
-void BestInRow(const float* scores, const MapShape& map, const Between& row,
-               std::span<const Between> columns, int16_t* classes) {
-  std::vector<float> line(map.width);
-  std::vector<float> best(columns.size(), map.channels == 1 ? 0 : -INFINITY);
-  std::fill_n(classes, columns.size(), 0);
+constexpr int kLanes = 4;
+
+// One value for each of some rows, so that vectors run down them.
+template <class T>
+struct Band {
+  using Vector [[gnu::vector_size(kLanes * sizeof(T))]] = T;
+
+  explicit Band(T value = 0) {
+    for (Vector& vector : vectors) vector = Vector{} + value;
+  }
+
+  Vector vectors[4];
+};
+constexpr size_t kBandRows = sizeof(Band<float>) / sizeof(float);
+
+void KeepBetter(const Band<float>* line, std::span<const Between> columns, int class_id,
+                Band<float>* best, Band<int>* classes) {
+  for (const Between column : columns) {
+    Band<float> scores = *best;
+    Band<int> winners = *classes;
+    for (size_t k = 0; k < kBandRows / kLanes; ++k) {
+      const auto score =
+          Mix(line[column.low].vectors[k], line[column.high].vectors[k], column.share);
+      const auto better = score > scores.vectors[k];
+      winners.vectors[k] = better ? class_id : winners.vectors[k];
+      scores.vectors[k] = better ? score : scores.vectors[k];
+    }
+    *best++ = scores;
+    *classes++ = winners;
+  }
+}
+
+// The class of each pixel in some rows of the picture, from scores that are scaled up first.
+void BestInBand(const float* scores, const MapShape& map, std::span<const Between> rows,
+                std::span<const Between> columns, int16_t* out) {
+  const Band<float> least(map.channels == 1 ? 0 : -INFINITY);
+  std::vector<Band<float>> line(map.width);
+  std::vector<Band<float>> best(columns.size(), least);
+  std::vector<Band<int>> classes(columns.size());
   for (int c = 0; c < map.channels; ++c) {
     const auto at = [&](int64_t y, int x) {
       return scores[(y * map.width + x) * map.pixel_step + c * map.channel_step];
     };
-    for (int x = 0; x < map.width; ++x) line[x] = Mix(at(row.low, x), at(row.high, x), row.share);
-    for (size_t x = 0; x < columns.size(); ++x) {
-      const float score = Mix(line[columns[x].low], line[columns[x].high], columns[x].share);
-      if (score > best[x]) classes[x] = static_cast<int16_t>(map.channels == 1 ? 1 : c);
-      best[x] = std::max(best[x], score);
+    for (size_t y = 0; y < rows.size(); ++y) {
+      const Between row = rows[y];
+      for (int x = 0; x < map.width; ++x)
+        line[x].vectors[y / kLanes][y % kLanes] = Mix(at(row.low, x), at(row.high, x), row.share);
     }
+    KeepBetter(line.data(), columns, map.channels == 1 ? 1 : c, best.data(), classes.data());
+  }
+  for (size_t y = 0; y < rows.size(); ++y) {
+    for (const Band<int>& column : classes)
+      *out++ = static_cast<int16_t>(column.vectors[y / kLanes][y % kLanes]);
   }
 }
 
@@ -161,12 +201,16 @@ std::vector<int16_t> ClassMap(const Array& map, bool planar, const Placement& pl
   const std::vector<Between> columns = CellsUnder(placement.x, 0, placement.x.source, shape.width);
   const auto nearest = [](const Between& x) -> int64_t { return x.share < 0.5F ? x.low : x.high; };
   std::vector<int16_t> classes(columns.size() * placement.y.source);
+  const std::vector<Between> rows = CellsUnder(placement.y, 0, placement.y.source, shape.height);
+  for (size_t y = 0; map.type == xir::kFloat32 && y < rows.size(); y += kBandRows) {
+    BestInBand(map.values<float>().data(), shape,
+               std::span(rows).subspan(y, std::min<size_t>(kBandRows, rows.size() - y)), columns,
+               &classes[y * columns.size()]);
+  }
   int16_t* out = classes.data();
-  for (const Between& row : CellsUnder(placement.y, 0, placement.y.source, shape.height)) {
+  for (const Between& row : rows) {
     DispatchType(map.type, [&]<class T>(T) {
-      if constexpr (std::is_same_v<T, float>) {
-        BestInRow(map.values<T>().data(), shape, row, columns, out);
-      } else {
+      if constexpr (!std::is_same_v<T, float>) {
         const T* line = &map.values<T>()[nearest(row) * shape.width];
         std::ranges::transform(columns, out, [&](const Between& x) {
           return static_cast<int16_t>(std::clamp<int64_t>(line[nearest(x)], -1, INT16_MAX));
@@ -197,8 +241,8 @@ Work ClassMapWork(const xir::Shape& shape, xir::DataType type, bool planar,
   Work work(Effort::kScalarStep, 2 * pixels);
   work.bytes = 4 * pixels + static_cast<double>(xir::ElementCount(shape) * type.bytes());
   if (type != xir::kFloat32) return work;
-  work.Add(Effort::kVectorStep, 2.0 * map.channels * map.width * placement.y.source);
-  work.Add(Effort::kScalarStep, 3 * pixels * map.channels);
+  work.Add(Effort::kScalarStep, 1.5 * map.channels * map.width * placement.y.source);
+  work.Add(Effort::kVectorStep, 1.5 * pixels * map.channels);
   return work;
 }
 

@@ -5,6 +5,20 @@
 namespace dpuforge::vision {
 namespace {
 
+// Sets `out[i]` to `value(i)`. A Cortex-A53 issues in order, so a loop waits for each result unless
+// its body has other work. A block that is stored only at its end becomes several vectors that are
+// computed side by side.
+template <int kBlock, class T, class Value>
+[[gnu::always_inline]] inline void FillInBlocks(T* out, int64_t count, const Value& value) {
+  int64_t first = 0;
+  for (; first + kBlock <= count; first += kBlock) {
+    std::array<T, kBlock> block;
+    for (int i = 0; i < kBlock; ++i) block[i] = static_cast<T>(value(first + i));
+    for (int i = 0; i < kBlock; ++i) out[first + i] = block[i];
+  }
+  for (; first < count; ++first) out[first] = static_cast<T>(value(first));
+}
+
 using Places = std::span<const std::array<int, 2>>;
 
 // Each move of `kBytes` may spill into the next pixel's place. Those of `kBatch` columns overlap.

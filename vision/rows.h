@@ -11,20 +11,6 @@
 
 namespace dpuforge::vision {
 
-// Sets `out[i]` to `value(i)`. A Cortex-A53 issues in order, so a loop waits for each result unless
-// its body has other work. A block that is stored only at its end becomes several vectors that are
-// computed side by side.
-template <int kBlock, class T, class Value>
-[[gnu::always_inline]] inline void FillInBlocks(T* out, int64_t count, const Value& value) {
-  int64_t first = 0;
-  for (; first + kBlock <= count; first += kBlock) {
-    std::array<T, kBlock> block;
-    for (int i = 0; i < kBlock; ++i) block[i] = static_cast<T>(value(first + i));
-    for (int i = 0; i < kBlock; ++i) out[first + i] = block[i];
-  }
-  for (; first < count; ++first) out[first] = static_cast<T>(value(first));
-}
-
 // Two neighbours, with weights that add up to `kWhole`.
 struct Pair {
   static constexpr int16_t kWhole = 2048;
@@ -63,36 +49,54 @@ struct Taps {
   std::vector<float> weights;
 };
 
-template <class T>
-void FilterDown(const T* __restrict row, float weight, int64_t count, float* __restrict blend) {
-  FillInBlocks<32>(blend, count,
-                   [=](int64_t i) { return blend[i] + weight * static_cast<float>(row[i]); });
+// Adds up the rows, which lie `pitch` bytes apart. A block's sums stay in registers meanwhile.
+template <class T, int kBlock = 32>
+void FilterDown(const uint8_t* rows, int64_t pitch, std::span<const float> weights, int64_t count,
+                float* __restrict blend) {
+  for (; count >= kBlock; count -= kBlock, rows += kBlock * sizeof(T), blend += kBlock) {
+    std::array<float, kBlock> sums = {};
+    for (size_t tap = 0; tap < weights.size(); ++tap) {
+      const auto* row = reinterpret_cast<const T*>(rows + static_cast<int64_t>(tap) * pitch);
+      for (int i = 0; i < kBlock; ++i) sums[i] += weights[tap] * static_cast<float>(row[i]);
+    }
+    for (int i = 0; i < kBlock; ++i) blend[i] = sums[i];
+  }
+  if constexpr (kBlock > 1) FilterDown<T, 1>(rows, pitch, weights, count, blend);
 }
 
-// `blend` starts at the first column's first tap, and has a spare value at its end. The values of
-// integer pictures stay whole.
+inline constexpr int kRowsAcross = 4;  // That are filtered side by side.
+
+// Each row of `blends` starts at the first column's first tap, and has a spare value at its end.
+// The results have a row's room each, and those of integer pictures stay whole.
 template <class T, int kChannels>
-void FilterAcross(const float* blend, std::span<const Taps> columns, bool to_grey,
-                  T* __restrict out) {
+void FilterAcross(const float* blends, int64_t pitch, std::span<const Taps> columns, bool to_grey,
+                  T* __restrict results) {
   using Colour [[gnu::vector_size(4 * sizeof(float))]] = float;
   const auto rounded = [](float x) {
     return static_cast<T>(x + (std::is_integral_v<T> ? 0.5F : 0.0F));
   };
   const int64_t left = columns.front().first;
   for (const Taps& taps : columns) {
-    const float* from = blend + (taps.first - left) * kChannels;
-    Colour colour = {};
+    const float* from = blends + (taps.first - left) * kChannels;
+    Colour colours[kRowsAcross] = {};
     for (const float weight : taps.weights) {
-      Colour pixel = {};
-      std::memcpy(&pixel, from, kChannels == 1 ? sizeof(float) : sizeof(pixel));
-      colour += weight * pixel;
+      for (int y = 0; y < kRowsAcross; ++y) {
+        Colour pixel = {};
+        std::memcpy(&pixel, from + y * pitch, kChannels == 1 ? sizeof(float) : sizeof(pixel));
+        colours[y] += weight * pixel;
+      }
       from += kChannels;
     }
-    if (kChannels == 3 && to_grey) {
-      *out++ = rounded(0.114F * colour[0] + 0.587F * colour[1] + 0.299F * colour[2]);
-    } else {
-      for (int c = 0; c < kChannels; ++c) *out++ = rounded(colour[c]);
+    for (int y = 0; y < kRowsAcross; ++y) {
+      T* const out = results + y * std::ssize(columns) * kChannels;
+      const Colour colour = colours[y];
+      if (kChannels == 3 && to_grey) {
+        *out = rounded(0.114F * colour[0] + 0.587F * colour[1] + 0.299F * colour[2]);
+      } else {
+        for (int c = 0; c < kChannels; ++c) out[c] = rounded(colour[c]);
+      }
     }
+    results += kChannels;
   }
 }
 

@@ -39,15 +39,19 @@ void ScaleInFloat(const Pixels& pixels, const Placement& placement, bool antiali
   const std::vector<Taps> columns = TapsOf(placement.x, antialias);
   const int64_t left = int64_t{columns.front().first} * kChannels;
   const int64_t values = Reach(columns) * kChannels;
-  std::vector<float> blend(values + 1);
-  std::vector<T> row(columns.size() * kChannels);
-  for (int y = 0; const Taps& rows : TapsOf(placement.y, antialias)) {
-    std::ranges::fill(blend, 0.0F);
-    for (int64_t at = rows.first; const float weight : rows.weights)
-      FilterDown(reinterpret_cast<const T*>(pixels.data + at++ * pixels.row_bytes) + left, weight,
-                 values, blend.data());
-    FilterAcross<T, kChannels>(blend.data(), columns, to_grey, row.data());
-    sink(y++, row.data(), to_grey ? 1 : kChannels);
+  const std::vector<Taps> rows = TapsOf(placement.y, antialias);
+  const int64_t size = std::ssize(columns) * kChannels;
+  std::vector<float> blends(kRowsAcross * (values + 1));
+  std::vector<T> results(kRowsAcross * size);
+  for (int first = 0; first < std::ssize(rows); first += kRowsAcross) {
+    const int count = std::min(kRowsAcross, static_cast<int>(rows.size()) - first);
+    for (int y = 0; y < count; ++y) {
+      const Taps& taps = rows[first + y];
+      FilterDown<T>(pixels.data + taps.first * pixels.row_bytes + left * sizeof(T),
+                    pixels.row_bytes, taps.weights, values, &blends[y * (values + 1)]);
+    }
+    FilterAcross<T, kChannels>(blends.data(), values + 1, columns, to_grey, results.data());
+    for (int y = 0; y < count; ++y) sink(first + y, &results[y * size], kChannels);
   }
 }
 
@@ -172,7 +176,6 @@ Work FloatWork(const Pixels& pixels, const std::vector<Taps>& columns,
   const auto row_values = static_cast<double>(Reach(columns) * pixels.channels);
   const auto height = static_cast<double>(rows.size());
   Work work({{Effort::kLibraryCall, count(columns) + count(rows)},
-             {Effort::kByteStep, height * row_values * sizeof(float)},
              {Effort::kFilterDown, count(rows) * row_values},
              {Effort::kFilterAcross, height * count(columns) * pixels.channels}});
   work.bytes = static_cast<double>(Reach(rows)) * row_values * pixels.bits / 8;

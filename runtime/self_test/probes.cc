@@ -94,28 +94,30 @@ std::vector<Probe> PlainProbes(const std::shared_ptr<Buffers>& b) {
 
 std::vector<Probe> PictureProbes(const std::shared_ptr<Buffers>& b) {
   using namespace vision;
-  return {{kMeanOfFour, kValues,
-           [b] {
-             MeanOfFour(b->pixels(), b->pixels() + kValues, 3 * b->one, b->values,
-                        b->out<uint8_t>());
-           }},
-          {kBlendAcross, kValues,
-           [b, across = AcrossBlender(b->pairs, 3)]() mutable {
-             across(b->pixels(), b->out<int16_t>());
-           }},
-          {kBlendDown, kValues,
-           [b] { BlendDown(b->words, b->words + kValues, 548, b->values, b->out<uint8_t>()); }},
-          {kFilterDown, kValues,
-           [b] { FilterDown(b->pixels(), b->floats[1], b->values, b->out<float>()); }},
-          {kFilterAcross, 6.0 * kValues / 4,
-           [b] {
-             FilterAcross<uint8_t, 3>(reinterpret_cast<const float*>(b->zeros), b->taps,
-                                      b->one == 0, b->out<uint8_t>());
-           }},
-          {kLevel, kValues, [b] {
-             StoreColours<false>(b->pixels(), 3 * b->one, b->values / 3, 2 * b->one, 0,
-                                 b->out<int8_t>(), ByLevel<int8_t>{b->bytes});
-           }}};
+  return {
+      {kMeanOfFour, kValues,
+       [b] {
+         MeanOfFour(b->pixels(), b->pixels() + kValues, 3 * b->one, b->values, b->out<uint8_t>());
+       }},
+      {kBlendAcross, kValues,
+       [b, across = AcrossBlender(b->pairs, 3)]() mutable {
+         across(b->pixels(), b->out<int16_t>());
+       }},
+      {kBlendDown, kValues,
+       [b] { BlendDown(b->words, b->words + kValues, 548, b->values, b->out<uint8_t>()); }},
+      {kFilterDown, 6 * kValues,
+       [b] {
+         FilterDown<uint8_t>(b->pixels(), kPixels, b->taps[0].weights, b->values, b->out<float>());
+       }},
+      {kFilterAcross, 6.0 * kRowsAcross * kValues / 4,
+       [b] {
+         FilterAcross<uint8_t, 3>(reinterpret_cast<const float*>(b->zeros), b->values, b->taps,
+                                  b->one == 0, b->out<uint8_t>());
+       }},
+      {kLevel, kValues, [b] {
+         StoreColours<false>(b->pixels(), 3 * b->one, b->values / 3, 2 * b->one, 0,
+                             b->out<int8_t>(), ByLevel<int8_t>{b->bytes});
+       }}};
 }
 
 Probe DenseProbe(Effort effort, const kernels::DenseKernel& kernel,
