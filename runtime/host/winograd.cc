@@ -45,7 +45,9 @@ int64_t PlaneBytes(int64_t bytes) { return (CeilDiv(bytes, kCacheLine) | 1) * kC
 // From [3][3][inputs] to one row for each point, `pitch` apart.
 DPUFORGE_VECTORISED void TransformKernel(const int8_t* kernel, int64_t inputs, int16_t* rows,
                                          int64_t pitch) {
+#ifndef __clang__
 #pragma GCC ivdep
+#endif
   for (int64_t i = 0; i < inputs; ++i) {
     std::array<std::array<int, kAxisPoints>, 3> lines;
     for (int y = 0; y < 3; ++y) {

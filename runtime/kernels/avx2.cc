@@ -125,7 +125,7 @@ DPUFORGE_INLINE V Pinned(V vector) {
 template <class V>
 DPUFORGE_INLINE void Accumulate(V& sums, Raw products) {
   V result = sums;
-  if constexpr (sizeof(sums[0]) == sizeof(int16_t)) {
+  if constexpr (sizeof(sums[0]) == sizeof(int16_t)) {  // NOLINT(bugprone-branch-clone)
     asm volatile("vpaddw %1, %0, %0" : "+x"(result) : "x"(products));
   } else {
     asm volatile("vpaddd %1, %0, %0" : "+x"(result) : "x"(products));
