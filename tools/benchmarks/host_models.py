@@ -61,7 +61,8 @@ def _build(name: str) -> torch.nn.Module:
     if name not in torchvision.models.list_models():
         import timm
 
-        return timm.create_model(name)
+        classifier: torch.nn.Module = timm.create_model(name)
+        return classifier
     options = {"aux_logits": False, "init_weights": True} if name == "googlenet" else {}
     model: torch.nn.Module = torchvision.models.get_model(name, **options)
     return model

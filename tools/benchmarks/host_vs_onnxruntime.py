@@ -91,12 +91,19 @@ def report_threads(networks: list[Network], rounds: int) -> None:
     rows: list[list[str | float]] = []
     for network in networks:
         runs = [ours(network, "host", threads, batch) for batch in (1, BATCH) for threads in (1, 2)]
-        one, two, batch_one, batch_two, sim = median_milliseconds(
-            [*runs, ours(network, "sim")], rounds
-        )
-        rows.append([network.name, one / two, batch_one / batch_two, sim / one])
+        one, two, batch_one, batch_two = median_milliseconds(runs, rounds)
+        rows.append([network.name, one / two, batch_one / batch_two])
     gains = ["Gain of two threads, one picture", f"The same, batch of {BATCH}"]
-    print_table(["Network", *gains, "`sim` over `host`"], rows)
+    print_table(["Network", *gains], rows)
+
+
+def report_simulator(networks: list[Network], rounds: int) -> None:
+    rows: list[list[str | float]] = []
+    for network in networks:
+        runs = [ours(network), ours(network, "sim")]
+        host, sim = median_milliseconds(runs, rounds, time.process_time)
+        rows.append([network.name, sim / host])
+    print_table(["Network", "`sim` over `host`"], rows)
 
 
 def report_memory(networks: list[Network]) -> None:
@@ -115,7 +122,8 @@ def report_memory(networks: list[Network]) -> None:
 
 
 def report_growth(model: str, folder: Path, rounds: int) -> None:
-    times = median_milliseconds([ours(prepare(model, folder, side)) for side in SIDES], rounds)
+    runs = [ours(prepare(model, folder, side)) for side in SIDES]
+    times = median_milliseconds(runs, rounds, time.process_time)
     print_table(
         [f"{model}, side", "Pixels, relative", "Time, relative"],
         [
@@ -126,7 +134,7 @@ def report_growth(model: str, folder: Path, rounds: int) -> None:
 
 
 def main() -> None:
-    parts = ["speed", "threads", "memory", "growth"]
+    parts = ["speed", "threads", "sim", "memory", "growth"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "models",
@@ -146,6 +154,8 @@ def main() -> None:
             report_speed(networks, arguments.rounds)
         if "threads" in arguments.parts:
             report_threads(networks, arguments.rounds)
+        if "sim" in arguments.parts:
+            report_simulator(networks, arguments.rounds)
         if "memory" in arguments.parts:
             report_memory(networks)
         if "growth" in arguments.parts:

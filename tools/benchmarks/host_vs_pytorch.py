@@ -4,6 +4,7 @@ import argparse
 import copy
 import runpy
 import tempfile
+import time
 from pathlib import Path
 
 import torch
@@ -37,6 +38,7 @@ def compare(name: str, folder: Path, rounds: int) -> list[str | float]:
                 lambda: model_last(picture_last),
             ],
             rounds,
+            time.process_time,
         )
     return [name, ours, floats, min(plain, last), ours / min(plain, last)]
 
