@@ -74,17 +74,20 @@ Kernel RampsByChannel(const xir::Op& op, const kernels::KernelSet& set) {
   };
 }
 
-using Maker = Kernel (*)(const xir::Op&, const kernels::KernelSet&);
+using Maker = Kernel (*)(const xir::Op&, const kernels::KernelSet&, bool non_negative);
+
+template <Kernel (*kMake)(const xir::Op&, const kernels::KernelSet&)>
+Kernel AnySign(const xir::Op& op, const kernels::KernelSet& set, bool /*non_negative*/) {
+  return kMake(op, set);
+}
 
 // Null for an op that has only its plain kernel.
 Maker MakerOf(const xir::Op& op) {
-  static const xir::Map<Maker> kTunedKernels = {{"eltwise-fix", Eltwise},
-                                                {"depthwise-fix", Eltwise},
-                                                {"pool-fix", Pool},
-                                                {"ramps-fix", RampsByChannel},
-                                                {"attention-softmax-fix", FastSoftmax},
-                                                {"layer-norm-fix", FastNorm},
-                                                {"group-norm-fix", FastNorm}};
+  static const xir::Map<Maker> kTunedKernels = {
+      {"eltwise-fix", AnySign<Eltwise>},     {"depthwise-fix", AnySign<Eltwise>},
+      {"pool-fix", AnySign<Pool>},           {"ramps-fix", AnySign<RampsByChannel>},
+      {"head-matmul-fix", FastHeadProduct},  {"attention-softmax-fix", AnySign<FastSoftmax>},
+      {"layer-norm-fix", AnySign<FastNorm>}, {"group-norm-fix", AnySign<FastNorm>}};
   const auto found = kTunedKernels.find(op.type());
   return found != kTunedKernels.end() ? found->second : nullptr;
 }
@@ -92,14 +95,14 @@ Maker MakerOf(const xir::Op& op) {
 }  // namespace
 
 std::optional<kernels::Combination> CombinationOf(const xir::Op& op) {
-  if (MakerOf(op) != Eltwise || op.inputs().size() != 2) return std::nullopt;
+  if (MakerOf(op) != AnySign<Eltwise> || op.inputs().size() != 2) return std::nullopt;
   const EltwiseArithmetic arithmetic = EltwiseArithmeticOf(op);
   return kernels::CombinationOf(arithmetic.multiply, arithmetic.read_shifts[0],
                                 arithmetic.read_shifts[1], arithmetic.shift, arithmetic.activation);
 }
 
 ChannelMap ChannelMapOf(const xir::Op& op, const kernels::KernelSet& set) {
-  if (MakerOf(op) != RampsByChannel) return {};
+  if (MakerOf(op) != AnySign<RampsByChannel>) return {};
   const RampsArithmetic ramps = RampsArithmeticOf(op);
   if (ramps.stage.shift_cut > 14 ||
       (ramps.kind.gates && (ramps.product_shift < 0 || ramps.product_shift > 14)))
@@ -132,9 +135,8 @@ ChannelMap ChannelMapOf(const xir::Op& op, const kernels::KernelSet& set) {
 }
 
 Kernel FastKernel(const xir::Op& op, const kernels::KernelSet& set, bool non_negative) {
-  if (op.type() == "head-matmul-fix") return FastHeadProduct(op, set, non_negative);
   const Maker make = MakerOf(op);
-  return make != nullptr ? make(op, set) : Kernel();
+  return make != nullptr ? make(op, set, non_negative) : Kernel();
 }
 
 }  // namespace dpuforge::runtime
