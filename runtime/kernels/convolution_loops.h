@@ -153,7 +153,7 @@ DPUFORGE_INLINE void DenseStep(Sum (&sums)[kPixels][kVectors],
 struct Fetcher {
   static constexpr int64_t kMaxRunShare = 8 * kCacheLine;  // More at once would stall.
 
-  const std::byte* next = nullptr;
+  const std::byte* next;
   int64_t share = 0;
   bool by_steps = false;
 
@@ -170,6 +170,15 @@ struct Fetcher {
   }
 };
 
+// On a Cortex-A53, the fetch fills the time in which a step of floats waits for its loads.
+template <class Product>
+inline constexpr bool kAlwaysFetchesBySteps =
+#ifdef __aarch64__
+    Product::kWeightBytes == sizeof(float);
+#else
+    false;
+#endif
+
 template <class Product>
 inline constexpr int kStepInputBytes = Product::kStepValues * Product::kInputBytes;
 
@@ -182,7 +191,7 @@ DPUFORGE_INLINE void AddRuns(const DenseJob& job, const std::byte* const (&windo
     weights += int64_t{run->skipped} * kBytes;
     int64_t offset = run->offset;
     const int64_t end = offset + int64_t{run->steps} * kStepInputBytes<Product>;
-    if (fetcher.by_steps) {
+    if (kAlwaysFetchesBySteps<Product> || fetcher.by_steps) {
       do {
         fetcher.template EachStep<kBytes>();
         DenseStep<Product, false>(sums, windows, offset, weights);
@@ -299,10 +308,11 @@ void DenseBlock(const DenseJob& job) {
   constexpr int kPixels = Product::Pixels(kVectors);
   const int tiles = (job.pixels + kPixels - 1) / kPixels;
   if (tiles == 0) return;
-  Fetcher fetcher;
+  Fetcher fetcher = {job.weights};
   if (job.upcoming.first != nullptr) {
     fetcher = {job.upcoming.first, job.upcoming.bytes / (tiles * Max(job.run_count, 1)) + 1};
-    if (!Product::kShortSums && fetcher.share > Fetcher::kMaxRunShare)
+    if (!Product::kShortSums &&
+        (kAlwaysFetchesBySteps<Product> || fetcher.share > Fetcher::kMaxRunShare))
       fetcher = {fetcher.next, (kVectors * kStepWeightBytes<Product> + tiles - 1) / tiles, true};
   }
   EvenTiles<Product, Output, kVectors>(job, 0, tiles, fetcher);
