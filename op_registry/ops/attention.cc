@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "base/error.h"
+#include "base/math.h"
 #include "op_registry/numeric/gemm.h"
 #include "op_registry/numeric/head_product.h"
 #include "op_registry/numeric/norms.h"
@@ -14,6 +15,7 @@
 #include "op_registry/numeric/shares.h"
 #include "op_registry/ops/families.h"
 #include "op_registry/registry.h"
+#include "op_registry/work.h"
 
 namespace dpuforge::ops {
 namespace {
@@ -77,6 +79,44 @@ Kernel Normalizing(const xir::Op& op) {
   };
 }
 
+using enum Effort;
+
+// As a convolution, but its weights are packed each time.
+Work ProductWork(const xir::Op& op) {
+  constexpr int kSumLanes = 4;
+  const HeadProduct p = HeadProduct::Of(op);
+  const double products = 1.0 * p.matrices() * p.rows * RoundUp(p.columns, kSumLanes) * p.depth;
+  if (!IsFixedPoint(op)) {
+    return Work({{kFloatProduct, products},
+                 {kVectorStep, Elements(op) + Elements(op.input(0)) + Elements(op.input(1))}});
+  }
+  return Work({{kInt8Product, products},
+               {kByteStep, 2 * Elements(op.input(0))},
+               {kStridedMove, Elements(op.input(1))},
+               {kInt8Step, Elements(op)}});
+}
+
+// The tuned loop takes as long as its table of powers does. A mask has only the plain kernel.
+Work SharesWork(const xir::Op& op) {
+  if (!IsFixedPoint(op)) return FindOpDef("softmax")->work(op);
+  return Work({{kWideLookUp, Elements(op)},
+               {kScalarStep, op.attrs().Has("hidden") ? 2 * Elements(op) : 0}});
+}
+
+// The sums, and then the line. A LayerNorm scales each value in both, and has a root for each
+// pixel.
+Work NormWork(const xir::Op& op) {
+  constexpr int kStepsOfRoot = 8;
+  const Norm norm = Norm::Of(op);
+  const int vector_steps = !IsFixedPoint(op) ? 8 : norm.is_layer_norm ? 3 : 2;
+  const int each = kStepsOfRoot * norm.groups + (norm.is_layer_norm ? 0 : 4 * norm.channels);
+  Work work({{kVectorStep, vector_steps * Elements(op)},
+             {kByteStep, norm.is_layer_norm ? 0 : Elements(op)},
+             {kScalarStep, static_cast<double>(norm.blocks) * each}});
+  work.bytes = (norm.is_layer_norm ? 2 : 3) * Bytes(op);
+  return work;
+}
+
 }  // namespace
 
 OpDef HeadMatmul(const char* type, const char* doc, xir::DataType data_type,
@@ -89,7 +129,8 @@ OpDef HeadMatmul(const char* type, const char* doc, xir::DataType data_type,
                 RequireType(op, data_type);
                 return TensorType{HeadProduct::Of(op).shape(), data_type};
               },
-          .prepare = prepare};
+          .prepare = prepare,
+          .work = ProductWork};
 }
 
 OpDef AttentionSoftmax(const char* type, const char* doc, xir::DataType data_type,
@@ -105,7 +146,8 @@ OpDef AttentionSoftmax(const char* type, const char* doc, xir::DataType data_typ
                   throw Error("position cannot be {}", position);
                 return SameAsInput(op);
               },
-          .prepare = prepare};
+          .prepare = prepare,
+          .work = SharesWork};
 }
 
 OpDef ScaledNorm(const char* type, const char* doc, xir::DataType data_type, bool in_groups,
@@ -119,7 +161,8 @@ OpDef ScaledNorm(const char* type, const char* doc, xir::DataType data_type, boo
                   throw Error("it must {}have num_groups", in_groups ? "" : "not ");
                 return SameAsInput(op);
               },
-          .prepare = prepare};
+          .prepare = prepare,
+          .work = NormWork};
 }
 
 OpDef Permute(const char* type, const char* doc, xir::DataType data_type) {
@@ -130,7 +173,8 @@ OpDef Permute(const char* type, const char* doc, xir::DataType data_type) {
                 RequireType(op, data_type);
                 return FindOpDef("transpose")->infer(op);
               },
-          .prepare = [](const xir::Op& op) { return FindOpDef("transpose")->prepare(op); }};
+          .prepare = [](const xir::Op& op) { return FindOpDef("transpose")->prepare(op); },
+          .work = [](const xir::Op& op) { return FindOpDef("transpose")->work(op); }};
 }
 
 std::vector<OpDef> Attention() {
