@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "op_registry/attributes.h"
 #include "op_registry/builder.h"
+#include "op_registry/int8/fixed_point.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/numeric/strides.h"
 #include "op_registry/registry.h"
@@ -73,6 +74,10 @@ xir::Op* Negation(xir::Op& op, Builder& builder) {
   return &builder.Add("mul", {&op.input(), &builder.Floats({1}, {-1})});
 }
 
+xir::Op* Permutation(xir::Op& op, Builder& builder) {
+  return &builder.AddFixed("transpose", {&op.input()}, {{"order", OrderOf(op)}}, PositionOf(op));
+}
+
 // A result whose size depends on the data is known by its `identity`.
 xir::Op* Result(xir::Op& op, Builder& builder) {
   return op.input().type() == "trim"
@@ -94,12 +99,13 @@ void SuitGraphRunner(xir::Graph& graph) {
   static const xir::Map<xir::Op* (*)(xir::Op&, Builder&)> kRewrites = {
       {"softmax", Softmax}, {"reduction_sum", Reduction}, {"reduction_max", Reduction},
       {"matmul", Product},  {"relu", Rectifier},          {"relu6", Rectifier},
-      {"neg", Negation},    {"identity", Result}};
+      {"neg", Negation},    {"identity", Result},         {"permute-fix", Permutation}};
   const std::vector<xir::Op*> ops = graph.ops();
   std::unordered_set<const xir::Op*> known(ops.begin(), ops.end());
   for (xir::Op* op : ops) {
     const auto rewrite = kRewrites.find(op->type());
-    if (rewrite == kRewrites.end() || op->data_type() != xir::kFloat32) continue;
+    if (rewrite == kRewrites.end() || (op->data_type() != xir::kFloat32 && !IsFixedPoint(*op)))
+      continue;
     Builder builder(graph, *op);
     xir::Op* heir = rewrite->second(*op, builder);
     if (heir == nullptr) continue;

@@ -27,7 +27,10 @@ void ExpectSameBytesOnTheDpu(const xir::Graph& quantized, const Array& input, co
   const std::vector<DpuSubgraph> subgraphs = DpuSubgraphsOf(compiled);
   if (std::ranges::any_of(def.forms, [](const Int8Form& form) { return form.traits.on_cpu; })) {
     ASSERT_EQ(subgraphs.size(), 2);
-    EXPECT_GT(std::ranges::count(compiled, def.op.type, &xir::Op::type), 0);
+    const std::string type = def.op.type == "permute-fix" ? "transpose" : def.op.type;
+    EXPECT_TRUE(std::ranges::any_of(compiled, [&](const xir::Op& op) {
+      return op.type() == type && op.data_type() == xir::kFixed8;
+    }));
   } else {
     ASSERT_EQ(subgraphs.size(), 1);
     EXPECT_GT(std::ranges::count(subgraphs[0].ops, def.op.type, &xir::Op::type), 0);
