@@ -13,6 +13,7 @@
 #include "quantizer/prepare/effect.h"
 #include "quantizer/tune/copy_choice.h"
 #include "quantizer/tune/head_choice.h"
+#include "quantizer/tune/token_choice.h"
 
 namespace dpuforge::quantizer {
 namespace {
@@ -86,6 +87,7 @@ QuantInfo Calibrator::Finish(const ProgressReport& progress) {
   const bool mends = !options_.fixed_structure;
   if (mends) {
     restructure(&Structure::gate_ranges, ChooseGateRanges(*model, seen->points));
+    restructure(&Structure::token_gains, ChooseTokenGains(*model, *seen, threads));
     restructure(&Structure::head_scales, ChooseHeadScales(*model, *seen, threads));
     restructure(&Structure::stream_cuts, ChooseStreamCuts(*model, seen->points));
     restructure(&Structure::copies, ChooseCopies(*model, *seen, threads));

@@ -58,6 +58,10 @@ struct Norm {
   [[nodiscard]] Lines LinesOf(std::span<const double> sums, std::span<const double> squares) const;
 };
 
+[[nodiscard]] inline bool IsScaledNorm(const xir::Op& op) {
+  return op.type() == "scaled-layer-norm" || op.type() == "scaled-group-norm";
+}
+
 // The nearest scales that `InSteps` changes only by a power of two.
 [[nodiscard]] std::vector<float> RoundedScales(std::vector<float> scales);
 

@@ -97,8 +97,7 @@ std::vector<double> PowerPassed(const Int8Plan& plan, const Int8Layer& layer, si
                             plan.points[input].channels());
   }
   const std::string& type = layer.head().type();
-  if (type == "scaled-layer-norm" || type == "scaled-group-norm")
-    return PowerThroughNorm(plan, layer, statistics);
+  if (IsScaledNorm(layer.head())) return PowerThroughNorm(plan, layer, statistics);
   if (type == "attention-softmax") return {MeanSquare(plan, layer.output, statistics)};
   if (type != "mul") return {1};
   const size_t other = layer.inputs[1 - operand];

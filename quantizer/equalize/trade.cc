@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "op_registry/numeric/head_product.h"
 #include "quantizer/equalize/channel_ties.h"
 #include "quantizer/equalize/sensitivity.h"
 #include "quantizer/prepare/weights.h"
@@ -15,9 +16,14 @@ double MillisecondsOf(const Int8Layer& layer, int input_copies, int copies) {
   constexpr double kOther = 0.5;
   constexpr double kDepthwiseProduct = 0.25;
   constexpr double kDenseProduct = 0.01;
+  constexpr double kOnCpu = 60;  // One value of a softmax or a normalisation, on a Cortex-A53.
+  constexpr double kCpuProduct = 2;
   constexpr int kLanes = 16;
   const double time =
       kMillisecondsPerRamp * static_cast<double>(layer.head().output().elements()) * copies;
+  if (layer.head().type() == "head-matmul")
+    return time * kCpuProduct * HeadProduct::Of(layer.head()).depth;
+  if (layer.ops.form().traits.on_cpu) return time * kOnCpu;
   if (layer.parameters.empty()) return time * (layer.curve() != nullptr ? kCurve : kOther);
   const Kernels kernels(layer);
   if (kernels.depthwise && input_copies * copies == 1)

@@ -98,9 +98,9 @@ std::shared_ptr<OtherAttempt> KeepAttentionFloat(const xir::Graph& float_graph,
   const double before = attempt.errors().WorstDb();
   if (before >= kWeakDb || std::ranges::none_of(attempt.model().plan.layers, on_cpu))
     return nullptr;
-  auto other = std::make_shared<OtherAttempt>(float_graph, attempt,
+  auto exact = std::make_shared<OtherAttempt>(float_graph, attempt,
                                               Structure{.rules = Rules::kFloatAttention});
-  return other->attempt.errors().WorstDb() > before + kNearDb ? other : nullptr;
+  return exact->attempt.errors().WorstDb() > before + kNearDb ? exact : nullptr;
 }
 
 std::shared_ptr<OtherAttempt> KeepRuinousStepsFloat(const xir::Graph& float_graph,

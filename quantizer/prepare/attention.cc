@@ -146,7 +146,7 @@ xir::Op* AffineAfterNorm(xir::Op& op, Builder& builder) {
   const std::optional<Affine> affine = MayChange(op) ? AsAffine(op) : std::nullopt;
   if (!affine || affine->x->only_user() == nullptr) return nullptr;
   xir::Op& norm = *affine->x;
-  if (norm.type() != "scaled-layer-norm" && norm.type() != "scaled-group-norm") return nullptr;
+  if (!IsScaledNorm(norm)) return nullptr;
   const Norm given = Norm::Of(norm);
   const Affine both = Affine{nullptr, given.gains, given.offsets}.Then(*affine);
   if (!AllFinite(both.gains) || !AllFinite(both.offsets)) return nullptr;

@@ -51,6 +51,7 @@ Prepared WithStructure(const xir::Graph& float_graph, const Config& config,
   Prepared prepared = Prepare(float_graph, config, structure.rules);
   StretchGates(prepared.graph, structure.gate_ranges);
   ScaleHeads(prepared.graph, structure.head_scales);
+  GainTokens(prepared.graph, structure.token_gains);
   CutStreams(prepared.graph, structure.stream_cuts);
   CopyChannels(prepared.graph, structure.copies);
   for (const auto& [name, reason] : structure.float_steps) {

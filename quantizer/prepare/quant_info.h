@@ -14,6 +14,7 @@
 #include "quantizer/prepare/head_scales.h"
 #include "quantizer/prepare/prepare.h"
 #include "quantizer/prepare/streams.h"
+#include "quantizer/prepare/token_gains.h"
 
 namespace dpuforge::quantizer {
 
@@ -40,6 +41,7 @@ struct Structure {
   Rules rules = Rules::kPresent;
   HeadScales head_scales = {};
   StreamCuts stream_cuts = {};
+  TokenGains token_gains = {};
 
   bool operator==(const Structure&) const = default;
 };

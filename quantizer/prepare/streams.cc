@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "op_registry/int8/int8_registry.h"
+#include "op_registry/numeric/norms.h"
 #include "op_registry/window.h"
 
 namespace dpuforge::quantizer {
@@ -13,8 +14,7 @@ constexpr std::string_view kCutAttr = "changes_gains";
 
 bool IsNormalized(const xir::Op& op) {
   return std::ranges::any_of(op.users(), [](const xir::Op* user) {
-    return user->type() == "scaled-layer-norm" || user->type() == "scaled-group-norm" ||
-           (user->type() == "reshape" && IsNormalized(*user));
+    return IsScaledNorm(*user) || (user->type() == "reshape" && IsNormalized(*user));
   });
 }
 

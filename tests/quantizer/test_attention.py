@@ -121,7 +121,9 @@ def test_a_product_of_transposed_activations_is_int8(tmp_path):
         return last(a(x).mT @ b(x))
 
     model = Lambda(forward, nn.Linear(8, 12), nn.Linear(8, 16), nn.Linear(16, 4))
-    assert cpu_types(check(model, (20, 8), tmp_path, 28)) == ["permute-fix", "head-matmul-fix"]
+    report = check(model, (20, 8), tmp_path, 28)
+    assert cpu_types(report) == ["permute-fix", "head-matmul-fix"]
+    assert report.graph_runner_lacks == ["head-matmul-fix"]
 
 
 CAUSAL = torch.ones(20, 20, dtype=torch.bool).triu(1)
@@ -184,6 +186,22 @@ def test_a_channel_that_grows_on_the_way_costs_the_blocks_before_it_nothing(tmp_
     model.layers[7].weight.data[:, 0] = 0
     assert cpu_types(check(model, (10, 16), tmp_path, 25)) == ["layer-norm-fix"] * 6
     assert len(stored(tmp_path)["stream_cuts"]) == 1
+
+
+def test_a_token_that_is_always_small_gets_a_gain(tmp_path):
+    def forward(*arguments):
+        first, *blocks, last, x = arguments
+        x = torch.cat([torch.zeros_like(x[:, :1, :1]).expand(-1, -1, 16), first(x)], 1) + places
+        for block in blocks:
+            x = x + block(F.layer_norm(x, [16], eps=1e-9)) / 16
+        return last(F.layer_norm(x, [16], eps=1e-9)[:, 0])
+
+    torch.manual_seed(0)
+    places = torch.randn(10, 16) / 30
+    check(Lambda(forward, *(nn.Linear(16, 16) for _ in range(5))), (9, 16), tmp_path, 25)
+    ((small, *others),) = stored(tmp_path)["token_gains"].values()
+    assert small >= 8
+    assert others == [1] * 9
 
 
 def test_a_normalisation_that_int8_would_ruin_stays_float(tmp_path):

@@ -236,7 +236,7 @@ def _group_norm(a: Attrs, x: Tensor, gains: Tensor, offsets: Tensor) -> Tensor:
 
 def _head_matmul(a: Attrs, x: Tensor, y: Tensor) -> Tensor:
     def apart(tokens: Tensor) -> Tensor:
-        return tokens.unflatten(2, (a["heads"], -1)).transpose(1, 2)
+        return torch.unflatten(tokens, 2, (a["heads"], -1)).transpose(1, 2)
 
     if a["transpose_b"]:
         return apart(x) @ apart(y).mT
@@ -258,7 +258,7 @@ def _attention_softmax(a: Attrs, x: Tensor) -> Tensor:
     sums = powers.cumsum(-1)
     halves = x.new_full([1], 2 * steps) / sums[..., -1:].to(x.dtype)
     after, before = (((s.to(x.dtype) * halves).floor() / 2).ceil() for s in (sums, sums - powers))
-    shares = (after - before).clamp(max=127.0) / steps
+    shares: Tensor = (after - before).clamp(max=127.0) / steps
     if not x.requires_grad:
         return shares
     exact = (x * scales).softmax(-1)
