@@ -65,6 +65,7 @@ std::string Segments(const Intermediates& made) {
       text += fmt::format(" to store {}{}", stage.output.store, stage.saves ? ", saved" : "");
       if (const int planes = segment.stores[stage.output.store].planes; planes > 0)
         text += fmt::format(", with {} planes", planes);
+      if (stage.tail.rows > 0) text += fmt::format(", with a tail in {} parts", stage.tail.parts);
       text += '\n';
     }
     for (int number = 0; const auto& [stage, rows] : plan.order.steps) {

@@ -107,7 +107,8 @@ std::vector<std::vector<int>> Interleavings(const TaskGraph& graph, const dpu::T
       if ((engines & dpu::EngineBit(InstructionsOf(graph, task)[0].engine())) != 0)
         urgencies[task] = chains[task];
     }
-    orders.push_back(rehearsal.Run(urgencies));
+    std::vector<int> order = rehearsal.Run(urgencies);
+    if (std::ranges::count(orders, order) == 0) orders.push_back(std::move(order));
   }
   return orders;
 }

@@ -6,7 +6,9 @@ namespace dpuforge::compiler {
 
 Range Axis::Inputs(Range outputs, int extent) const {
   Range inputs;
-  for (int index = 0; index < spread; ++index) {
+  // The planner spends much of its time here, so the usual case is spared the divisions.
+  if (spread == 1 && !outputs.empty()) inputs = Window(outputs, 0);
+  for (int index = 0; spread > 1 && index < spread; ++index) {
     const Range q = OfPhase(outputs, index);
     if (!q.empty()) inputs.Cover(Window(q, index));
   }

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "compiler/lower/lowering.h"
 #include "compiler/lower/narrow_copies.h"
+#include "compiler/lower/siblings.h"
 #include "compiler/partition/partition.h"
 
 namespace dpuforge::compiler {
@@ -45,7 +46,7 @@ std::vector<Layer> Lower(std::span<xir::Op* const> ops, std::span<const int> way
     std::ranges::move(LowerOp(ops, index, ways[index], storage, target).layers,
                       std::back_inserter(layers));
   }
-  return JoinNarrowCopies(std::move(layers), storage, target);
+  return JoinSiblings(JoinNarrowCopies(std::move(layers), storage, target), storage, target);
 }
 
 }  // namespace dpuforge::compiler

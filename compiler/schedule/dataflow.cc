@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <unordered_map>
 
 namespace dpuforge::compiler {
 namespace {
@@ -57,7 +58,7 @@ Read Trace(const View& view, std::span<const int> candidates, std::span<const No
 std::vector<Node> TraceDataflow(std::vector<Layer> layers, const Storage& storage) {
   std::vector<Node> nodes;
   nodes.reserve(layers.size());
-  std::vector<std::vector<int>> writers(storage.buffers().size());
+  std::unordered_map<int, std::vector<int>> writers;  // By buffer.
   for (Layer& layer : layers) {
     const int index = static_cast<int>(nodes.size());
     const auto read = [&](const View& view) {

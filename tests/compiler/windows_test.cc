@@ -21,6 +21,7 @@ struct Shape {
   int groups = 1;
   bool depthwise = false;
   int batch = 1;
+  bool linear = false;  // It never has a ReLU.
   bool in_block = false;  // Between two pointwise layers.
 };
 
@@ -62,7 +63,7 @@ xir::Op& Convolve(Builder& builder, xir::Op& x, const Shape& shape, Dice& dice) 
                     (window.transposed ? window.h.stride * window.w.stride : 1);
   xir::Attrs attrs = window.ToAttrs();
   attrs.Set("group", shape.groups);
-  attrs.Set("nonlinear", std::string(dice.OneIn(3) ? "RELU" : "NONE"));
+  attrs.Set("nonlinear", std::string(!shape.linear && dice.OneIn(3) ? "RELU" : "NONE"));
   const int kernels = shape.depthwise ? shape.outputs / shape.inputs : shape.outputs;
   return builder.AddFixed(fmt::format("{}{}conv2d-fix", window.transposed ? "transposed-" : "",
                                       shape.depthwise ? "depthwise-" : ""),
@@ -73,22 +74,45 @@ xir::Op& Convolve(Builder& builder, xir::Op& x, const Shape& shape, Dice& dice) 
                           attrs, kPosition);
 }
 
-test::RandomNetwork Network(const Shape& shape, Dice& dice) {
+// `make` adds the layers, and returns the results.
+template <class Make>
+test::RandomNetwork Network(const xir::Shape& extents, Dice& dice, const Make& make) {
   xir::Graph graph;
   Builder builder(graph, Origin{"net"});
-  const xir::Shape extents = {shape.batch, shape.window.h.input, shape.window.w.input,
-                              shape.in_block ? 16 : shape.inputs};
-  xir::Op* x = &builder.Add("data", {}, {{"shape", extents}, {"data_type", xir::kFloat32.name()}});
-  x = &builder.AddFixed("float2fix", {x}, FixAttrs(kPosition), kPosition);
-  if (shape.in_block) x = &Convolve(builder, *x, {16, shape.inputs, {}}, dice);
-  x = &Convolve(builder, *x, shape, dice);
-  if (shape.in_block && dice.OneIn(2)) x = &Convolve(builder, *x, {shape.outputs, 16, {}}, dice);
-  graph.attrs.Set("return_ops",
-                  xir::Strings{builder.Add("fix2float", {x}, FixAttrs(kPosition)).name()});
+  xir::Op& data = builder.Add("data", {}, {{"shape", extents}, {"data_type", xir::kFloat32.name()}});
+  xir::Strings results;
+  for (xir::Op* result :
+       make(builder, builder.AddFixed("float2fix", {&data}, FixAttrs(kPosition), kPosition)))
+    results.push_back(builder.Add("fix2float", {result}, FixAttrs(kPosition)).name());
+  graph.attrs.Set("return_ops", results);
   Array input(extents, xir::kFloat32);
   std::ranges::generate(input.values<float>(),
                         [&] { return static_cast<float>(dice.Between(-128, 127)) / 16; });
   return {std::move(graph), std::move(input)};
+}
+
+test::RandomNetwork Network(const Shape& shape, Dice& dice) {
+  const xir::Shape extents = {shape.batch, shape.window.h.input, shape.window.w.input,
+                              shape.in_block ? 16 : shape.inputs};
+  return Network(extents, dice, [&](Builder& builder, xir::Op& input) {
+    xir::Op* x = shape.in_block ? &Convolve(builder, input, {16, shape.inputs, {}}, dice) : &input;
+    x = &Convolve(builder, *x, shape, dice);
+    if (shape.in_block && dice.OneIn(2)) x = &Convolve(builder, *x, {shape.outputs, 16, {}}, dice);
+    return std::vector{x};
+  });
+}
+
+// On a B4096, whose program must give the host's bytes.
+double CyclesIfExact(const test::RandomNetwork& network) {
+  const Result result = Compile(network.graph, dpu::FindTarget("B4096"));
+  EXPECT_TRUE(test::OutputsOf(result.graph, network.input, "sim") ==
+              test::OutputsOf(network.graph, network.input, "host"));
+  return result.report.dpu_subgraphs.at(0).estimate.cycles;
+}
+
+Window SamePadded(int input, int kernel) {
+  const WindowAxis axis = {kernel, 1, 1, kernel / 2, kernel / 2, input};
+  return {axis, axis};
 }
 
 struct Family {
@@ -274,6 +298,43 @@ TEST(Windows, TakeLittleMoreThanTheirBounds) {
     ASSERT_EQ(report.dpu_subgraphs.size(), 1) << name;
     EXPECT_LE(report.dpu_subgraphs[0].estimate.cycles, 2.5 * bound) << name;
   }
+}
+
+// Each would take 40 * 5 * 9 * 4 cycles of CONV by itself.
+TEST(Siblings, FillOneWordTogether) {
+  Dice dice(0);
+  const auto heads = [&](Builder& builder, xir::Op& x) {
+    std::vector<xir::Op*> results;
+    for (const int outputs : {4, 1, 10}) {
+      const Shape head = {.inputs = 64, .outputs = outputs, .window = SamePadded(40, 3), .linear = true};
+      results.push_back(&Convolve(builder, x, head, dice));
+    }
+    return results;
+  };
+  EXPECT_LT(CyclesIfExact(Network({1, 40, 40, 64}, dice, heads)), 2 * 7200);
+}
+
+// A whole band for the last two rows would make that 4 * 26 * 9 * 8 * 8 cycles.
+TEST(Tails, FillTheIdleBanks) {
+  Dice dice(0);
+  EXPECT_LT(CyclesIfExact(Network({128, 128, SamePadded(26, 3)}, dice)), 59904);
+}
+
+// A burst for each of the 16,384 pixels would take longer than this.
+TEST(NarrowCopies, ReadWholeRows) {
+  Dice dice(0);
+  const auto stack = [](Builder& builder, xir::Op& x) {
+    std::vector<xir::Op*> slices;
+    for (const auto& [row, column] : {std::pair(0, 0), {1, 0}, {0, 1}, {1, 1}}) {
+      slices.push_back(&builder.AddFixed("strided_slice-fix", {&x},
+                                         {{"begin", xir::Ints{0, row, column, 0}},
+                                          {"end", x.shape()},
+                                          {"strides", xir::Ints{1, 2, 2, 1}}},
+                                         kPosition));
+    }
+    return std::vector{&builder.AddFixed("concat-fix", slices, {{"axis", 3}}, kPosition)};
+  };
+  EXPECT_LT(CyclesIfExact(Network({1, 128, 128, 3}, dice, stack)), 16384);
 }
 
 }  // namespace
