@@ -10,12 +10,6 @@ namespace {
 
 using Unit = Layer::Unit;
 
-View Transposed(View view) {
-  std::swap(view.height, view.width);
-  std::swap(view.row_step, view.pixel_step);
-  return view;
-}
-
 // A window of one column becomes one of a row, and that of a single pixel a copy.
 void TurnMaxPool(Layer& layer) {
   if (layer.rows.phase(0).kernel == 1) {
@@ -24,8 +18,8 @@ void TurnMaxPool(Layer& layer) {
     return;
   }
   std::swap(layer.rows, layer.columns);
-  layer.inputs[0] = Transposed(layer.inputs[0]);
-  layer.output = Transposed(layer.output);
+  layer.inputs[0] = layer.inputs[0].Transposed();
+  layer.output = layer.output.Transposed();
 }
 
 // The taps that a phase keeps. A lone output with padding on both sides keeps only the real ones.

@@ -257,7 +257,9 @@ Ways DepthwiseWays(Lowering& lowering, Convolution conv) {
   Ways ways = {[=, &lowering] { AddDepthwise(lowering, conv, false); }};
   if (MayGainFromParcels(conv, target))
     ways.emplace_back([=, &lowering] { AddDepthwise(lowering, conv, true); });
-  if (conv.kernels.inputs() > target.lanes || NeedsFold(conv.window) ||
+  // The phases of a transposed window have fewer taps than the ALU takes the time for.
+  const int most_words = conv.window.transposed ? 2 : 1;
+  if (target.Words(conv.kernels.inputs()) > most_words || NeedsFold(conv.window) ||
       !ConvCanApply(conv.whole.stage.activation, target)) {
     return ways;
   }
@@ -313,6 +315,25 @@ Ways NeighbouringPhasesWays(Lowering& lowering, const Convolution& conv) {
   return ways;
 }
 
+// A sequence may come as a column, where an instruction would make one pixel of each row.
+std::optional<Convolution> ColumnAsRow(Convolution conv, const dpu::Target& target) {
+  Window& window = conv.window;
+  if (window.w.input > 1 || window.w.output > 1 || window.w.kernel > 1 ||
+      window.w.pad_before != 0 || window.h.output < 2 * target.group_banks || IsPointwise(window)) {
+    return std::nullopt;
+  }
+  const auto turn = [](View& view, int length) {
+    const int images = view.height / length;
+    view = view.Rows(0, length).Transposed();
+    view.height = images;
+    view.row_step = length * view.pixel_step;
+  };
+  turn(conv.whole.inputs[0], window.h.input);
+  turn(conv.whole.output, window.h.output);
+  window = {{}, window.h, window.transposed};
+  return conv;
+}
+
 Ways WaysOf(Lowering& lowering, const Convolution& conv) {
   if (!IsDilatedRow(conv.window)) {
     if (conv.kernels.depthwise) return DepthwiseWays(lowering, conv);
@@ -341,7 +362,8 @@ void LowerConvolution(Lowering& lowering) {
     AddDenseAsMap(lowering, whole, *map);
   } else {
     const Kernels kernels = {parameters.weights, conv.groups, conv.depthwise};
-    lowering.Choose(WaysOf(lowering, WithoutIdleTaps(lowering, {whole, kernels, conv.window})));
+    const Convolution used = WithoutIdleTaps(lowering, {whole, kernels, conv.window});
+    lowering.Choose(WaysOf(lowering, ColumnAsRow(used, lowering.target).value_or(used)));
   }
   if (!arithmetic.gate) return;
   const HardGate& gate = *arithmetic.gate;

@@ -35,7 +35,9 @@ class FoldSearch {
     const auto wastes_lanes = [&](const View& view) {
       return view.channels % target_.lanes != 0 && target_.Words(view.channels) <= kFewWords;
     };
-    if (!needed_ && !wastes_lanes(from_) && !wastes_lanes(to_) &&
+    // Parcels cannot interleave phases, but they can take them as channels.
+    const bool spreads_a_row = window_.transposed && SuitsParcels(window_, images_, target_);
+    if (!needed_ && !spreads_a_row && !wastes_lanes(from_) && !wastes_lanes(to_) &&
         std::max(window_.h.stride, window_.w.stride) < kLongStride) {
       return {};
     }
@@ -87,7 +89,8 @@ class FoldSearch {
     if (!KernelFits(int64_t{Height(fold)} * fold.columns.largest_kernel(), Depth(fold), target_))
       return;
     if (needed_) Keep(safe_, fold);
-    if (SuitsParcels(window_, images_, target_)) Offer({fold.rows, fold.columns, kApart, true});
+    if (SuitsParcels(window_, images_, target_) && fold.columns.stride <= dpu::kMaxConvStride)
+      Offer({fold.rows, fold.columns, kApart, true});
     if (CanJoin(fold)) fold.phases = kJoined;
     Offer(fold);
   }

@@ -58,6 +58,9 @@ struct View {
   [[nodiscard]] View Channels(int first, int count) const {
     return {buffer, At(0, 0, first), height, width, count, row_step, pixel_step};
   }
+  [[nodiscard]] View Transposed() const {
+    return {buffer, offset, width, height, channels, pixel_step, row_step};
+  }
   // Its rows must be dense, unless `pixels` is 1. What is left of a row is dropped.
   [[nodiscard]] View WithPixelsJoined(int pixels) const {
     return {buffer,

@@ -39,6 +39,10 @@ LoweredOp LowerOp(std::span<xir::Op* const> ops, int index, int way, Storage& st
   return {std::move(lowering.layers), lowering.ways};
 }
 
+std::vector<Layer> Joined(std::vector<Layer> layers, Storage& storage, const dpu::Target& target) {
+  return JoinSiblings(JoinNarrowCopies(std::move(layers), storage, target), storage, target);
+}
+
 std::vector<Layer> Lower(std::span<xir::Op* const> ops, std::span<const int> ways, Storage& storage,
                          const dpu::Target& target) {
   std::vector<Layer> layers;
@@ -46,7 +50,7 @@ std::vector<Layer> Lower(std::span<xir::Op* const> ops, std::span<const int> way
     std::ranges::move(LowerOp(ops, index, ways[index], storage, target).layers,
                       std::back_inserter(layers));
   }
-  return JoinSiblings(JoinNarrowCopies(std::move(layers), storage, target), storage, target);
+  return Joined(std::move(layers), storage, target);
 }
 
 }  // namespace dpuforge::compiler

@@ -19,7 +19,11 @@ struct LoweredOp {
 [[nodiscard]] LoweredOp LowerOp(std::span<xir::Op* const> ops, int index, int way, Storage& storage,
                                 const dpu::Target& target);
 
-// All of them, with one of `ways` for each.
+// The layers of several ops, with those that are faster as one made one.
+[[nodiscard]] std::vector<Layer> Joined(std::vector<Layer> layers, Storage& storage,
+                                        const dpu::Target& target);
+
+// Both steps for all ops, with one of `ways` for each.
 [[nodiscard]] std::vector<Layer> Lower(std::span<xir::Op* const> ops, std::span<const int> ways,
                                        Storage& storage, const dpu::Target& target);
 

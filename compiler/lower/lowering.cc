@@ -56,6 +56,11 @@ Ways Together(std::vector<Ways> parts) {
 // left over is a part of its own, which has to load any weights again.
 std::vector<std::vector<View>> Lowering::InSeveralRows(const std::vector<View>& views) {
   const int banks = target.group_banks;
+  if (views[0].width == 1 && views[0].height >= 2 * banks) {
+    std::vector<View> rows = views;
+    for (View& view : rows) view = view.Transposed();
+    return InSeveralRows(rows);
+  }
   const int pixels = views[0].width;
   if (views[0].height > 1 || pixels < 2 * banks) return {views};
   const auto can_grow = [&](const View& view) {

@@ -48,7 +48,8 @@ struct Lowering {
   View Zeros(int channels) { return storage.AddConstant(std::vector<int8_t>(channels), 1, 1); }
 
   // For work that takes each pixel by itself. The engines make several rows in the time of one, so
-  // a single long row, as of tokens, is cut into some. Each part has a view of each of `views`.
+  // a single long row, as of tokens, is cut into some. So is a column. Each part has a view of each
+  // of `views`.
   [[nodiscard]] std::vector<std::vector<View>> InSeveralRows(const std::vector<View>& views);
 
   // These two add nothing if the bytes are in place.

@@ -17,6 +17,11 @@ using Unit = Layer::Unit;
 constexpr int kUsualChunkWords = 8;  // An ALU can take some channels at a time.
 constexpr double kTightPenalty = 1.3;
 
+// Such a window does not stay within its laps for a whole band.
+bool IsTall(int kernel, const dpu::Target& target) {
+  return kernel > (dpu::kMaxLaps - 1) * target.group_banks;
+}
+
 // What a parcel has of a piece, along one axis.
 struct Cut {
   Range inputs;
@@ -127,7 +132,9 @@ std::vector<CutRule> RulesFor(int outputs, int most, const dpu::Target& target) 
   return rules;
 }
 
-std::optional<Layer> Join(std::span<const Layer> pieces, const dpu::Target& target) {
+// A pixel takes `depth` words, and a parcel at most `room`.
+std::optional<Layer> Join(std::span<const Layer> pieces, int depth, int room,
+                          const dpu::Target& target) {
   constexpr int kSmallShare = 6;  // Of a bank. Still smaller parcels gain only if they are few.
   Layer layer = pieces[0];
   int height = 0;
@@ -136,9 +143,6 @@ std::optional<Layer> Join(std::span<const Layer> pieces, const dpu::Target& targ
     height = std::max(height, piece.output.height);
     width = std::max(width, piece.output.width);
   }
-  const bool conv = layer.unit == Unit::kConv;
-  const int words = target.Words(layer.inputs[0].channels);
-  const int depth = conv ? words : std::min(words, kUsualChunkWords);
   const auto inputs = [&](const Axis& axis, int outputs, int View::* extent) {
     int most = 0;
     for (const Layer& piece : pieces) most = std::max(most, piece.inputs[0].*extent);
@@ -148,12 +152,11 @@ std::optional<Layer> Join(std::span<const Layer> pieces, const dpu::Target& targ
   double least = INFINITY;
   for (const CutRule& across : RulesFor(width, kMaxLength, target)) {
     const int row_words = inputs(layer.columns, across.most, &View::width) * depth;
-    if (row_words > kMaxJump) continue;
+    if (row_words > kMaxJump && layer.rows.phase(0).kernel > 1) continue;
     int tried = 0;
     for (const CutRule& down : RulesFor(height, height, target)) {
       const int parcel_words = inputs(layer.rows, down.most, &View::height) * row_words;
-      if (parcel_words > kBankWords / (conv ? 1 : 2) || 2 * down.most * across.most > kBankWords)
-        continue;
+      if (parcel_words > room || 2 * down.most * across.most > kBankWords) continue;
       const int64_t count =
           std::ssize(pieces) * CeilDiv(height, down.most) * CeilDiv(width, across.most);
       const bool small = kSmallShare * parcel_words < kBankWords;
@@ -168,6 +171,15 @@ std::optional<Layer> Join(std::span<const Layer> pieces, const dpu::Target& targ
     }
   }
   return best;
+}
+
+std::optional<Layer> Join(std::span<const Layer> pieces, const dpu::Target& target) {
+  const Layer& layer = pieces[0];
+  const int words = target.Words(layer.inputs[0].channels);
+  if (layer.unit == Unit::kConv) return Join(pieces, words, kBankWords, target);
+  // A large window needs all the room, and works on it so long that its load need not be hidden.
+  if (IsTall(layer.rows.phase(0).kernel, target)) return Join(pieces, 1, kBankWords, target);
+  return Join(pieces, std::min(words, kUsualChunkWords), kBankWords / 2, target);
 }
 
 // Rows of the kernel are skipped, and so a pool's window would change.
@@ -226,7 +238,8 @@ ParcelWork WorkOf(const Layer& layer, int inputs, int outputs, const dpu::Target
 bool SuitsParcels(const Window& window, int images, const dpu::Target& target) {
   const int rows = window.transposed ? window.h.input : window.h.output;
   const bool idle = 3 * rows <= 2 * RoundUp(rows, target.group_banks);
-  return window.h.dilation > 1 || window.w.dilation > 1 ||
+  return window.h.dilation > 1 || (IsTall(window.h.kernel, target) && window.h.output > 1) ||
+         window.w.dilation > 1 ||
          (idle && (images > 1 || window.w.output >= 2 * target.group_banks));
 }
 

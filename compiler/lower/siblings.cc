@@ -42,14 +42,15 @@ void AddFamily(std::span<const Layer> family, Storage& storage, std::vector<Laye
   }
   const int channels = static_cast<int>(biases.size());
   Layer joined = family[0];
-  joined.output = ViewOf(storage.AddTemporary({joined.output.height, joined.output.width, channels}));
+  joined.output =
+      ViewOf(storage.AddTemporary({joined.output.height, joined.output.width, channels}));
   joined.weights = storage.AddKernels(weights, channels, joined.weights.width);
   joined.biases = storage.AddConstant(biases, 1, 1);
   layers.push_back(joined);
   for (int first = 0; const Layer& sibling : family) {
     const int own = sibling.output.channels;
-    Layer& part = layers.emplace_back(
-        Layer{.op = sibling.op, .inputs = {joined.output.Channels(0, own)}, .output = sibling.output});
+    Layer& part = layers.emplace_back(Layer{
+        .op = sibling.op, .inputs = {joined.output.Channels(0, own)}, .output = sibling.output});
     if (first > 0) {  // Only a convolution can move lanes.
       std::vector<int8_t> picks(static_cast<size_t>(own) * channels);
       for (int c = 0; c < own; ++c) picks[c * channels + first + c] = 1;
@@ -64,7 +65,8 @@ void AddFamily(std::span<const Layer> family, Storage& storage, std::vector<Laye
 
 }  // namespace
 
-std::vector<Layer> JoinSiblings(std::vector<Layer> layers, Storage& storage, const dpu::Target& target) {
+std::vector<Layer> JoinSiblings(std::vector<Layer> layers, Storage& storage,
+                                const dpu::Target& target) {
   // A sibling moves up to the first of its family, whose input it shares.
   std::vector<std::vector<Layer>> families;
   std::multimap<int, size_t> open;  // By the buffer that they read.

@@ -63,8 +63,12 @@ class WayChooser {
     }
   }
 
+  [[nodiscard]] double JoinedCost(std::vector<Layer> layers) {
+    return PlanCost(Joined(std::move(layers), storage_, target_), storage_, target_);
+  }
+
   // Of the entries in a range. Those from `first_plain` on take way 0.
-  [[nodiscard]] double CostOf(Range range, int first_plain) const {
+  [[nodiscard]] double CostOf(Range range, int first_plain) {
     std::vector<Layer> layers;
     double apart = 0;
     for (int index = range.begin; index < range.end; ++index) {
@@ -73,10 +77,10 @@ class WayChooser {
       if (option.fuses()) {
         layers.insert(layers.end(), option.layers.begin(), option.layers.end());
       } else {
-        apart += option.cost + PlanCost(std::exchange(layers, {}), storage_, target_);
+        apart += option.cost + JoinedCost(std::exchange(layers, {}));
       }
     }
-    return apart + PlanCost(std::move(layers), storage_, target_);
+    return apart + JoinedCost(std::move(layers));
   }
 
   // The ops before it are settled. Those after it may gain from following it or from staying plain.

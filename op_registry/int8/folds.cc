@@ -10,7 +10,7 @@ namespace dpuforge {
 namespace {
 
 constexpr int kMaxFold = 256;
-constexpr int kMaxFoldedPhases = 16;  // Each has weights of its own.
+constexpr int kMaxFoldedPhases = 32;  // Each has weights of its own.
 
 }  // namespace
 

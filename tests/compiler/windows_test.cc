@@ -21,7 +21,7 @@ struct Shape {
   int groups = 1;
   bool depthwise = false;
   int batch = 1;
-  bool linear = false;  // It never has a ReLU.
+  bool linear = false;    // It never has a ReLU.
   bool in_block = false;  // Between two pointwise layers.
 };
 
@@ -79,7 +79,8 @@ template <class Make>
 test::RandomNetwork Network(const xir::Shape& extents, Dice& dice, const Make& make) {
   xir::Graph graph;
   Builder builder(graph, Origin{"net"});
-  xir::Op& data = builder.Add("data", {}, {{"shape", extents}, {"data_type", xir::kFloat32.name()}});
+  xir::Op& data =
+      builder.Add("data", {}, {{"shape", extents}, {"data_type", xir::kFloat32.name()}});
   xir::Strings results;
   for (xir::Op* result :
        make(builder, builder.AddFixed("float2fix", {&data}, FixAttrs(kPosition), kPosition)))
@@ -163,6 +164,7 @@ constexpr std::array<Family, 10> kFamilies = {{
        Window window = d.Square(8, 36, d.Between(17, 31), d.OneOf({1, 1, 2, 3}));
        if (d.OneIn(4)) window.h = d.Axis(window.h.input, 3);
        if (d.OneIn(4)) window.w = d.Axis(window.w.input, 3);
+       if (d.OneIn(4)) return Shape{20, 20, window, 1, true};
        const int groups = d.OneOf({1, 1, 2});
        return Shape{.inputs = groups * d.OneOf({1, 3, 4}),
                     .outputs = groups * d.OneOf({2, 9}),
@@ -177,6 +179,7 @@ constexpr std::array<Family, 10> kFamilies = {{
        Window window =
            d.Square(2, 9, d.OneOf({stride, 2 * stride, stride + 1, stride - 1}), stride);
        window.transposed = true;
+       if (d.OneIn(4)) return Shape{21, 21, window, 1, true};
        return Shape{d.OneOf({3, 21, 32}), d.OneOf({1, 3, 16, 21}), window};
      },
      "kernel 2 with pad"},
@@ -190,9 +193,13 @@ constexpr std::array<Family, 10> kFamilies = {{
            d.Axis(d.Between(300, 1500), kernel, dilated ? 1 : d.OneOf({1, 2, 8}),
                   dilated ? d.OneOf({4, 16, 50, 128}) : 1);
        const WindowAxis down = d.OneIn(4) ? d.Axis(d.Between(2, 4), 3) : WindowAxis();
+       Window window = {along.dilation > 64 ? WindowAxis() : down, along};
+       if (window.h.kernel == 1 && along.dilation <= 64 && d.OneIn(3))
+         std::swap(window.h, window.w);
+       window.transposed = kernel <= 16 && !dilated && along.stride < 8 && d.OneIn(4);
        return Shape{.inputs = channels,
                     .outputs = depthwise ? channels : d.OneOf({4, 32}),
-                    .window = {along.dilation > 64 ? WindowAxis() : down, along},
+                    .window = window,
                     .depthwise = depthwise,
                     .batch = d.OneOf({1, 1, 1, 3})};
      },
@@ -306,7 +313,8 @@ TEST(Siblings, FillOneWordTogether) {
   const auto heads = [&](Builder& builder, xir::Op& x) {
     std::vector<xir::Op*> results;
     for (const int outputs : {4, 1, 10}) {
-      const Shape head = {.inputs = 64, .outputs = outputs, .window = SamePadded(40, 3), .linear = true};
+      const Shape head = {
+          .inputs = 64, .outputs = outputs, .window = SamePadded(40, 3), .linear = true};
       results.push_back(&Convolve(builder, x, head, dice));
     }
     return results;

@@ -148,6 +148,10 @@ def families() -> Iterator[tuple[str, list[Layer]]]:
     )
     windows = [(3, 1, 1), (9, 2, 1), (3, 1, 8), (3, 1, 128), (31, 1, 1), (64, 16, 1)]
     rows = [(1, 32, 16000), (12, 64, 5000), (64, 64, 4096), (256, 256, 1000)]
+    yield (
+        "Small or odd",
+        [Layer(c, c, n, n) for c, n in [(32, 10), (64, 12), (256, 5), (17, 64), (33, 64)]],
+    )
     yield "One row", [Layer(c, o, 1, n, *window) for (c, o, n), window in each(rows, windows)]
 
 
