@@ -18,6 +18,7 @@ constexpr int kLongStride = 5;      // So many rows in one bank leave little roo
 constexpr int kFewWords = 3;        // With more, the idle lanes of the last are a small loss.
 constexpr double kUnhidden = 0.15;  // Of the work of all engines but the busiest.
 constexpr double kLeastGain = 0.02;
+constexpr double kHopeless = 4;  // Times the best.
 constexpr size_t kMostFolds = 4;
 
 class FoldSearch {
@@ -193,6 +194,9 @@ class FoldSearch {
       if (needed_ || best.cycles < (1 - kLeastGain) * plain_.cycles) found.push_back(best);
     }
     std::ranges::stable_sort(found, {}, &Priced::cycles);
+    // Their weights can be large, so the hopeless are not even made.
+    const double most = found.empty() ? 0 : kHopeless * found[0].cycles;
+    std::erase_if(found, [&](const Priced& priced) { return priced.cycles > most; });
     if (found.size() > kMostFolds) found.erase(found.begin() + kMostFolds, found.end());
     if (needed_) found.insert(found.begin(), safe_);
     std::vector<Fold> folds;

@@ -47,19 +47,23 @@ Reason WindowObstacle(const Window& window, int max_kernel, bool has_weights,
                       has_weights && IsDilatedRow(window) ? INT32_MAX : kMaxPieces, largest.w);
 }
 
-bool SomeFoldFits(const Window& window, int channels, const dpu::Target& target) {
+bool SomeFoldFits(const ConvShape& conv, const dpu::Target& target) {
+  constexpr int64_t kMostBytes = dpu::kMaxRegionBytes / 8;  // Each phase has weights of its own.
+  const Window& window = conv.window;
   for (const int down : InputFolds(window.h)) {
-    std::optional<int> height;
-    if (down == 1) {
-      height = PlainKernel(window, window.h);
-    } else if (const auto rows = FoldAxis(window, window.h, {down})) {
-      height = rows->largest_kernel();
-    }
-    if (!height) continue;
+    const auto rows = down > 1 ? FoldAxis(window, window.h, {down}) : std::nullopt;
+    const int height = rows       ? rows->largest_kernel()
+                       : down > 1 ? 0
+                                  : PlainKernel(window, window.h).value_or(0);
+    if (height == 0) continue;
     for (const int across : InputFolds(window.w)) {
       const auto columns = FoldAxis(window, window.w, {across});
-      if (columns && KernelFits(int64_t{*height} * columns->largest_kernel(),
-                                int64_t{down} * across * channels, target))
+      if (!columns) continue;
+      const int64_t taps = int64_t{height} * columns->largest_kernel();
+      const int64_t channels = int64_t{down} * across * conv.group_inputs();
+      const int64_t phases = (rows ? std::ssize(rows->phases) : 1) * std::ssize(columns->phases);
+      if (KernelFits(taps, channels, target) &&
+          phases * taps * channels * conv.out_channels <= kMostBytes)
         return true;
     }
   }
@@ -171,7 +175,7 @@ std::optional<xir::Shape> FoldedInput(const ConvShape& conv, const dpu::Target& 
 Reason WhyNotOnConv(const ConvShape& conv, const dpu::Target& target) {
   PieceKernel kernel;
   if (Reason reason = WindowObstacle(conv.window, dpu::kMaxConvKernel, true, kernel))
-    return SomeFoldFits(conv.window, conv.group_inputs(), target) ? std::nullopt : reason;
+    return SomeFoldFits(conv, target) ? std::nullopt : reason;
   if (KernelFits(int64_t{kernel.h} * kernel.w, conv.group_inputs(), target) ||
       FoldedInput(conv, target)) {
     return std::nullopt;
