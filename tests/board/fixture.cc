@@ -23,8 +23,8 @@ Array Noise(const xir::Shape& shape, uint32_t seed, float deviation) {
   return array;
 }
 
-xir::Graph MakeModel() {
-  RandomNetwork network = {xir::Graph(), TwoStageInput(0)};
+xir::Graph MakeModel(Array sample, bool branches) {
+  RandomNetwork network = {xir::Graph(), std::move(sample)};
   Builder builder(network.graph, Origin{"net"});
   auto convolve = [&, seed = 0](xir::Op& input) mutable {
     xir::Op& weights = builder.Constant(Noise({kChannels, 3, 3, kChannels}, ++seed, 0.12F));
@@ -36,7 +36,9 @@ xir::Graph MakeModel() {
   xir::Op& input = builder.Add(
       "data", {}, {{"shape", network.input.shape}, {"data_type", xir::kFloat32.name()}});
   xir::Op& middle = builder.Add("softmax", {convolve(*convolve(input))}, {{"axis", 3}});
-  network.graph.attrs.Set("return_ops", xir::Strings{convolve(middle)->name(), middle.name()});
+  xir::Strings results = {convolve(middle)->name(), middle.name()};
+  if (branches) results.push_back(builder.Add("softmax", {&middle}, {{"axis", 1}}).name());
+  network.graph.attrs.Set("return_ops", results);
   passes::Optimize(network.graph);
   return compiler::Compile(Quantized(network), dpu::FindTarget("kv260")).graph;
 }
@@ -44,13 +46,17 @@ xir::Graph MakeModel() {
 }  // namespace
 
 const xir::Graph& TwoStageModel() {
-  static const xir::Graph model = MakeModel();
+  static const xir::Graph model = MakeModel(TwoStageInput(0), /*branches=*/false);
   return model;
 }
 
 Array TwoStageInput(uint32_t seed, int samples) {
   return Noise({samples, kSide, kSide, kChannels}, seed, 1);
 }
+
+xir::Graph ModelWithABranch() { return MakeModel(BranchInput(1), /*branches=*/true); }
+
+Array BranchInput(int samples) { return Noise({samples, 4 * kSide, 4 * kSide, kChannels}, 0, 1); }
 
 SessionOptions UseMock(const std::string& kind, const std::string& settings) {
   setenv("XILINX_XRT", MOCK_FOLDER, 1);

@@ -14,6 +14,10 @@ namespace dpuforge::test {
 const xir::Graph& TwoStageModel();
 Array TwoStageInput(uint32_t seed, int samples = 1);
 
+// The same on larger maps, with a further CPU result that the second subgraph does not need.
+xir::Graph ModelWithABranch();
+Array BranchInput(int samples);
+
 // Starts the mock afresh with `settings`, and returns options for its two cores. `kind` is "pairs"
 // or "image" for XRT, or "vivado".
 SessionOptions UseMock(const std::string& kind, const std::string& settings = "");

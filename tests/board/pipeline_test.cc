@@ -106,6 +106,18 @@ TEST_P(Pipeline, ARunSendsOnlyItsInputs) {
   EXPECT_EQ(mock::CurrentCounts().allocations, before.allocations);
 }
 
+TEST_P(Pipeline, StepsBesideAJobShareNothingWithIt) {
+  const xir::Graph model = ModelWithABranch();
+  const Array input = BranchInput(4);
+  SessionOptions options = UseMock(GetParam(), "job_us=500");
+  options.frames = 3;
+  std::atomic<int> overlaps = 0;
+  options.tracer = [&](const runtime::Span& span) { overlaps += span.overlaps ? 1 : 0; };
+  Session session(model, options);
+  EXPECT_TRUE(BytesOf(session, input) == OutputsOf(model, input, "host"));
+  EXPECT_EQ(overlaps, 4);
+}
+
 TEST(Lanes, ThreadsDoNotMixWithoutHardware) {
   for (const char* backend : {"host", "sim"}) {
     Session session(TwoStageModel(), {.backend = backend, .threads = 4, .frames = 2});
