@@ -82,9 +82,10 @@ void Lane::RunJob(size_t subgraph, Inputs inputs, Outputs outputs) {
 // This thread is awake, so it starts the job, and then sleeps.
 void Lane::RunTogether(FunctionRef<void()> job, FunctionRef<void()> others) {
   if (!pair_) throw InternalError("a lane has no thread for the steps beside a job");
+  ThreadPool& pair = *pair_;
   Enter(kNoStage);
   job_span_ = {kNoStage, span_.lane, Clock::now(), {}, {}};
-  pair_->ParallelFor(2, [&](int index) {
+  pair.ParallelFor(2, [&](int index) {
     if (index == 0) return job();
     others();
     Enter(kNoStage);

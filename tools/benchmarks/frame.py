@@ -7,6 +7,7 @@ machine's measured costs is set against the time that the work takes here.
 """
 
 import argparse
+import importlib
 import json
 import os
 import subprocess
@@ -44,15 +45,16 @@ def printed(*command: str | Path) -> Any:
 
 
 def make_module(name: str, example: torch.Tensor) -> nn.Module:
+    model: nn.Module
     if name == "rotated_fcos":
         sys.path.append(str(Path(__file__).parents[2] / "tests/support"))
-        model: nn.Module = __import__("cases").CASES[name]()[0]
-        return model
-    if name == "vit_tiny":
-        return timm.create_model("vit_tiny_patch16_224").eval()
-    backbone = {"weights_backbone": None} if name.startswith("deeplab") else {}
-    model = torchvision.models.get_model(name, **backbone)
-    torch.optim.swa_utils.update_bn([torch.randn(2, *example.shape[1:])], model)
+        model = importlib.import_module("cases").CASES[name]()[0]
+    elif name == "vit_tiny":
+        model = timm.create_model("vit_tiny_patch16_224")
+    else:
+        backbone = {"weights_backbone": None} if name.startswith("deeplab") else {}
+        model = torchvision.models.get_model(name, **backbone)
+        torch.optim.swa_utils.update_bn([torch.randn(2, *example.shape[1:])], model)
     return model.eval()
 
 
