@@ -88,6 +88,8 @@ TEST(PartitionByCost, NoCutAndNoMoveChangesAValue) {
   cutting.frame.costs.megahertz = 20;
   Options moving;
   moving.frame.costs.job_ms = 1000;
+  Options neither = moving;
+  neither.frame.costs.memory_ns = 1e9;
   int cuts = 0;
   int moves = 0;
   for (int seed = 0; seed < 40; ++seed) {
@@ -107,7 +109,7 @@ TEST(PartitionByCost, NoCutAndNoMoveChangesAValue) {
                                  : net.Pool(x, 7));
     }
     net.Finish();
-    const size_t usual = net.CompiledWith({}).dpu_subgraphs.size();
+    const size_t usual = net.CompiledWith(neither).dpu_subgraphs.size();
     cuts += net.CompiledWith(cutting).dpu_subgraphs.size() > usual ? 1 : 0;
     moves += net.CompiledWith(moving).dpu_subgraphs.size() < usual ? 1 : 0;
   }
