@@ -8,7 +8,7 @@ namespace dpuforge::runtime {
 inline constexpr Efforts kCortexA53Cycles = {
     0.391,  // int8_product
     0.982,  // int8_tap
-    0.713,  // float_product
+    0.515,  // float_product
     2.75,   // int8_step
     0.670,  // byte_step
     4.03,   // vector_step
