@@ -268,7 +268,7 @@ def test_the_report():
     assert len(set(zip(devices, seen["colours"], strict=True))) == len(set(seen["colours"])) == 3
     assert "Remedy: train with BatchNorm" in seen["reasons"][0]
     assert NORM_LINE in seen["detail"]
-    assert seen["cpu"] == "norm/group_norm"
+    assert seen["cpu"] == max(layers, key=lambda layer: layer["cpu_ms"])["name"]
     assert (seen["picked"], seen["time"], seen["matches"]) == (
         ["stem.0/conv2d"],
         "wide/conv2d",
