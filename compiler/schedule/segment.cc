@@ -526,7 +526,7 @@ class SegmentBuilder {
     if (layer.group_channels > 0 || Shares(layer)) PutInPlanes(stage, node.inputs[0]);
 
     const int packing = PackingToWrite(stage, value.wanted_packing);
-    if (!value.home && !(value.in_planes && value.readers == 1))
+    if (!value.home && (!value.in_planes || value.readers > 1))
       value.home = Overwritable(index, stage, packing);
     if (!value.home) {
       value.home = AddStore(pixel_bytes_ > 0 ? to : to.Channels(0, layer.channels()), packing,
