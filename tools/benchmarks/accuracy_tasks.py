@@ -91,6 +91,7 @@ TASKS = {
     "efficientnet_b0": _classifier("efficientnet_b0.ra_in1k"),
     "efficientnetv2_b0": _classifier("tf_efficientnetv2_b0.in1k"),
     "convnext_atto": _classifier("convnext_atto.d2_in1k"),
+    "vit_tiny": _classifier("vit_tiny_patch16_224.augreg_in21k_ft_in1k", [0.5] * 3, [0.5] * 3),
     "vit_base": _classifier("google/vit-base-patch16-224", [0.5] * 3, [0.5] * 3),
 }
 
