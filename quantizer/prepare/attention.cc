@@ -44,8 +44,9 @@ xir::Op* Product(xir::Op& op, Builder& builder) {
 // A factor on the scores moves to the queries, whose layer can absorb it.
 xir::Op* ScaledScores(xir::Op& op, Builder& builder) {
   const std::optional<float> factor = AsFactor(op);
-  if (!factor) return nullptr;
-  xir::Op& scores = *AsAffine(op).value().x;
+  const std::optional<Affine> affine = AsAffine(op);
+  if (!factor || !affine) return nullptr;
+  xir::Op& scores = *affine->x;
   xir::Op& product = BeforeReshape(scores);
   if (product.type() != "head-matmul" || !IsTransposed(product, 1) ||
       scores.only_user() == nullptr || product.only_user() == nullptr)

@@ -39,9 +39,10 @@ std::optional<Heads> FindHeads(xir::Op& operand, bool swapped) {
   while (true) {
     if (trail.StepBack()) continue;
     const std::optional<float> step = AsFactor(trail.source());
-    if (!step) break;
+    const std::optional<Affine> affine = AsAffine(trail.source());
+    if (!step || !affine) break;
     factor *= *step;
-    trail.StepTo(*AsAffine(trail.source()).value().x);
+    trail.StepTo(*affine->x);
   }
   const int tokens = operand.shape().end()[swapped ? -1 : -2];
   const int width = operand.shape().end()[swapped ? -2 : -1];

@@ -289,7 +289,7 @@ def test_the_exports_follow_the_kernels(make, tmp_path):
     expected = quantizer.quant_model(x)
     quantizer.export_torch_script()
     script = torch.jit._serialization.load(next(tmp_path.glob("*_int.pt")))
-    assert_matches(script(x), expected, tolerance=0)
+    assert_matches(torch.cat([script(sample[None]) for sample in x]), expected, tolerance=0)
     peer = onnxruntime.InferenceSession(quantizer.export_onnx_model())  # It rounds ties to even.
     results = [peer.run(None, {peer.get_inputs()[0].name: s[None].numpy()})[0][0] for s in x]
     assert snr_db(torch.stack([torch.from_numpy(y) for y in results]), expected) > 24
