@@ -16,7 +16,6 @@ import onnxruntime
 from accuracy_tasks import TASKS, Array, decisions, samples, score
 
 METHODS = ["dpuforge", "finetune", "onnxruntime", "quark"]
-KV260_KHZ = 300_000
 
 
 class Reader:
@@ -103,14 +102,13 @@ def float_model(name: str, shared: Path, folder: Path) -> Path:
 
 
 def runner(path: Path) -> tuple[Any, str]:
-    """What runs the model, and for ours the number of DPU subgraphs and their estimated time."""
+    """What runs the model, and for ours the number of DPU subgraphs."""
     if path.suffix == ".xmodel":
         import dpuforge
 
         parts = dpuforge.compile(path, "kv260", path.with_suffix(".kv260")).dpu_subgraphs
-        milliseconds = sum(part.estimate.cycles for part in parts) / KV260_KHZ
         session = dpuforge.Session(path.with_suffix(".kv260"), "host", threads=0)
-        return session, f"{len(parts)}; {milliseconds:.2f}"
+        return session, str(len(parts))
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.x64quantprecision", "1")
     peer = onnxruntime.InferenceSession(path, options)
@@ -131,7 +129,7 @@ def main() -> None:
         return work(args.methods[0], args.models[0], args.shared, *args.work)
     folder, shared = args.output_dir.resolve(), args.shared.resolve()
     folder.mkdir(parents=True, exist_ok=True)
-    print("| Model | Quantizer | Score | Seconds | Peak GB | DPU subgraphs; ms |")
+    print("| Model | Quantizer | Score | Seconds | Peak GB | DPU subgraphs |")
     print("| --- " * 6 + "|")
     for name in args.models:
         task = TASKS[name]
