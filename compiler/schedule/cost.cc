@@ -65,7 +65,8 @@ class Estimator {
             std::move(planes),
             weights_ + loads_,
             conv_,
-            misc_};
+            misc_,
+            bytes_};
   }
 
  private:

@@ -16,6 +16,7 @@ struct Cost {
   double load;
   double conv;
   double misc;
+  double bytes;  // To and from DDR.
 };
 
 [[nodiscard]] Cost EstimateCost(const Segment& segment, const Order& order, const Tiling& tiling,

@@ -27,6 +27,7 @@ struct Choice {
   Fusion fusion;
   Tiling tiling;
   int spare_laps;
+  double bytes;
 };
 
 // Looks for the cheapest way of running some layers as one segment.
@@ -119,7 +120,7 @@ class SegmentSearch {
               !AllocateRings(segment, order, tiling, widths, {spare_laps}, target_))
             return false;
           cost_ = price;
-          best_ = {layers_, fusion, tiling, spare_laps};
+          best_ = {layers_, fusion, tiling, spare_laps, cost.bytes};
           return true;
         };
         if (cost.overlapped >= cost_) {
@@ -269,12 +270,14 @@ Plan MakePlan(std::vector<Layer> layers, Storage& storage, Effort effort,
   return plan;
 }
 
-double PlanCost(std::vector<Layer> layers, const Storage& storage, const dpu::Target& target) {
+Price PriceOf(std::vector<Layer> layers, const Storage& storage, const dpu::Target& target) {
   constexpr Effort kEffort = Effort::kSearch;
-  return ChooseSegments(
-             TraceDataflow(CutToFit(std::move(layers), storage, kEffort, target), storage), kEffort,
-             target)
-      .cost;
+  const Choices choices =
+      ChooseSegments(TraceDataflow(CutToFit(std::move(layers), storage, kEffort, target), storage),
+                     kEffort, target);
+  Price price = {choices.cost, 0};
+  for (const Choice& choice : choices.segments) price.bytes += choice.bytes;
+  return price;
 }
 
 std::vector<BufferUse> BufferUses(const Plan& plan, const Storage& storage) {

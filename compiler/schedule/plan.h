@@ -37,9 +37,13 @@ enum class Effort : uint8_t {
 [[nodiscard]] Plan MakePlan(std::vector<Layer> layers, Storage& storage, Effort effort,
                             const dpu::Target& target);
 
-// What the search expects its best plan for some layers to cost. It is infinite if none fits.
-[[nodiscard]] double PlanCost(std::vector<Layer> layers, const Storage& storage,
-                              const dpu::Target& target);
+struct Price {
+  double cost;   // It is infinite if no plan fits.
+  double bytes;  // To and from DDR. The cost has a charge for them.
+};
+// What the search expects of its best plan for some layers.
+[[nodiscard]] Price PriceOf(std::vector<Layer> layers, const Storage& storage,
+                            const dpu::Target& target);
 
 // One for each buffer of `storage`.
 [[nodiscard]] std::vector<BufferUse> BufferUses(const Plan& plan, const Storage& storage);

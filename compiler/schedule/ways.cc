@@ -12,11 +12,15 @@ namespace {
 
 constexpr size_t kMostJudgedLayers = 256;  // An op in more pieces is hopeless.
 constexpr int kNeighbours = 3;             // On each side, of the ops that have layers.
+// Bytes are counted, while cycles are only estimated. So more traffic has to promise this share
+// of the op's plain cost.
+constexpr double kClearGain = 0.1;
 
 struct Option {
   int way;
   std::vector<Layer> layers;
   double cost = 0;  // By itself.
+  double handicap = 0;
 
   [[nodiscard]] bool fuses() const { return !std::ranges::all_of(layers, &Layer::alone); }
 };
@@ -50,21 +54,28 @@ class WayChooser {
     if (plain.layers.empty()) return;
     Entry& entry = entries_.emplace_back(Entry{op, {{0, std::move(plain.layers)}}});
     if (plain.ways == 1) return;
-    const auto cost = [&](const std::vector<Layer>& layers) {
-      return layers.size() > kMostJudgedLayers ? INFINITY : PlanCost(layers, storage_, target_);
+    const auto price = [&](const std::vector<Layer>& layers) {
+      return layers.size() > kMostJudgedLayers ? Price{INFINITY, 0}
+                                               : PriceOf(layers, storage_, target_);
     };
-    entry.options[0].cost = cost(entry.options[0].layers);
+    const Price usual = price(entry.options[0].layers);
+    entry.options[0].cost = usual.cost;
     for (int way = 1; way < plain.ways; ++way) {
       Option option = {way, LowerOp(ops_, op, way, storage_, target_).layers};
-      option.cost = cost(option.layers);
-      if (option.cost >= entry.options[0].cost) continue;
-      if (option.cost < entry.options[entry.chosen].cost) entry.chosen = entry.options.size();
+      const Price own = price(option.layers);
+      option.cost = own.cost;
+      if (own.cost >= usual.cost) continue;
+      if (own.bytes > usual.bytes && std::isfinite(usual.cost))
+        option.handicap = kClearGain * usual.cost;
+      const Option& best = entry.options[entry.chosen];
+      if (option.cost + option.handicap < best.cost + best.handicap)
+        entry.chosen = entry.options.size();
       entry.options.push_back(std::move(option));
     }
   }
 
   [[nodiscard]] double JoinedCost(std::vector<Layer> layers) {
-    return PlanCost(Joined(std::move(layers), storage_, target_), storage_, target_);
+    return PriceOf(Joined(std::move(layers), storage_, target_), storage_, target_).cost;
   }
 
   // Of the entries in a range. Those from `first_plain` on take way 0.
@@ -74,6 +85,7 @@ class WayChooser {
     for (int index = range.begin; index < range.end; ++index) {
       const Entry& entry = entries_[index];
       const Option& option = entry.options[index < first_plain ? entry.chosen : 0];
+      apart += option.handicap;
       if (option.fuses()) {
         layers.insert(layers.end(), option.layers.begin(), option.layers.end());
       } else {

@@ -139,8 +139,7 @@ TEST_P(VendorModel, CompiledAgainGivesTheGoldenHashesAtLessCost) {
     cycle_ratio += report.estimate.cycles / cycles;
     byte_ratio += static_cast<double>(report.estimate.ddr_bytes()) / bytes;
   }
-  // The smallest model takes 12,000 cycles, and there AMD's order of loads is 1.5% better.
-  EXPECT_LT(cycle_ratio, cycles < 20000 ? 1.05 : 1);
+  EXPECT_LT(cycle_ratio, 1);
   EXPECT_LE(byte_ratio, 1);
 }
 
