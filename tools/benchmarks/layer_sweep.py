@@ -136,8 +136,15 @@ def families() -> Iterator[tuple[str, list[Layer]]]:
             for (c, o), s, k in each([(21, 21), (64, 32), (32, 3)], (2, 4, 8, 16), (1, 2))
         ],
     )
-    maps = [(128, 56, 32), (256, 28, 32), (1024, 7, 32), (160, 14, 10), (240, 28, 3), (96, 56, 2)]
-    yield "Grouped", [Layer(c, c, n, n, 3, s, groups=g) for (c, n, g), s in each(maps, (1, 2))]
+    grouped = [
+        (128, 56, 32),
+        (256, 28, 32),
+        (1024, 7, 32),
+        (160, 14, 10),
+        (240, 28, 3),
+        (96, 56, 2),
+    ]
+    yield "Grouped", [Layer(c, c, n, n, 3, s, groups=g) for (c, n, g), s in each(grouped, (1, 2))]
     maps = [(3, 256), (32, 112), (144, 56), (672, 14)]
     yield (
         "Depthwise",
