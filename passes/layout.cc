@@ -181,7 +181,8 @@ xir::Op* MovesToReshape(xir::Op& op, Builder& builder) {
 xir::Op* SinkThroughReshape(xir::Op& op, Builder& builder) {
   if (op.type() != "reshape" || !IsTranspose(op.input())) return nullptr;
   const std::optional<xir::Ints> order = WantedOrder(op);
-  xir::Op* source = order && std::ssize(*order) == op.rank() ? InPlaceOf(op, *order) : nullptr;
+  if (!order || std::ssize(*order) != op.rank()) return nullptr;
+  xir::Op* source = InPlaceOf(op, *order);
   if (source == nullptr) return nullptr;
   return &builder.Transpose(builder.Reshape(*source, Permuted(op.shape(), *order)),
                             InverseOrder(*order));

@@ -67,11 +67,11 @@ xir::Graph PartlyRounded(const Model& model, const QuantInfo& info, const Quanti
       if (!layer.parameters.empty()) TakeRoundedParameters(model, info, *quantized, layer, graph);
       if (layer.curve() != nullptr) tensor = &TakeRamps(model, info, layer, graph);
     }
-    if (const auto settle =
-            point.layer ? model.plan.layers[*point.layer].ops.form().settle : nullptr) {
+    const Int8Layer* own = point.layer ? &model.plan.layers[*point.layer] : nullptr;
+    if (own != nullptr && own->ops.form().settle != nullptr) {
       const std::vector<float> ones(point.channels(), 1);
-      settle({ones, ones, info.activations.at(point.key)},
-             graph.Find(model.plan.layers[*point.layer].head().name())->attrs());
+      own->ops.form().settle({ones, ones, info.activations.at(point.key)},
+                             graph.Find(own->head().name())->attrs());
     }
     rounded[point.tensor] = &Round(info, point, *tensor, graph);
   }
