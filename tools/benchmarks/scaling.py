@@ -24,7 +24,7 @@ QUANTIZE = "dpuforge quantize net.xmodel --output_dir=. --quant_mode="
 STAGES = {
     "import": "dpuforge convert net.onnx",
     "calibrate": QUANTIZE + "calib --data=data.npy",
-    "quantize": QUANTIZE + "test",
+    "quantize": QUANTIZE + "test --force",  # Hundreds of random layers leave only noise.
     "compile": "dpuforge compile net_int.xmodel --target=kv260",
     "load": "dpuforge-run net_kv260.xmodel data.npy",
 }
