@@ -193,8 +193,8 @@ void EmitWindow(const Stage& stage, const Tile& tile, const Parameters& paramete
       init.Set(kJumpWrite, write_step);
       program.push_back(init);
     }
-    if (block == 0 || from.store->planes > 0)
-      read_from(!conv ? word : from.store->planes > 0 ? from.RunOf(word).begin : 0);
+    // A CONV reads all the words of a plane, or without planes those of a pixel.
+    if (block == 0 || from.store->planes > 0) read_from(conv ? from.RunOf(word).begin : word);
     run.Set(kBankAddrOut,
             Wrapped(OutputOf(stage, tile, to, word).word - first_depth * to.ring.row_words));
     run.Set(kBankAddrWeights, Wrapped(parameters.weights_word + block * parameters.weights_step));

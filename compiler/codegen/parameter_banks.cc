@@ -10,13 +10,7 @@ namespace {
 // A copy of some taps or channels of kernels, as kernels of their own.
 View Compacted(const View& view, Storage& storage) {
   std::vector<int8_t> values;
-  for (int row = 0; row < view.height; ++row) {
-    for (int tap = 0; tap < view.width; ++tap) {
-      const std::string_view bytes =
-          storage.constants().bytes().substr(view.At(row, tap, 0), view.channels);
-      values.insert(values.end(), bytes.begin(), bytes.end());
-    }
-  }
+  storage.CopyValues(view, values);
   return storage.AddKernels(values, view.height, view.width);
 }
 

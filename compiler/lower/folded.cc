@@ -143,10 +143,10 @@ class FoldedKernels {
       ++phase;
     }
     layer.weights = storage_.AddKernels(values, outputs, taps);
-    std::vector<int8_t> biases(outputs);
-    for (int o = 0; o < outputs; ++o)
-      biases[o] = storage_.ConstantAt(layer.biases.At(0, 0, o % kernels_.outputs()));
-    if (x.slots > 1) layer.biases = storage_.AddConstant(biases, 1, 1);
+    if (x.slots == 1) return;
+    std::vector<int8_t> biases;
+    for (int slot = 0; slot < x.slots; ++slot) storage_.CopyValues(layer.biases, biases);
+    layer.biases = storage_.AddConstant(biases, 1, 1);
   }
 
  private:

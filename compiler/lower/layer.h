@@ -48,6 +48,8 @@ struct View {
   [[nodiscard]] int64_t At(int row, int column, int channel) const {
     return offset + row * row_step + column * pixel_step + channel;
   }
+  // The offset after its last byte.
+  [[nodiscard]] int64_t end() const { return At(height - 1, width - 1, channels); }
 
   [[nodiscard]] View Rows(int first, int count, int step = 1) const {
     return {buffer, At(first, 0, 0), count, width, channels, row_step * step, pixel_step};

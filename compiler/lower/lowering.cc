@@ -141,11 +141,7 @@ View Lowering::SelectTaps(const View& weights, const std::vector<int>& taps, boo
   if (!is_new) return entry->second;
   std::vector<int8_t> values;
   for (int o = 0; o < weights.height; ++o) {
-    for (const int tap : taps) {
-      const std::string_view bytes =
-          storage.constants().bytes().substr(weights.At(o, tap, 0), weights.channels);
-      values.insert(values.end(), bytes.begin(), bytes.end());
-    }
+    for (const int tap : taps) storage.CopyValues(weights.Rows(o, 1).Columns(tap, 1), values);
   }
   const int count = static_cast<int>(taps.size());
   return entry->second = kernels ? storage.AddKernels(values, weights.height, count)

@@ -55,9 +55,7 @@ std::optional<Layer> AsConvolution(std::span<const Layer> copies, int rows, Stor
   if (last_row != rows - 1 || channels > from.pixel_step) return std::nullopt;
   from.height *= rows;
   from.channels = static_cast<int>(channels);
-  if (from.At(from.height - 1, from.width - 1, from.channels) >
-      storage.buffers()[from.buffer].bytes)
-    return std::nullopt;
+  if (from.end() > storage.buffers()[from.buffer].bytes) return std::nullopt;
 
   std::vector<int8_t> weights(static_cast<size_t>(to.channels) * rows * from.channels);
   for (int64_t output = 0; const Layer& copy : copies) {

@@ -135,7 +135,8 @@ std::vector<CutRule> RulesFor(int outputs, int most, const dpu::Target& target) 
 // A pixel takes `depth` words, and a parcel at most `room`.
 std::optional<Layer> Join(std::span<const Layer> pieces, int depth, int room,
                           const dpu::Target& target) {
-  constexpr int kSmallShare = 6;  // Of a bank. Still smaller parcels gain only if they are few.
+  constexpr int kSmallShare = 6;   // Of a bank. Still smaller parcels gain only if they are few.
+  constexpr int kMostHeights = 6;  // That are tried for one width.
   Layer layer = pieces[0];
   int height = 0;
   int width = 0;
@@ -160,7 +161,7 @@ std::optional<Layer> Join(std::span<const Layer> pieces, int depth, int room,
       const int64_t count =
           std::ssize(pieces) * CeilDiv(height, down.most) * CeilDiv(width, across.most);
       const bool small = kSmallShare * parcel_words < kBankWords;
-      if (++tried > kSmallShare || (best && small && count > 8 * target.group_banks)) break;
+      if (++tried > kMostHeights || (best && small && count > 8 * target.group_banks)) break;
       std::optional<Parcels> parcels = Pack(pieces, down, across, target);
       if (!parcels) continue;
       layer.parcels = std::make_shared<const Parcels>(std::move(*parcels));
@@ -199,9 +200,8 @@ bool CanJoin(const Layer& layer, const dpu::Target& target) {
 
 // The span of DDR that holds both.
 View Covering(const View& a, const View& b) {
-  const auto end = [](const View& v) { return v.At(v.height - 1, v.width - 1, v.channels); };
   const int64_t first = std::min(a.offset, b.offset);
-  const int pixels = static_cast<int>(std::max(end(a), end(b)) - first) - a.channels + 1;
+  const int pixels = static_cast<int>(std::max(a.end(), b.end()) - first) - a.channels + 1;
   return {a.buffer, first, 1, pixels, a.channels, pixels, 1};
 }
 

@@ -115,10 +115,8 @@ Convolution StorePadding(Lowering& lowering, Convolution conv) {
 
 Convolution PhasesAsGroups(Storage& storage, Convolution conv, int phases) {
   const auto repeated = [&](const View& view) {
-    const std::string_view bytes = storage.constants().bytes().substr(
-        view.offset, static_cast<size_t>(view.height) * view.width * view.channels);
     std::vector<int8_t> values;
-    for (int i = 0; i < phases; ++i) values.insert(values.end(), bytes.begin(), bytes.end());
+    for (int i = 0; i < phases; ++i) storage.CopyValues(view, values);
     return values;
   };
   const View weights = conv.kernels.stored;

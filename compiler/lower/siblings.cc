@@ -24,21 +24,12 @@ bool AreAlike(const Layer& a, const Layer& b) {
          a.stage.activation == b.stage.activation;
 }
 
-void AppendValues(const View& view, const Storage& storage, std::vector<int8_t>& values) {
-  for (int row = 0; row < view.height; ++row) {
-    for (int column = 0; column < view.width; ++column) {
-      for (int c = 0; c < view.channels; ++c)
-        values.push_back(storage.ConstantAt(view.At(row, column, c)));
-    }
-  }
-}
-
 void AddFamily(std::span<const Layer> family, Storage& storage, std::vector<Layer>& layers) {
   std::vector<int8_t> weights;
   std::vector<int8_t> biases;
   for (const Layer& sibling : family) {
-    AppendValues(sibling.weights, storage, weights);
-    AppendValues(sibling.biases, storage, biases);
+    storage.CopyValues(sibling.weights, weights);
+    storage.CopyValues(sibling.biases, biases);
   }
   const int channels = static_cast<int>(biases.size());
   Layer joined = family[0];

@@ -179,14 +179,23 @@ Place Storage::AddBuffer(Region region, const xir::Shape& shape) {
   return Dense(static_cast<int>(buffers_.size()) - 1, 0, shape);
 }
 
+void Storage::CopyValues(const View& view, std::vector<int8_t>& values) const {
+  for (int row = 0; row < view.height; ++row) {
+    for (int column = 0; column < view.width; ++column) {
+      const std::string_view bytes =
+          constants_.bytes().substr(view.At(row, column, 0), view.channels);
+      values.insert(values.end(), bytes.begin(), bytes.end());
+    }
+  }
+}
+
 bool Storage::CanGrow(const View& row) const {
   return row.buffer != kConstantBuffer && row.At(0, row.width, 0) >= buffers_[row.buffer].bytes;
 }
 
 void Storage::Grow(const View& view) {
   Buffer& buffer = buffers_[view.buffer];
-  const int64_t end = view.At(view.height - 1, view.width - 1, view.channels);
-  buffer.spare_bytes = std::max(buffer.spare_bytes, end - buffer.bytes);
+  buffer.spare_bytes = std::max(buffer.spare_bytes, view.end() - buffer.bytes);
 }
 
 View Storage::AddBytes(std::span<const int8_t> values, int height, int width, int kernels) {

@@ -76,6 +76,8 @@ class Storage {
   // Whether a row ends with its buffer, which then may get room for further pixels.
   [[nodiscard]] bool CanGrow(const View& row) const;
   void Grow(const View& view);
+  // Appends the values of a view of the constants, row by row.
+  void CopyValues(const View& view, std::vector<int8_t>& values) const;
   [[nodiscard]] int8_t ConstantAt(int64_t offset) const {
     return static_cast<int8_t>(constants_.bytes()[offset]);
   }

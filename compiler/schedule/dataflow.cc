@@ -7,11 +7,9 @@
 namespace dpuforge::compiler {
 namespace {
 
-int64_t End(const View& view) { return view.At(view.height - 1, view.width - 1, view.channels); }
-
 // False only if they certainly share no byte.
 bool MayOverlap(const View& a, const View& b) {
-  if (a.offset >= End(b) || b.offset >= End(a)) return false;
+  if (a.offset >= b.end() || b.offset >= a.end()) return false;
   int64_t period = 0;
   for (const View& view : {a, b}) {
     if (view.height > 1) period = std::gcd(period, view.row_step);

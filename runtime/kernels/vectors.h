@@ -10,9 +10,8 @@
 //   Narrow(sums)     1, 2 or 4 vectors to saturated int8, in the order that `Slot` gives
 //   Shift(sums, shifts)   to the right; all the shifts are the same
 //   Table(entries)(bytes)   a look-up in 256 entries, unless the set has its own `LookUp`
-//   WeightedSum(first, second, shift)(x, y)   of bytes, with weights up to 4 and a shift from 1 to
-//   15,
-//                    rounded and saturated
+//   WeightedSum(first, second, shift)(x, y)   of bytes, rounded and saturated; the weights are at
+//                    most 4, and the shift is from 1 to 15
 //   Widen(from)      the int8 values that fill `Words`
 //   WidenToInts(from, four), NarrowInOrder(four)   between `Bytes` and four `Ints`
 //   Largest(bytes)
