@@ -12,8 +12,6 @@ namespace {
 
 using enum Effort;
 
-constexpr int kSumLanes = 4;  // A kernel computes whole vectors of output channels.
-
 Work ConvolutionWork(const xir::Op& op) {
   const ConvShape conv = ReadConvShape(op);
   const Window& window = conv.window;

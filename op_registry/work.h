@@ -13,6 +13,8 @@ namespace dpuforge {
 
 // The rest is for definitions.
 
+inline constexpr int kSumLanes = 4;  // A kernel computes whole vectors of output channels.
+
 [[nodiscard]] inline double Elements(const xir::Op& op) {
   return static_cast<double>(op.output().elements());
 }

@@ -83,7 +83,6 @@ using enum Effort;
 
 // As a convolution, but its weights are packed each time.
 Work ProductWork(const xir::Op& op) {
-  constexpr int kSumLanes = 4;
   const HeadProduct p = HeadProduct::Of(op);
   const double products = 1.0 * p.matrices() * p.rows * RoundUp(p.columns, kSumLanes) * p.depth;
   if (!IsFixedPoint(op)) {
