@@ -1,12 +1,35 @@
 """Calibrates and trains, alone or under torchrun."""
 
+import gc
 import os
 import sys
+import weakref
 
 import torch
+import torch.distributed.nn  # Imported after the group is made, it would hold that for good.
 from helpers import small_classifier
 
 import dpuforge
+
+
+def train(model, data, path):
+    trainable = dpuforge.QatProcessor(model, data[:1]).trainable_model()
+    parallel = torch.nn.parallel.DistributedDataParallel(trainable)
+    optimizer = torch.optim.Adam(parallel.parameters(), 1e-3)
+    for batch in data.split(10):
+        optimizer.zero_grad()
+        parallel(batch).square().mean().backward()
+        optimizer.step()
+    torch.save(trainable.state_dict(), path)
+
+
+def end_group():
+    """Gloo's threads end with the group. One that is still busy when Python exits aborts it."""
+    group = weakref.ref(torch.distributed.group.WORLD)
+    gc.collect()
+    torch.distributed.destroy_process_group()
+    assert group() is None, "something still holds the group"
+
 
 rank, world = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
 if world > 1:
@@ -18,12 +41,5 @@ quantizer.quant_model(data)
 quantizer.export_quant_config()
 
 if world > 1:
-    trainable = dpuforge.QatProcessor(model, data[:1]).trainable_model()
-    parallel = torch.nn.parallel.DistributedDataParallel(trainable)
-    optimizer = torch.optim.Adam(parallel.parameters(), 1e-3)
-    for batch in data.split(10):
-        optimizer.zero_grad()
-        parallel(batch).square().mean().backward()
-        optimizer.step()
-    torch.save(trainable.state_dict(), f"{sys.argv[1]}/rank{rank}.pt")
-    torch.distributed.destroy_process_group()
+    train(model, data, f"{sys.argv[1]}/rank{rank}.pt")
+    end_group()
