@@ -31,7 +31,7 @@ endif()
 
 include(dpuforge/plugin_template/embed.cmake)
 add_executable(dpuforge
-  dpuforge/analyze.cc dpuforge/calibration.cc dpuforge/checkpoint.cc dpuforge/compile.cc
+  dpuforge/analyze.cc dpuforge/calibration.cc dpuforge/compile.cc
   dpuforge/convert.cc dpuforge/data_flags.cc dpuforge/disasm.cc dpuforge/evaluate.cc
   dpuforge/inspect.cc dpuforge/main.cc dpuforge/new_op.cc dpuforge/ops.cc dpuforge/profile.cc
   dpuforge/quantize.cc

@@ -186,7 +186,8 @@ Dataset::Sample Dataset::LoadItem(const Item& item, const Port& input, Form form
 
 Array Dataset::LoadArray(const Item& item, const Port& input) {
   const ArrayLayout& layout = item.array->layout;
-  Array sample = runtime::MakeInput(input);
+  const bool is_real = input.levels && item.array->file->type().kind == xir::kFloat32.kind;
+  Array sample = is_real ? Array(input.shape, xir::kFloat32) : runtime::MakeInput(input);
   Array stored = item.array->file->Read(item.row, layout.piece, sample.type);
   if (layout.order.empty()) {
     sample.data = std::move(stored.data);

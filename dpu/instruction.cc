@@ -1,5 +1,6 @@
 #include "dpu/instruction.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -17,10 +18,7 @@ Instruction::Instruction(Opcode opcode, std::initializer_list<std::pair<Field, i
   for (const auto& [field, value] : fields) Set(field, value);
 }
 
-int Instruction::operator[](Field field) const {
-  const FieldLayout& layout = LayoutOf(opcode(), field);
-  return static_cast<int>((words_[layout.word] >> layout.low_bit) & layout.mask()) + layout.min;
-}
+int Instruction::operator[](Field field) const { return LayoutOf(opcode(), field).ValueIn(words_); }
 
 void Instruction::Set(Field field, int64_t value) {
   const FieldLayout& layout = LayoutOf(opcode(), field);
@@ -40,32 +38,41 @@ std::string Encode(const Program& program) {
   return code;
 }
 
-Program Decode(std::string_view code) {
-  Program program;
+void ReadInstructions(std::string_view code, const Format* (*find_format)(Opcode),
+                      FunctionRef<void(const RawInstruction&)> take) {
   for (size_t offset = 0; offset < code.size();) {
     const auto damaged = [&](std::string_view cause) {
       return Error("the machine code is damaged at byte {}: {}", offset, cause);
     };
-    Instruction raw(Opcode::kEnd);
-    const auto take = [&](size_t words) {
-      if (code.size() - offset < words * sizeof(uint32_t))
+    std::array<uint32_t, kMaxInstructionWords> words = {};
+    const auto read = [&](size_t count) {
+      if (code.size() - offset < count * sizeof(uint32_t))
         throw damaged("it ends inside an instruction");
-      std::memcpy(raw.words_.data(), &code[offset], words * sizeof(uint32_t));
+      std::memcpy(words.data(), &code[offset], count * sizeof(uint32_t));
     };
-    take(1);
-    const Format* format = FindFormat(raw.opcode());
+    read(1);
+    const Format* format = find_format(static_cast<Opcode>(words[0] >> kOpcodeBit));
     if (format == nullptr)
-      throw damaged(fmt::format("there is no opcode {}", static_cast<int>(raw.opcode())));
-    take(format->words);
+      throw damaged(fmt::format("there is no opcode {}", words[0] >> kOpcodeBit));
+    read(format->words);
 
-    Instruction& decoded = program.emplace_back(format->opcode);
-    decoded.set_waits(raw.waits());
-    decoded.set_signals(raw.signals());
-    for (const FieldLayout& layout : format->fields) decoded.Set(layout.field, raw[layout.field]);
-    if (decoded != raw)
+    auto stray = words;
+    stray[0] &= (1U << kSignalsBit) - 1;
+    for (const FieldLayout& layout : format->fields)
+      stray[layout.word] &= ~(layout.mask() << layout.low_bit);
+    if (std::ranges::max(stray) != 0)
       throw damaged(fmt::format("{} has bits set that belong to no field", format->mnemonic));
-    offset += decoded.words().size_bytes();
+    take({*format, std::span(words).first(format->words), (words[0] >> kWaitsBit) & 0xF,
+          (words[0] >> kSignalsBit) & 0xF});
+    offset += format->words * sizeof(uint32_t);
   }
+}
+
+Program Decode(std::string_view code) {
+  Program program;
+  ReadInstructions(code, FindFormat, [&](const RawInstruction& raw) {
+    std::ranges::copy(raw.words, program.emplace_back(raw.format.opcode).words_.begin());
+  });
   return program;
 }
 

@@ -10,9 +10,15 @@
 #include <utility>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "dpu/isa.h"
 
 namespace dpuforge::dpu {
+
+// In the first word of every instruction. Each has four bits.
+inline constexpr int kOpcodeBit = 28;
+inline constexpr int kWaitsBit = 24;
+inline constexpr int kSignalsBit = 20;
 
 // Holds its machine words, so every value in it fits its field.
 class Instruction {
@@ -45,10 +51,6 @@ class Instruction {
  private:
   friend std::vector<Instruction> Decode(std::string_view code);
 
-  static constexpr int kOpcodeBit = 28;
-  static constexpr int kWaitsBit = 24;
-  static constexpr int kSignalsBit = 20;
-
   void SetBits(int word, int low_bit, uint32_t mask, uint32_t value) {
     words_[word] = (words_[word] & ~(mask << low_bit)) | ((value & mask) << low_bit);
   }
@@ -62,6 +64,16 @@ using Program = std::vector<Instruction>;
 // that belongs to no field, or a cut-off instruction.
 [[nodiscard]] std::string Encode(const Program& program);
 [[nodiscard]] Program Decode(std::string_view code);
+
+// The first step of decoding, for either instruction set.
+struct RawInstruction {
+  const Format& format;
+  std::span<const uint32_t> words;
+  unsigned waits;
+  unsigned signals;
+};
+void ReadInstructions(std::string_view code, const Format* (*find_format)(Opcode),
+                      FunctionRef<void(const RawInstruction&)> take);
 
 // "instruction 12 (LOAD)", for messages.
 [[nodiscard]] std::string Where(const Program& program, size_t index);

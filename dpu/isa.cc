@@ -1,5 +1,6 @@
 #include "dpu/isa.h"
 
+#include <algorithm>
 #include <array>
 
 #include "base/error.h"
@@ -113,6 +114,34 @@ std::vector<Format> MakeFormats() {
   // clang-format on
 }
 
+// Where ISA0 differs. Its ELEW makes one row.
+std::vector<Format> MakeIsa0Formats() {
+  using enum Field;
+  using enum Opcode;
+  // clang-format off
+  return {
+      {kLoad, "LOAD", Engine::kLoad, 4, {
+          {kBankId, 0, 17, 12}, {kBankAddr, 0, 11, 0},
+          {kPadStart, 1, 30, 26}, {kPadEnd, 1, 25, 21}, {kPadIdx, 1, 20, 16, 1},
+          {kJumpRead, 1, 15, 0, 1},
+          {kJumpWrite, 2, 31, 24, 1}, {kLength, 2, 23, 14, 1}, {kChannel, 2, 11, 0, 1},
+          {kRegId, 3, 31, 29}, {kDdrAddr, 3, 28, 0}}},
+      {kSave, "SAVE", Engine::kSave, 4, {
+          {kHpId, 0, 19, 18}, {kBankId, 0, 17, 12}, {kBankAddr, 0, 11, 0},
+          {kJumpWrite, 1, 15, 0, 1},
+          {kJumpRead, 2, 31, 24, 1}, {kLength, 2, 23, 14, 1}, {kChannel, 2, 11, 0, 1},
+          {kRegId, 3, 31, 29}, {kDdrAddr, 3, 28, 0}}},
+      {kElewInit, "ELEWINIT", Engine::kMisc, 2, {
+          {kBankIdIn, 0, 19, 14}, {kShiftRead, 0, 13, 10}, {kJumpRead, 0, 9, 0, 1},
+          {kId, 1, 13, 12}, {kBankAddrIn, 1, 11, 0}}},
+      {kElew, "ELEW", Engine::kMisc, 3, {
+          {kBankIdOut, 0, 19, 14}, {kShiftWrite, 0, 13, 10}, {kJumpWrite, 0, 9, 0, 1},
+          {kNum, 1, 31, 30, 1}, {kChannelGroup, 1, 29, 22, 1}, {kActType, 1, 21, 21},
+          {kLength, 1, 20, 12, 1}, {kBankAddrOut, 1, 11, 0}}},
+  };
+  // clang-format on
+}
+
 // The table again, indexed for the simulator's and the compiler's many look-ups.
 struct IndexEntry {
   const Format* format = nullptr;
@@ -149,6 +178,13 @@ std::span<const Format> Formats() {
 }
 
 const Format* FindFormat(Opcode opcode) { return Index(opcode).format; }
+
+const Format* FindIsa0Format(Opcode opcode) {
+  static const std::vector<Format> formats = MakeIsa0Formats();
+  if (opcode == Opcode::kAlu || opcode == Opcode::kAluInit) return nullptr;
+  const auto found = std::ranges::find(formats, opcode, &Format::opcode);
+  return found != formats.end() ? &*found : FindFormat(opcode);
+}
 
 const FieldLayout& LayoutOf(Opcode opcode, Field field) {
   const FieldLayout* layout = Index(opcode).fields[static_cast<size_t>(field)];

@@ -1,4 +1,4 @@
-// The instruction table of DPUCZDX8G ISA1: the one place that knows where a field lies.
+// The instruction table of the DPUCZDX8G: the one place that knows where a field lies.
 #pragma once
 
 #include <cstdint>
@@ -26,7 +26,7 @@ enum class Opcode : uint8_t {
   kElewInit = 13,
   kElew = 14,
   kEnd = 7,
-  // These four drive engines that no ISA1 core has. They can be printed but not run.
+  // These four drive the engines that ISA0 has in place of the ALU.
   kPoolInit = 6,
   kPool = 12,
   kDwInit = 11,
@@ -86,6 +86,9 @@ struct FieldLayout {
 
   [[nodiscard]] uint32_t mask() const { return (2U << (high_bit - low_bit)) - 1; }
   [[nodiscard]] int max() const { return static_cast<int>(mask()) + min; }
+  [[nodiscard]] int ValueIn(std::span<const uint32_t> words) const {
+    return static_cast<int>((words[word] >> low_bit) & mask()) + min;
+  }
 };
 
 struct Format {
@@ -102,6 +105,8 @@ inline constexpr int kMaxInstructionWords = 6;
 
 // Null for an unassigned opcode.
 [[nodiscard]] const Format* FindFormat(Opcode opcode);
+// The same for ISA0, which is only read.
+[[nodiscard]] const Format* FindIsa0Format(Opcode opcode);
 
 // Throws InternalError if the instruction has no such field.
 [[nodiscard]] const FieldLayout& LayoutOf(Opcode opcode, Field field);

@@ -35,6 +35,7 @@ constexpr std::array<Size, 12> kSizes = {{{4, 8},
                                           {2, 4}}};
 constexpr int kNamedSizes = 8;
 constexpr std::string_view kNamePrefix = "DPUCZDX8G_ISA1_";
+constexpr std::string_view kIsa0NamePrefix = "DPUCZDX8G_ISA0_";
 
 // Bits 23:16 describe nothing: AMD's decoder passes over them.
 constexpr uint64_t kKnownBits = 0xFFFF'000F'77FF'0F0F;
@@ -100,6 +101,30 @@ void CheckAllBitsAreObeyed(const Target& target) {
   }
 }
 
+Target DecodeConfiguration(uint64_t fingerprint) {
+  const auto refuse = [&](std::string_view cause) {
+    return Error("fingerprint {:#018x} {}", fingerprint, cause);
+  };
+  const size_t size = Bits(fingerprint, 3, 0);
+  if (size >= kSizes.size()) throw refuse("has an unknown size in its last digit");
+  const Target target = {.fingerprint = fingerprint,
+                         .group_banks = kSizes[size].group_banks,
+                         .lanes = kSizes[size].lanes,
+                         .alu_rows = Bits(fingerprint, 11, 8),
+                         .feature_groups = Bits(fingerprint, 25, 24),
+                         .channel_augmentation = Bits(fingerprint, 26, 26) != 0,
+                         .conv_leaky_relu = Bits(fingerprint, 28, 28) != 0,
+                         .alu_leaky_relu = Bits(fingerprint, 29, 29) != 0,
+                         .save_argmax = Bits(fingerprint, 30, 30) != 0};
+  if (target.feature_groups < 2)
+    throw refuse("has fewer than two groups of feature banks (bits 25:24)");
+  if (target.alu_rows < 1 || target.alu_rows > target.group_banks) {
+    throw refuse(
+        fmt::format("has an ALU parallelism (bits 11:8) outside 1 to {}", target.group_banks));
+  }
+  return target;
+}
+
 }  // namespace
 
 Target FindTargetByName(std::string_view text) {
@@ -150,40 +175,44 @@ std::string DesignNames(uint64_t fingerprint) {
 
 std::string Target::name() const {
   const int size = Bits(fingerprint, 3, 0);
-  const std::string stem = fmt::format("{}B{}", kNamePrefix, kSizes[size].operations());
+  const std::string stem =
+      fmt::format("{}B{}", is_isa0() ? kIsa0NamePrefix : kNamePrefix, kSizes[size].operations());
   const bool stock = size < kNamedSizes && fingerprint == StockFingerprint(size);
   return stock ? stem : fmt::format("{}_{:016X}", stem, fingerprint);
 }
 
 Target DecodeFingerprint(uint64_t fingerprint) {
-  const auto refuse = [&](std::string_view cause) {
-    return Error("fingerprint {:#018x} {}", fingerprint, cause);
-  };
-  if (Bits(fingerprint, 63, 56) != 1)
-    throw refuse("is not of a DPUCZDX8G, the only family supported; " + SupportedTargets());
+  if (Bits(fingerprint, 63, 56) != 1) {
+    throw Error("fingerprint {:#018x} is not of a DPUCZDX8G, the only family supported; {}",
+                fingerprint, SupportedTargets());
+  }
   if (Bits(fingerprint, 55, 48) != 1) {
-    throw refuse(
-        fmt::format("has instruction set ISA{}; only ISA1 is supported, which boards have "
-                    "from Vitis AI 2.5 on",
-                    Bits(fingerprint, 55, 48)));
+    throw Error(
+        "fingerprint {:#018x} has instruction set ISA{}; only ISA1 is supported, which boards have "
+        "from Vitis AI 2.5 on",
+        fingerprint, Bits(fingerprint, 55, 48));
   }
-  const size_t size = Bits(fingerprint, 3, 0);
-  if (size >= kSizes.size()) throw refuse("has an unknown size in its last digit");
-  const Target target = {.fingerprint = fingerprint,
-                         .group_banks = kSizes[size].group_banks,
-                         .lanes = kSizes[size].lanes,
-                         .alu_rows = Bits(fingerprint, 11, 8),
-                         .feature_groups = Bits(fingerprint, 25, 24),
-                         .channel_augmentation = Bits(fingerprint, 26, 26) != 0,
-                         .conv_leaky_relu = Bits(fingerprint, 28, 28) != 0,
-                         .alu_leaky_relu = Bits(fingerprint, 29, 29) != 0,
-                         .save_argmax = Bits(fingerprint, 30, 30) != 0};
-  if (target.feature_groups < 2)
-    throw refuse("has fewer than two groups of feature banks (bits 25:24)");
-  if (target.alu_rows < 1 || target.alu_rows > target.group_banks) {
-    throw refuse(
-        fmt::format("has an ALU parallelism (bits 11:8) outside 1 to {}", target.group_banks));
+  return DecodeConfiguration(fingerprint);
+}
+
+Target TargetOfSubgraph(uint64_t fingerprint, std::string_view name) {
+  const bool ours = fingerprint != 0 ? Bits(fingerprint, 63, 56) == 1
+                                     : !name.starts_with("DPU") || name.starts_with("DPUCZDX8G");
+  if (!ours) {
+    throw Error(
+        "it is compiled for {}, a DPU of another family than the DPUCZDX8G; give `dpuforge "
+        "compile` the quantized _int.xmodel that it was made from",
+        name.empty() ? fmt::format("the fingerprint {:#018x}", fingerprint) : Printable(name));
   }
+  if (fingerprint == 0) return FindTargetByName(name);
+  if (Bits(fingerprint, 55, 48) != 0) return DecodeFingerprint(fingerprint);
+  // Pools, depthwise layers and sums each have an engine, and a digit for its rows.
+  const uint64_t rows = std::max({Bits(fingerprint, 11, 8), Bits(fingerprint, 15, 12), 1});
+  constexpr uint64_t kAsInIsa1 = 0x1700'000F;
+  Target target = WithContext(fmt::format("ISA0 fingerprint {:#018x}", fingerprint), [&] {
+    return DecodeConfiguration((fingerprint & kAsInIsa1) | rows << 8);
+  });
+  target.fingerprint = fingerprint;
   return target;
 }
 

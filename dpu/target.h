@@ -26,6 +26,10 @@ struct Target {
   uint64_t faulty_forms = 0;
   int clock_mhz = 0;
 
+  // Only a compiled file can have such a target. Its members then describe the ISA1 core that
+  // `TranslateIsa0` writes for.
+  [[nodiscard]] bool is_isa0() const { return (fingerprint >> 48 & 0xFF) == 0; }
+
   // Banks are numbered: features, convolution weights, ALU weights, biases.
   [[nodiscard]] int feature_banks() const { return feature_groups * group_banks; }
   [[nodiscard]] int first_weight_bank() const { return feature_banks(); }
@@ -42,6 +46,9 @@ struct Target {
 
 // Throws Error for another DPU family, another instruction set or an impossible configuration.
 [[nodiscard]] Target DecodeFingerprint(uint64_t fingerprint);
+
+// What a subgraph of a file is compiled for, which may be ISA0. A `fingerprint` of 0 is absent.
+[[nodiscard]] Target TargetOfSubgraph(uint64_t fingerprint, std::string_view name);
 
 // `text` is a stock design ("kv260"), a size ("B1600"), a full DPU name or a fingerprint in
 // hexadecimal.

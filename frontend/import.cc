@@ -5,6 +5,8 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "frontend/python_export.h"
+#include "op_registry/model/formats.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
 #include "passes/passes.h"
@@ -12,13 +14,23 @@
 namespace dpuforge::frontend {
 namespace {
 
-xir::Graph ImportXmodel(const std::string& path) {
+xir::Graph ImportXmodel(const std::string& path, const ImportOptions& options) {
+  if (!options.outputs.empty())
+    throw UsageError("'{}' is an xmodel, which cannot be cut; cut the model that it came from",
+                     path);
   xir::Graph graph = LoadModel(path);
   if (IsQuantized(graph)) {
     throw Error("'{}' is quantized already; compile or run it, or give the float model", path);
   }
   WithContext(path, [&] { passes::Optimize(graph); });
   return graph;
+}
+
+std::string ThroughTensorFlow(const std::string& path, Format format,
+                              const ImportOptions& options) {
+  std::vector<std::string> arguments = {format == Format::kKeras ? "keras" : "saved_model"};
+  for (const xir::Shape& shape : options.input_shapes) arguments.push_back(ListText(shape));
+  return ReadFile(PythonExport("tensorflow", path, arguments).at("model"));
 }
 
 }  // namespace
@@ -34,27 +46,42 @@ std::vector<std::string> ImportNotes(const xir::Graph& graph) {
   return {};
 }
 
+std::string ModelName(const std::string& path) {
+  std::error_code ignored;
+  std::filesystem::path place = std::filesystem::absolute(path, ignored).lexically_normal();
+  if (!place.has_filename() || place.filename() == "saved_model.pb") place = place.parent_path();
+  return std::filesystem::is_directory(place, ignored) ? place.filename() : place.stem();
+}
+
+bool IsXmodel(const std::string& path) {
+  const FormatInfo* info = FindFormat(path);
+  return info == nullptr || info->format == Format::kXmodel;
+}
+
 xir::Graph LoadOrImport(const std::string& path) {
-  const std::string extension = Extension(path);
-  return extension == ".pt2" || extension == ".onnx" ? ImportFile(path) : LoadModel(path);
+  return IsXmodel(path) ? LoadModel(path) : ImportFile(path);
 }
 
 xir::Graph ImportFile(const std::string& path, const ImportOptions& options) {
-  const std::string extension = Extension(path);
-  if (extension == ".xmodel" && !options.outputs.empty())
-    throw UsageError("'{}' is an xmodel, which cannot be cut; cut the model that it came from",
-                     path);
-  if (extension == ".xmodel") return ImportXmodel(path);
-  const std::string bytes = ReadFile(path);
-  if (extension != ".pt2" && extension != ".onnx") {
+  const FormatInfo* info = FindFormat(path);
+  if (info == nullptr) {
+    if (!std::filesystem::is_directory(path)) (void)ReadFile(path);  // It may be missing.
     throw Error(
-        "'{}' is not a .pt2, .onnx or .xmodel file; save a PyTorch model with torch.export.save",
-        path);
+        "'{}' is no model that dpuforge knows; give a SavedModel's folder, or one of {}. Save a "
+        "PyTorch model with torch.export.save",
+        path, ImportedExtensions());
   }
-  const std::string name = ValidUtf8(std::filesystem::path(path).stem().string());
+  const Format format = info->format;
+  if (format == Format::kXmodel) return ImportXmodel(path, options);
+  if (format == Format::kUltralytics || format == Format::kOther)
+    throw Error("{}", info->Refusal(path));
+  const bool converts = format == Format::kKeras || format == Format::kSavedModel;
+  const std::string bytes = converts ? ThroughTensorFlow(path, format, options) : ReadFile(path);
+  const std::string name = ValidUtf8(ModelName(path));
   return WithContext(path, [&] {
-    return extension == ".pt2" ? ImportPt2(bytes, name, options)
-                               : ImportOnnx(bytes, path, name, options);
+    if (format == Format::kPt2) return ImportPt2(bytes, name, options);
+    if (format == Format::kOnnx) return ImportOnnx(bytes, path, name, options);
+    return ImportTflite(bytes, name, options);
   });
 }
 

@@ -36,4 +36,31 @@ bool IsBatch(const xir::Graph& one, int rows, const std::function<xir::Graph()>&
   }
 }
 
+xir::Graph ReadWithOpenBatch(const std::function<xir::Graph(const PickRows&)>& read) {
+  std::optional<int> given_rows;  // Absent if no first axis is open.
+  xir::Graph graph = read([&](int given) {
+    given_rows = std::max(given_rows.value_or(0), given);
+    return 1;
+  });
+  if (given_rows && *given_rows != 1) {
+    constexpr int kTrialRows = 7;  // Few fixed axes have this extent.
+    const int rows = *given_rows > 0 ? *given_rows : kTrialRows;
+    const auto several = [&] { return read([&](int given) { return given > 0 ? given : rows; }); };
+    if (!IsBatch(graph, rows, several)) {
+      if (*given_rows == 0)
+        throw Error(
+            "its first axis has no fixed size, and is no batch, since its rows affect each other; "
+            "give example inputs, or --input_shape");
+      graph = several();
+    }
+  }
+  return graph;
+}
+
+void ThrowOpenSize(const std::string& input, size_t axis, std::string_view example) {
+  throw Error(
+      "input '{}' has no fixed size on axis {}; give example inputs, or --input_shape such as {}",
+      input, axis, example);
+}
+
 }  // namespace dpuforge::frontend

@@ -106,7 +106,7 @@ struct Code {
 // What a crossing or a constant costs goes to the layer before it, or else the one after.
 Code ReadCode(const xir::Graph& graph, const DpuSubgraph& subgraph) {
   const auto node = std::ranges::find(ChildrenOf(graph), subgraph.name, &xir::Subgraph::name);
-  Code code = {dpu::Decode(subgraph.code.view()), {}};
+  Code code = {subgraph.Decode(), {}};
   if (subgraph.ops.empty()) throw Error("it has no operators");
   for (const int index : compiler::AttributeInstructions(subgraph, node->attrs, code.program))
     code.owners.push_back(subgraph.ops[index]);
@@ -198,6 +198,11 @@ Inspection Inspect(xir::Graph graph, const Options& options) {
   std::vector<std::string> notes;
   compiler::Report report;
   if (!subgraphs.empty() && subgraphs[0].target.fingerprint == target.fingerprint) {
+    if (target.is_isa0()) {
+      notes.emplace_back(
+          "The file is compiled for ISA0, and its times are those of the same code on an ISA1 "
+          "core. Compile it again for a current board image.");
+    }
     RecoverConstants(graph);
     compiler::ReportPlacements(graph, target, /*keeps_partition=*/false, report);
   } else {

@@ -61,7 +61,8 @@ struct WindowKind {
   bool transposed = false;
 };
 
-struct Work;  // In op_registry/work.h.
+class Builder;  // In op_registry/builder.h.
+struct Work;    // In op_registry/work.h.
 
 struct OpDef {
   std::string type;
@@ -80,6 +81,8 @@ struct OpDef {
   std::function<Kernel(const xir::Op&)> prepare = {};
   // What one evaluation costs a CPU. Null if its window or its layout tells.
   Work (*work)(const xir::Op&) = nullptr;
+  // Of an operator that others define: adds those, on the op's own inputs, and returns the last.
+  xir::Op& (*expand)(const xir::Op&, Builder&) = nullptr;
 
   [[nodiscard]] bool is_view() const { return !prepare && !args.empty(); }
 };

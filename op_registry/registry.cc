@@ -5,7 +5,9 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "op_registry/foreign/spell_out.h"
 #include "op_registry/int8/int8_registry.h"
+#include "op_registry/model/formats.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/ops/families.h"
 #include "xir/xmodel.h"
@@ -24,17 +26,28 @@ void CheckArgs(const xir::Op& op, const OpDef& def) {
     throw Error("it has an argument that its type lacks");
 }
 
+void VerifyEachOp(const xir::Graph& graph) {
+  for (const xir::Op& op : graph) {
+    if (FindOpDef(op.type()) == nullptr) continue;
+    const TensorType inferred = Infer(op);
+    if (inferred == TensorType{op.shape(), op.data_type()}) continue;
+    throw Error("{}: its output is stored as {} {}, but its inputs give {} {}", Where(op),
+                op.data_type().name(), ListText(op.shape()), inferred.type.name(),
+                ListText(inferred.shape));
+  }
+}
+
 }  // namespace
 
 std::span<const OpDef> AllOpDefs() {
   static const std::vector<OpDef> defs = [] {
     std::vector<OpDef> all;
     for (const auto family :
-         {ops::Sources,  ops::Unary,        ops::Binary,         ops::Ternary,  ops::Slices,
-          ops::Indexing, ops::Ordering,     ops::Normalizations, ops::Sampling, ops::Recurrent,
-          ops::Movement, ops::Convolutions, ops::Pools,          ops::Matrices, ops::Reductions,
-          ops::Resizes,  ops::Conversions,  ops::Blocks,         ops::Counts,   ops::Detection,
-          ops::Attention}) {
+         {ops::Sources,   ops::Unary,        ops::Binary,         ops::Ternary,  ops::Slices,
+          ops::Indexing,  ops::Ordering,     ops::Normalizations, ops::Sampling, ops::Recurrent,
+          ops::Movement,  ops::Convolutions, ops::Pools,          ops::Matrices, ops::Reductions,
+          ops::Resizes,   ops::Conversions,  ops::Blocks,         ops::Counts,   ops::Detection,
+          ops::Attention, ops::XirLayers}) {
       std::ranges::move(family(), std::back_inserter(all));
     }
     for (const Int8Def& def : AllInt8Defs()) all.push_back(def.op);
@@ -83,18 +96,27 @@ TensorType Infer(const xir::Op& op) {
 }
 
 void Verify(const xir::Graph& graph) {
-  for (const xir::Op& op : graph) {
-    if (FindOpDef(op.type()) == nullptr) continue;
-    const TensorType inferred = Infer(op);
-    if (inferred == TensorType{op.shape(), op.data_type()}) continue;
-    throw Error("{}: its output is stored as {} {}, but its inputs give {} {}", Where(op),
-                op.data_type().name(), ListText(op.shape()), inferred.type.name(),
-                ListText(inferred.shape));
-  }
+  const auto is_sized = [](const xir::Op& op) {
+    return !op.inputs("shape").empty() || !op.inputs("size").empty();
+  };
+  if (!IsForeignSource(graph) || std::ranges::none_of(graph, is_sized)) return VerifyEachOp(graph);
+  xir::Graph needed = graph;  // Only these ops are ever run.
+  AdoptSignature(needed);
+  DropSizeArguments(needed);
+  VerifyEachOp(needed);
 }
 
 xir::Graph LoadModel(const std::string& path) {
-  xir::Graph graph = xir::LoadXmodel(path);
+  // An xmodel has no mark, so one that is read without an error is one, whatever its name.
+  xir::Graph graph = [&] {
+    try {
+      return xir::LoadXmodel(path);
+    } catch (const Error&) {
+      const FormatInfo* info = FindFormat(path);
+      if (info == nullptr || info->format == Format::kXmodel) throw;
+      throw Error("{}", info->Refusal(path));
+    }
+  }();
   WithContext(path, [&] {
     CheckFormatVersion(graph);
     Verify(graph);

@@ -5,9 +5,9 @@
 #include "dpu/limits.h"
 #include "op_registry/numeric/strides.h"
 #include "op_registry/registry.h"
+#include "op_registry/rewrite.h"
 #include "op_registry/window.h"
 #include "passes/passes.h"
-#include "passes/rewrite.h"
 
 namespace dpuforge::passes {
 namespace {

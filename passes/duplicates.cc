@@ -3,8 +3,8 @@
 
 #include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
+#include "op_registry/rewrite.h"
 #include "passes/passes.h"
-#include "passes/rewrite.h"
 
 namespace dpuforge::passes {
 namespace {

@@ -3,9 +3,9 @@
 
 #include "op_registry/int8/int8_registry.h"
 #include "op_registry/registry.h"
+#include "op_registry/rewrite.h"
 #include "op_registry/window.h"
 #include "passes/passes.h"
-#include "passes/rewrite.h"
 
 namespace dpuforge::passes {
 namespace {

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <optional>
 
+#include "op_registry/rewrite.h"
 #include "passes/passes.h"
-#include "passes/rewrite.h"
 
 namespace dpuforge::passes {
 namespace {

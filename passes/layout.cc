@@ -5,20 +5,13 @@
 #include "op_registry/model/signature.h"
 #include "op_registry/numeric/strides.h"
 #include "op_registry/registry.h"
+#include "op_registry/rewrite.h"
+#include "op_registry/transposes.h"
 #include "passes/passes.h"
-#include "passes/rewrite.h"
 #include "passes/trail.h"
 
 namespace dpuforge::passes {
 namespace {
-
-bool IsTranspose(const xir::Op& op) { return op.type() == "transpose"; }
-
-xir::Op* MergeTransposes(xir::Op& op, Builder& builder) {
-  if (!IsTranspose(op) || (!IsTranspose(op.input()) && !std::ranges::is_sorted(OrderOf(op))))
-    return nullptr;
-  return &builder.Transpose(op.input(), OrderOf(op));
-}
 
 // The op's attributes for inputs that have not been transposed by `order` yet.
 xir::Attrs ReorderAttrs(const xir::Op& op, const OpDef& def, const xir::Ints& order) {
@@ -62,37 +55,6 @@ xir::Op* SinkTranspose(xir::Op& op, Builder& builder) {
     operand = &builder.Transpose(builder.Reshape(*operand, shape), InverseOrder(order));
   }
   return &builder.Transpose(Rebuild(op, builder, operands, ReorderAttrs(op, *def, order)), order);
-}
-
-// A dense layer on a flattened, transposed map: its weights are reordered instead.
-xir::Op* FoldTransposeIntoDense(xir::Op& op, Builder& builder) {
-  if (op.type() != "matmul" || op.input(1).type() != "const" || op.input(1).rank() != 2 ||
-      op.attr("transpose_a", false) || !op.attr("transpose_b", false)) {
-    return nullptr;
-  }
-  xir::Op& flat = op.input(0);
-  if (flat.type() != "reshape" || !IsTranspose(flat.input())) return nullptr;
-  const xir::Op& transpose = flat.input();
-  xir::Op& weights = op.input(1);
-  xir::Shape unflattened = transpose.shape();
-  if (OrderOf(transpose)[0] != 0 ||
-      transpose.output().elements() / unflattened[0] != weights.shape()[1])
-    return nullptr;
-  unflattened[0] = weights.shape()[0];
-  std::vector<xir::Op*> operands = Operands(op);
-  operands[0] = &builder.Reshape(transpose.input(), flat.shape());
-  operands[1] = &builder.Reshape(
-      builder.Transpose(builder.Reshape(weights, unflattened), InverseOrder(OrderOf(transpose))),
-      weights.shape());
-  return &Rebuild(op, builder, operands, op.attrs());
-}
-
-// Only axes of length 1 move.
-xir::Op* IdleTransposeToReshape(xir::Op& op, Builder& builder) {
-  if (!IsTranspose(op)) return nullptr;
-  xir::Ints long_axes = OrderOf(op);
-  std::erase_if(long_axes, [&](int axis) { return op.input().shape()[axis] == 1; });
-  return std::ranges::is_sorted(long_axes) ? &builder.Reshape(op.input(), op.shape()) : nullptr;
 }
 
 bool IsVector(const xir::Op& op) { return std::ranges::max(op.shape()) == op.output().elements(); }

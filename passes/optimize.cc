@@ -1,3 +1,4 @@
+#include "op_registry/foreign/spell_out.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
 #include "passes/passes.h"
@@ -6,7 +7,7 @@ namespace dpuforge::passes {
 
 void Optimize(xir::Graph& graph) {
   AdoptSignature(graph);
-  RemoveDeadOps(graph);
+  SpellOut(graph);
   SliceBorders(graph);
   RecognizeGates(graph);
   RecognizeShuffles(graph);

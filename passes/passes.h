@@ -51,6 +51,9 @@ void CancelMoves(xir::Graph& graph);
 // Removes what zeroes the rows of a softmax that are masked whole, where no row can be.
 void DropSoftmaxGuards(xir::Graph& graph);
 
+// Whether both would give the same result on the same operands.
+[[nodiscard]] bool ComputeAlike(const xir::Op& a, const xir::Op& b);
+
 // Keeps one of several ops that compute the same.
 void MergeDuplicates(xir::Graph& graph);
 

@@ -10,7 +10,7 @@
 #include "op_registry/numeric/array.h"
 #include "op_registry/numeric/strides.h"
 #include "op_registry/registry.h"
-#include "passes/rewrite.h"
+#include "passes/passes.h"
 
 namespace dpuforge::passes {
 namespace {

@@ -7,8 +7,8 @@
 
 #include "op_registry/numeric/strides.h"
 #include "op_registry/registry.h"
+#include "op_registry/rewrite.h"
 #include "passes/passes.h"
-#include "passes/rewrite.h"
 
 namespace dpuforge::passes {
 namespace {

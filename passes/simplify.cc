@@ -2,8 +2,9 @@
 #include <limits>
 
 #include "op_registry/registry.h"
+#include "op_registry/rewrite.h"
+#include "op_registry/transposes.h"
 #include "passes/passes.h"
-#include "passes/rewrite.h"
 
 namespace dpuforge::passes {
 namespace {
@@ -16,15 +17,6 @@ xir::Op* FoldConstant(xir::Op& op, Builder& builder) {
     return nullptr;
   }
   return &builder.Constant(op.shape(), op.data_type(), Evaluate(op));
-}
-
-// Every view becomes at most one reshape.
-xir::Op* MergeViews(xir::Op& op, Builder& builder) {
-  const OpDef* def = FindOpDef(op.type());
-  if (def == nullptr || !def->is_view()) return nullptr;
-  const bool minimal = op.type() == "reshape" && op.inputs("shape").empty() &&
-                       op.input().type() != "reshape" && op.input().shape() != op.shape();
-  return minimal ? nullptr : &builder.Reshape(op.input(), op.shape());
 }
 
 // The DPU applies these as part of a convolution. Left as a clamp, the same arithmetic would end

@@ -4,8 +4,8 @@
 
 #include "op_registry/attributes.h"
 #include "op_registry/int8/int8_registry.h"
+#include "op_registry/rewrite.h"
 #include "passes/passes.h"
-#include "passes/rewrite.h"
 
 namespace dpuforge::passes {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "op_registry/int8/fixed_point.h"
+#include "op_registry/model/levels.h"
 #include "op_registry/numeric/bulk.h"
 #include "op_registry/numeric/quantize_values.h"
 #include "op_registry/work.h"
@@ -19,6 +20,7 @@ constexpr int64_t kPiecePixels = 1024;
 bool HasBatchAxis(const xir::Shape& shape) { return !shape.empty() && shape[0] == 1; }
 
 xir::DataType GivenType(const Port& port) {
+  if (port.levels) return FromNumpyName(port.dtype);
   return port.op->data_type() == xir::kFixed8 ? xir::kFloat32 : port.op->data_type();
 }
 
@@ -34,7 +36,7 @@ bool IsQuantizedPicture(const Port& port) {
 
 int SamplesIn(const Port& port, const ArrayView& input) {
   if (IsAsStored(port, input)) return 1;
-  if (input.type != GivenType(port)) {
+  if (input.type != GivenType(port) && !(port.levels && input.type == xir::kFloat32)) {
     throw Error("input '{}' is {}, but the model takes {}; convert it first", port.name,
                 NumpyName(input.type), port.dtype);
   }
@@ -74,6 +76,7 @@ InputFeed::InputFeed(Port port, void* home) : port_(std::move(port)), home_(home
   if (tensor.type == xir::kFixed8) position_ = PositionOf(*port_.op);
   if (!port_.order.empty())
     transpose_ = StridedCopy::Transpose(port_.shape, port_.order, tensor.type);
+  if (port_.levels) reals_.resize(tensor.elements());
   is_picture_ = IsQuantizedPicture(port_);
   if (position_ && transpose_ && !is_picture_) quantized_.resize(tensor.elements());
   if ((position_ || transpose_) && home == nullptr) converted_.resize(tensor.bytes());
@@ -101,6 +104,10 @@ const void* InputFeed::Prepare(const ArrayView& input, int sample, ThreadPool& p
   const int64_t elements = port_.op->output().elements();
   const int64_t offset = input.shape == port_.shape ? 0 : sample * elements * input.type.bytes();
   const void* data = static_cast<const std::byte*>(input.data) + offset;
+  if (port_.levels && input.type != xir::kFloat32) {
+    LevelsToReals(port_, data, reals_);
+    data = reals_.data();
+  }
   void* const last = home_ != nullptr ? home_ : converted_.data();
   if (is_picture_) {
     QuantizePlanes(static_cast<const float*>(data), static_cast<int8_t*>(last), pool);
@@ -134,7 +141,7 @@ void OutputDrain::Store(const void* tensor, int sample, Array& output) const {
 
 Work FeedWork(const Port& port) {
   const xir::Op& op = *port.op;
-  Work work;
+  Work work(Effort::kDequantize, port.levels ? Elements(op) : 0);
   if (op.data_type() == xir::kFixed8) {
     work.Add(Effort::kQuantize, Elements(op));
     work.bytes = (sizeof(float) + 1) * Elements(op);

@@ -16,7 +16,8 @@ namespace dpuforge::runtime {
 // The number of samples in `inputs`. An input whose first axis is 1 in the model takes any number
 // of them; one that is given a single sample serves all. Throws Error if they do not fit.
 //
-// An input of the type kFixed8 is one sample as the model stores it.
+// An input of the type kFixed8 is one sample as the model stores it. A port with levels takes
+// those, or their real values.
 [[nodiscard]] int CountSamples(std::span<const Port> ports, std::span<const ArrayView> inputs);
 
 class InputFeed {
@@ -35,6 +36,7 @@ class InputFeed {
   std::optional<int> position_;  // Of a quantized input.
   std::optional<StridedCopy> transpose_;
   bool is_picture_ = false;           // Quantized, and with a few planes that become its channels.
+  std::vector<float> reals_;          // Of a port with levels.
   std::vector<int8_t> quantized_;     // Before it is transposed.
   std::vector<std::byte> converted_;  // In place of a home.
 };

@@ -1,6 +1,5 @@
 #include "steps/steps.h"
 
-#include "base/file.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
 #include "quantizer/apply/quantize.h"
@@ -9,7 +8,7 @@
 namespace dpuforge::steps {
 
 xir::Graph LoadAtAnyStage(const std::string& path, const frontend::ImportOptions& options) {
-  if (Extension(path) == ".xmodel" && options.outputs.empty()) {
+  if (frontend::IsXmodel(path) && options.outputs.empty()) {
     if (xir::Graph graph = LoadModel(path); IsQuantized(graph)) return graph;
   }
   return frontend::ImportFile(path, options);

@@ -39,13 +39,14 @@ class Finder {
     if (task_.head.empty()) {
       throw UsageError(
           "the task '{}' needs a head, which says how the outputs hold the boxes: yolov5, yolov8, "
-          "yolox, boxes or ssd",
+          "yolox, boxes, ssd or tflite",
           task_.kind);
     }
     if (task_.kind == "segment") FindPrototypes();
     if (task_.kind == "pose" && task_.keypoints.empty())
       throw UsageError("the task 'pose' needs keypoints: their number and 2 or 3, such as 17,3");
     if (task_.kind == "pose") extras_ = task_.keypoints[0] * task_.keypoints[1];
+    if (task_.head == "tflite") return FindPostProcessed();
     if (task_.head != "boxes" && task_.head != "ssd") return FindGrid();
     rest_.size() == 1 && task_.head == "boxes" ? FindFinishedRows() : FindSeparate();
   }
@@ -146,6 +147,25 @@ class Finder {
     layout_.label = {output, 5, 1};
     layout_.angle = {output, 6, rotated_ ? 1 : 0};
     layout_.extras = {output, 6, extras_};
+  }
+
+  // TensorFlow 1 gives boxes, classes, scores and a count, and 2 scores, boxes, a count and
+  // classes.
+  void FindPostProcessed() {
+    const size_t boxes = rest_.size() == 4 && WidthOf(At(1)) == 4 ? 1 : 0;
+    const size_t labels = boxes == 0 ? 1 : 3;
+    const size_t scores = boxes == 0 ? 2 : 0;
+    const auto is_list = [&](size_t i) {
+      return ShapeOf(At(i), 1) == xir::Shape{ShapeOf(At(boxes), 2)[0]} && IsFloat(At(i));
+    };
+    if (rest_.size() != 4 || WidthOf(At(boxes)) != 4 || !is_list(labels) || !is_list(scores) ||
+        task_.kind != "detect")
+      Refuse("boxes [1, N, 4], classes [1, N], scores [1, N] and a count");
+    layout_.form = ObjectLayout::Boxes::kRelativeCorners;
+    layout_.y_first = true;
+    layout_.box = {boxes, 0, 4};
+    layout_.label = {labels, 0, 1};
+    layout_.scores = {scores, 0, 1};
   }
 
   void FindSeparate() {

@@ -38,6 +38,7 @@ struct ObjectLayout {
   Columns label;
   Columns extras;           // Key points, or the weights of the masks' prototypes.
   bool transposed = false;  // Whether the rows lie along the last axis.
+  bool y_first = false;     // Whether each corner has its vertical coordinate first.
   int classes = 0;          // 0 if the outputs do not show it.
   int first_class = 0;      // 1 if class 0 is the background.
   size_t prototypes = 0;    // The output that has them.

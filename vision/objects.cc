@@ -159,6 +159,7 @@ class Finds {
     using Boxes = ObjectLayout::Boxes;
     std::array<float, 5> box = {boxes_(row, 0), boxes_(row, 1), boxes_(row, 2), boxes_(row, 3),
                                 rotated() ? angles_(row) : 0};
+    if (layout_.y_first) box = {box[1], box[0], box[3], box[2], 0};
     for (int axis = 0; axis < 2; ++axis) {
       float& place = box[axis];
       float& size = box[axis + 2];

@@ -65,10 +65,10 @@ float Normalised(const Preprocessing& preprocessing, int channel, float value) {
 }
 
 template <class Out>
-using Levels = std::array<Out, size_t{3} * 256>;
+using ByteTable = std::array<Out, size_t{3} * 256>;
 
-Levels<float> NormalisedLevels(const Preprocessing& preprocessing) {
-  Levels<float> table;
+ByteTable<float> NormalisedLevels(const Preprocessing& preprocessing) {
+  ByteTable<float> table;
   for (int i = 0; i < std::ssize(table); ++i)
     table[i] = Normalised(preprocessing, i / 256, static_cast<float>(i % 256));
   return table;
@@ -76,7 +76,7 @@ Levels<float> NormalisedLevels(const Preprocessing& preprocessing) {
 
 template <class Out>
 void FillFromBytes(const Pixels& pixels, const Placement& placement, const PictureFormat& format,
-                   const Preprocessing& preprocessing, const Levels<Out>& table, Array& array) {
+                   const Preprocessing& preprocessing, const ByteTable<Out>& table, Array& array) {
   Fill<uint8_t>(pixels, placement, format, preprocessing, kPadding, array.values<Out>().data(),
                 ByLevel<Out>{table.data()});
 }
@@ -122,7 +122,7 @@ bool HasColoursAt(const xir::Shape& shape, int axis) {
 bool TakesPictures(const Port& input) {
   const xir::Shape shape = BatchOf(input.shape);
   return (HasColoursAt(shape, 1) || HasColoursAt(shape, 3)) &&
-         (input.op->data_type() == xir::kUint8 || input.dtype.starts_with("float"));
+         (input.op->data_type() == xir::kUint8 || input.levels || input.dtype.starts_with("float"));
 }
 
 PictureFormat::PictureFormat(const Port& input) {
@@ -173,7 +173,7 @@ PreparedPicture PreparePicture(const Pixels& pixels, const Port& input,
     return {PictureToInput(pixels, input, preprocessing), placement};
   PictureFormat stored(input);
   if (!input.order.empty()) stored.planar = false;
-  Levels<int8_t> table;
+  ByteTable<int8_t> table;
   QuantizeValues(NormalisedLevels(preprocessing), PositionOf(*input.op), table.data(), input.name);
   Array array(input.op->shape(), xir::kFixed8);
   FillFromBytes(pixels, placement, stored, preprocessing, table, array);
@@ -189,7 +189,7 @@ Work PictureWork(std::array<int, 2> picture, const Port& input,
                           !preprocessing.pads(), format.channels == 1);
   const double values = 1.0 * placement.x.count() * placement.y.count() * format.channels;
   // Deeper values are divided twice, as the table's entries are.
-  work.Add(Effort::kScalarStep, 4 * (bits == 8 ? std::tuple_size_v<Levels<float>> : values));
+  work.Add(Effort::kScalarStep, 4 * (bits == 8 ? std::tuple_size_v<ByteTable<float>> : values));
   work.Add(Effort::kLevel, values);
   // The array is cleared, and then filled.
   const bool bytes = IsPreparedAsStored(input, bits) || input.op->data_type() == xir::kUint8;

@@ -51,7 +51,24 @@ Preprocessing Preprocessing::FromJson(const std::string& text) {
 
 std::optional<Preprocessing> Preprocessing::Of(const xir::Graph& graph) {
   const auto recorded = graph.attrs.Get<std::string>(kPreprocessingAttr, "");
-  return recorded.empty() ? std::nullopt : std::optional(FromJson(recorded));
+  if (!recorded.empty()) return FromJson(recorded);
+  const std::vector<Port> inputs = SignatureOf(graph).inputs;
+  if (inputs.empty() || inputs[0].dtype == "int16") return std::nullopt;
+  const std::optional<Levels>& levels = inputs[0].levels;
+  if (!levels) return std::nullopt;
+  const double black = levels->zero + (inputs[0].dtype == "int8" ? 128 : 0);
+  return Preprocessing{.mean = {black / 255}, .std = {1 / (255.0 * levels->step)}};
+}
+
+Preprocessing Preprocessing::BaseFor(const xir::Graph& graph, bool rescaled) {
+  if (rescaled && !graph.attrs.Has(kPreprocessingAttr)) return {};
+  return Of(graph).value_or(Preprocessing());
+}
+
+Preprocessing Preprocessing::BaseFor(const xir::Graph& graph, const std::string& json) {
+  const Json given = Json::parse(json, nullptr, false);
+  return BaseFor(graph,
+                 given.contains("mean") || given.contains("std") || given.contains("divisor"));
 }
 
 Preprocessing Preprocessing::With(const std::string& json) const {

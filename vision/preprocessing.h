@@ -29,8 +29,13 @@ struct Preprocessing {
 
   // Throws Error if the text is damaged.
   [[nodiscard]] static Preprocessing FromJson(const std::string& text);
-  // What the model records, if anything.
+  // What the model records, if anything. A quantized input of bytes counts as a record: it takes a
+  // picture's own values, less 128 if it is signed.
   [[nodiscard]] static std::optional<Preprocessing> Of(const xir::Graph& graph);
+  // What a user's settings are laid over. `rescaled` is whether they have a mean, std or divisor,
+  // which then do not mix with those of such an input.
+  [[nodiscard]] static Preprocessing BaseFor(const xir::Graph& graph, bool rescaled);
+  [[nodiscard]] static Preprocessing BaseFor(const xir::Graph& graph, const std::string& json);
   // Changed by a user's JSON object with any of the members as keys. Throws Error for another key,
   // or for a value that makes no sense.
   [[nodiscard]] Preprocessing With(const std::string& json) const;

@@ -52,7 +52,7 @@ std::string Task::NameOf(int class_id) const {
 
 void Task::Check() const {
   CheckChoice("task", kind, {"classify", "detect", "obb", "segment", "pose", "semantic"});
-  CheckChoice("head", head, {"yolov5", "yolov8", "yolox", "boxes", "ssd"});
+  CheckChoice("head", head, {"yolov5", "yolov8", "yolox", "boxes", "ssd", "tflite"});
   if (!keypoints.empty() && (keypoints.size() != 2 || keypoints[0] < 1 || keypoints[0] > 10000 ||
                              keypoints[1] < 2 || keypoints[1] > 3))
     throw UsageError("keypoints cannot be {}; give their number and 2 or 3, such as 17,3",

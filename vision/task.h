@@ -11,7 +11,7 @@ namespace dpuforge::vision {
 struct Task {
   // "classify", "detect", "obb", "segment", "pose" or "semantic". Empty if it is not known.
   std::string kind = {};
-  // For the four that find objects: "yolov5", "yolov8", "yolox", "boxes" or "ssd".
+  // For the four that find objects: "yolov5", "yolov8", "yolox", "boxes", "ssd" or "tflite".
   std::string head = {};
   std::vector<std::string> names = {};  // Of all classes, or none.
   std::vector<int> keypoints = {};      // For "pose": how many, and 2 or 3 values for each.

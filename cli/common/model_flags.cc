@@ -24,7 +24,8 @@ DEFINE_string(fit, "",
 DEFINE_double(crop, dpuforge::vision::Preprocessing::kUsualCrop,
               "The share of the shorter side that --fit=crop keeps, such as 224 of 256 pixels.");
 DEFINE_string(task, "", "What the model does: classify, detect, obb, segment, pose or semantic.");
-DEFINE_string(head, "", "How its outputs hold the objects: yolov5, yolov8, yolox, boxes or ssd.");
+DEFINE_string(head, "",
+              "How its outputs hold the objects: yolov5, yolov8, yolox, boxes, ssd or tflite.");
 DEFINE_string(
     keypoints, "",
     "For --task=pose: the number of key points, and 2 or 3 values for each, such as 17,3.");
@@ -87,7 +88,7 @@ vision::Preprocessing ChoosePreprocessing(const xir::Graph& model) {
   const auto takes_bytes = [](const Port& input) { return input.op->data_type() == xir::kUint8; };
   if (ChangesScale() && std::ranges::all_of(signature.inputs, takes_bytes))
     throw UsageError("the model takes bytes as they are; leave out --mean, --std and --divisor");
-  vision::Preprocessing chosen = vision::Preprocessing::Of(model).value_or(vision::Preprocessing());
+  vision::Preprocessing chosen = vision::Preprocessing::BaseFor(model, ChangesScale());
   if (IsGiven("mean")) chosen.mean = ParseList("mean", FLAGS_mean);
   if (IsGiven("std")) chosen.std = ParseList("std", FLAGS_std);
   if (IsGiven("divisor") && FLAGS_divisor != chosen.divisor) {

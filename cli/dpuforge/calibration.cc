@@ -7,9 +7,9 @@
 #include "base/text.h"
 #include "cli/common/model_flags.h"
 #include "cli/common/progress.h"
-#include "cli/dpuforge/checkpoint.h"
 #include "cli/dpuforge/commands.h"
 #include "cli/dpuforge/data_flags.h"
+#include "op_registry/model/formats.h"
 
 DEFINE_string(config, "", "A quantization configuration, in Vitis AI's JSON format.");
 DEFINE_string(keep_float, "", "Names or types of layers that stay float, with commas between.");

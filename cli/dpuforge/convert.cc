@@ -1,16 +1,16 @@
 #include <glog/logging.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "cli/common/model_flags.h"
-#include "cli/dpuforge/checkpoint.h"
 #include "cli/dpuforge/commands.h"
 #include "cli/dpuforge/data_flags.h"
+#include "frontend/python_export.h"
+#include "op_registry/model/formats.h"
 #include "op_registry/model/signature.h"
 #include "steps/steps.h"
 #include "xir/xmodel.h"
@@ -20,7 +20,7 @@ DEFINE_string(
     "The xmodel to write. By default it is named after the model, in the current folder.");
 
 DEFINE_string(input_shape, "",
-              "For an ONNX model that leaves sizes open: 1x3x224x224. For several inputs, one "
+              "For a model that leaves sizes open: 1x3x224x224. For several inputs, one "
               "each, with commas between.");
 
 DEFINE_string(
@@ -30,11 +30,15 @@ DEFINE_string(
 namespace dpuforge::cli {
 namespace {
 
+// Without an input's shape, the model keeps the size that it was trained with.
 xir::Graph ImportCheckpoint(const std::string& path, const frontend::ImportOptions& options) {
-  const ExportedCheckpoint exported(
-      path, options.input_shapes.empty() ? xir::Shape() : options.input_shapes[0]);
-  if (FLAGS_data.empty()) FLAGS_data = exported.data();
-  return WithContext(path, [&] { return frontend::ImportFile(exported.onnx_path(), options); });
+  std::vector<std::string> size;
+  for (size_t axis = 2; !options.input_shapes.empty() && axis < options.input_shapes[0].size();
+       ++axis)
+    size.push_back(std::to_string(options.input_shapes[0][axis]));
+  const frontend::PythonExport exported("ultralytics", path, size);
+  if (FLAGS_data.empty()) FLAGS_data = exported.at("data");  // What it was trained on.
+  return WithContext(path, [&] { return frontend::ImportFile(exported.at("model"), options); });
 }
 
 }  // namespace
@@ -82,7 +86,7 @@ std::string OutputPath(const std::string& model_path, const std::string& fallbac
 }
 
 std::string ModelStem(const std::string& path) {
-  const std::string stem = std::filesystem::path(path).stem();
+  const std::string stem = frontend::ModelName(path);
   return stem.ends_with("_int") ? stem.substr(0, stem.rfind('_')) : stem;
 }
 

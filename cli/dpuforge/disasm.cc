@@ -15,14 +15,14 @@ void Disassemble(const xir::Graph& graph) {
     throw Error("it has no DPU subgraph{}", IsCompiled(graph) ? "" : "; compile it first");
   nlohmann::json json = nlohmann::json::array();
   for (const DpuSubgraph& subgraph : subgraphs) {
-    const std::string text = dpu::Disassemble(dpu::Decode(subgraph.code.view()));
+    const std::string text = dpu::Disassemble(subgraph.Decode());
     if (FLAGS_json) {
       json.push_back({{"name", subgraph.name},
                       {"target", subgraph.target.name()},
                       {"instructions", Split(text, "\n")}});
     } else {  // Quoted, so that no name can end the comment.
-      fmt::print("# {} for {}\n{}", nlohmann::json(subgraph.name).dump(), subgraph.target.name(),
-                 text);
+      fmt::print("# {} for {}{}\n{}", nlohmann::json(subgraph.name).dump(), subgraph.target.name(),
+                 subgraph.target.is_isa0() ? ", translated to ISA1" : "", text);
     }
   }
   if (FLAGS_json) fmt::print("{}\n", nlohmann::json{{"dpu_subgraphs", json}}.dump(2));

@@ -102,8 +102,8 @@ std::string Filled(std::string_view text, const xir::Map<std::string>& words) {
 
 void WriteProject(const Arguments& operands) {
   const std::string& path = operands[0];
-  const CustomCall call = FindCall(
-      Extension(path) == ".xmodel" ? LoadModel(path) : ImportModel(path), path, operands[1]);
+  const CustomCall call =
+      FindCall(frontend::IsXmodel(path) ? LoadModel(path) : ImportModel(path), path, operands[1]);
   Body body;
   body.AddTensors(call.inputs, "input");
   body.AddTensors(call.results, "output");

@@ -36,7 +36,7 @@ Feed::Feed(std::span<const std::string> paths, const Session& session, Dataset::
     expected_size_ += source.files->size();
     has_pictures = has_pictures || source.files->has_pictures();
   }
-  if (has_pictures && !session.graph().attrs.Has(kPreprocessingAttr)) RequirePreprocessing();
+  if (has_pictures && !vision::Preprocessing::Of(session.graph())) RequirePreprocessing();
   if (!has_pictures && IsNormalisingGiven()) {
     throw UsageError(
         "--mean, --std, --divisor and --bgr are for pictures, and arrays are used as they are; "

@@ -8,6 +8,7 @@
 #include "cli/common/progress.h"
 #include "cli/run/report.h"
 #include "cli/run/trace.h"
+#include "op_registry/model/levels.h"
 #include "op_registry/registry.h"
 #include "vision/description.h"
 
@@ -54,6 +55,7 @@ void Compute(Session& session, const Feed::Sample& sample, const PredictOptions&
     outcome.description = vision::ToJson(prediction, head->task());
     if (!FLAGS_draw.empty()) outcome.drawing.emplace(sample, prediction);
   }
+  RoundToLevels(session.signature().outputs, outcome.outputs);
   for (size_t k = 0; summarized && k < outcome.outputs.size(); ++k)
     outcome.description["outputs"].push_back(
         Summarize(session.signature().outputs[k], outcome.outputs[k]));

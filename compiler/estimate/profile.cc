@@ -10,7 +10,7 @@ namespace dpuforge::compiler {
 namespace {
 
 SubgraphProfile ProfileOf(const DpuSubgraph& subgraph, const xir::Attrs& attrs) {
-  const dpu::Program program = dpu::Decode(subgraph.code.view());
+  const dpu::Program program = subgraph.Decode();
   const std::vector<dpu::Usage> usages = dpu::EstimateInstructions(program, subgraph.target);
   const std::vector<int> ops = AttributeInstructions(subgraph, attrs, program);
   SubgraphProfile profile = {subgraph.name, subgraph.target.name(), {}, {}};

@@ -5,6 +5,12 @@
 
 namespace dpuforge::frontend {
 
+Value LowAndHighCorners(const Value& boxes, bool centred) {
+  const Values halves = Split(boxes, -1, {2, 2});
+  if (centred) return Concat({halves[0] - halves[1] / 2, halves[0] + halves[1] / 2}, -1);
+  return Concat({Binary("min", halves[0], halves[1]), Binary("max", halves[0], halves[1])}, -1);
+}
+
 Value KeptBoxes(const Value& boxes, const Value& scores, const Suppression& suppression) {
   Builder& builder = boxes.builder();
   if (boxes.rank() != 2 || scores.rank() != 1)

@@ -12,6 +12,9 @@ struct Suppression {
   int limit = INT32_MAX;
 };
 
+// Of boxes that are any two opposite corners, or a centre and a size.
+Value LowAndHighCorners(const Value& boxes, bool centred);
+
 // The indices of the boxes that are kept, by falling score. A box is two corners, or else a centre,
 // a size and an angle.
 Value KeptBoxes(const Value& boxes, const Value& scores, const Suppression& suppression);

@@ -75,4 +75,19 @@ Values CallCustom(Builder& builder, CustomCall call, const Values& inputs) {
   return results;
 }
 
+Values CallCustom(Builder& builder, const std::string& type, const xir::Attrs& attrs,
+                  const std::vector<OptionalValue>& inputs,
+                  const std::vector<TensorType>& results) {
+  CustomCall call = {.type = type, .attrs = attrs, .results = results};
+  Values tensors;
+  for (const OptionalValue& input : inputs) {
+    const bool given = input && !input->empty();
+    call.arguments.push_back(
+        {fmt::format("input{}", call.arguments.size()), given ? "tensor" : "value"});
+    if (given) tensors.push_back(*input);
+  }
+  for (const auto& entry : attrs.values()) call.arguments.push_back({entry.first, "value"});
+  return CallCustom(builder, call, tensors);
+}
+
 }  // namespace dpuforge::frontend

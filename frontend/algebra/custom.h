@@ -11,4 +11,9 @@ namespace dpuforge::frontend {
 // first one. Only an operator with a bound takes counted rows.
 [[nodiscard]] Values CallCustom(Builder& builder, CustomCall call, const Values& inputs);
 
+// The same for a file's node, whose inputs are known by their places, and may be absent.
+[[nodiscard]] Values CallCustom(Builder& builder, const std::string& type, const xir::Attrs& attrs,
+                                const std::vector<OptionalValue>& inputs,
+                                const std::vector<TensorType>& results);
+
 }  // namespace dpuforge::frontend

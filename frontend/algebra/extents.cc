@@ -131,4 +131,17 @@ Value Arange(Builder& builder, const Extent& extent) {
   return Arange(builder, extent.bound).Counted({extent});
 }
 
+Value Range(const Value& start, const Value& end, const Value& step) {
+  Builder& builder = start.builder();
+  const auto number = [](const Value& x) { return NumbersOf(x).at(0); };
+  if (!end.is_constant() && !start.is_float() && number(step) == 1) {
+    const Value count = Binary("max", end - start, Whole(builder, 0));
+    return Arange(builder, ExtentOf(count)) + Reshape(start, {});
+  }
+  const double count = std::ceil((number(end) - number(start)) / number(step));
+  if (!(count < 1e18)) throw Error("its step does not lead to its end");
+  return Arange(builder, static_cast<int64_t>(std::max(count, 0.0))) * Reshape(step, {}) +
+         Reshape(start, {});
+}
+
 }  // namespace dpuforge::frontend

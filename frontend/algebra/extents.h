@@ -40,5 +40,7 @@ Value Chosen(const Value& indices);
 
 // 0, 1, ... as int64.
 Value Arange(Builder& builder, const Extent& extent);
+// NumPy's `arange` of three scalars. With a step of 1, the end may be computed from a count.
+Value Range(const Value& start, const Value& end, const Value& step);
 
 }  // namespace dpuforge::frontend

@@ -14,10 +14,11 @@ Value AddInput(Builder& builder, int index, const Port& port, xir::DataType type
   return {builder, op, port.shape};
 }
 
-void AddResult(const Value& value, int index, const std::string& name, const std::string& dtype) {
+void AddResult(const Value& value, int index, const std::string& name, const std::string& dtype,
+               std::optional<Levels> levels) {
   if (value.empty()) throw Error("output '{}' has no elements, which an xmodel cannot hold", name);
   Builder& builder = value.builder();
-  Port port = {.name = name, .shape = value.padded().shape(), .dtype = dtype};
+  Port port = {.name = name, .shape = value.padded().shape(), .dtype = dtype, .levels = levels};
   for (int axis = 0; axis < value.rank(); ++axis) {
     if (value.extent(axis).is_counted()) port.counted_axes.push_back(axis);
   }

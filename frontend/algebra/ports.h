@@ -8,6 +8,7 @@ namespace dpuforge::frontend {
 
 Value AddInput(Builder& builder, int index, const Port& port, xir::DataType type);
 // `dtype` is NumPy's name of the type that the user sees.
-void AddResult(const Value& value, int index, const std::string& name, const std::string& dtype);
+void AddResult(const Value& value, int index, const std::string& name, const std::string& dtype,
+               std::optional<Levels> levels = std::nullopt);
 
 }  // namespace dpuforge::frontend

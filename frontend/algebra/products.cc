@@ -203,7 +203,9 @@ Values Recur(const RecurrentLayer& layer, const Value& x, const Values& state) {
   Values operands = {Flip(Linear(x, layer.input_weights, layer.input_bias), reversed),
                      layer.state_weights, layer.state_bias.value_or(zeros), Concat(state, -1)};
   if (layer.projection) operands.push_back(*layer.projection);
-  const Value states = Apply("recurrence", operands, {{"cell", layer.cell}});
+  xir::Attrs attrs = {{"cell", layer.cell}};
+  if (layer.cell_limit > 0) attrs.Set("cell_limit", layer.cell_limit);
+  const Value states = Apply("recurrence", operands, attrs);
   Ints widths;
   for (const Value& part : state) widths.push_back(part.size(-1));
   Values results = Split(Select(states, 0, -1), -1, widths);

@@ -36,6 +36,7 @@ struct RecurrentLayer {
   OptionalValue input_bias = {};
   OptionalValue state_bias = {};
   OptionalValue projection = {};
+  float cell_limit = 0;  // Of an LSTM's cell on either side, unless it is 0.
 };
 // `x` is [steps, batch, features]. `state` is the first output, and for an LSTM also the first
 // cell. Returns the outputs of all steps, followed by the last state.

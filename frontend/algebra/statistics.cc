@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "frontend/algebra/counted.h"
+#include "frontend/algebra/resizing.h"
 
 namespace dpuforge::frontend {
 namespace {
@@ -82,6 +83,30 @@ Value LogSumExp(const Value& x, const Ints& axes, bool keep_axes) {
 Value AlongAxis(std::string_view type, const Value& x, int64_t axis) {
   if (x.is_counted()) return counted::AlongAxis(type, Widen(x), x.Axis(axis));
   return Apply(type, {Widen(x)}, {{"axis", x.Axis(axis)}});
+}
+
+Value Scan(std::string_view type, const Value& x, int64_t axis, bool reverse,
+           const OptionalValue& identity) {
+  const int index = x.Axis(axis);
+  const Ints reversed = reverse ? Ints{index} : Ints();
+  Value result = AlongAxis(type, Flip(x, reversed), index);
+  Ints shift(size_t{2} * result.rank());
+  shift.at(2 * index) = 1;
+  shift.at(2 * index + 1) = -1;
+  if (identity) result = Pad(result, shift, PadMode::kConstant, *identity);
+  return Flip(result, reversed);
+}
+
+Value LocalResponse(const Value& x, int64_t axis, int size, const Response& response) {
+  const int channels = x.size(axis);
+  (void)CheckedCount(int64_t{channels} * std::min(size, channels));
+  Taps window;
+  for (int c = 0; c < channels; ++c, window.EndOutput()) {
+    for (int k = std::max(c - (size - 1) / 2, 0); k <= std::min(c + size / 2, channels - 1); ++k)
+      window.Add(k, response.gain);
+  }
+  return x /
+         Pow(Resample(x * x, axis, window) + response.bias, Scalar(x.builder(), response.power));
 }
 
 Value BatchNorm(const Value& x, const Affine& affine, const Value& mean, const Value& variance,

@@ -15,6 +15,18 @@ Value LogSumExp(const Value& x, const Ints& axes, bool keep_axes);
 // An op that keeps the shape and works along one axis: a softmax or a scan.
 Value AlongAxis(std::string_view type, const Value& x, int64_t axis);
 
+// A scan, perhaps from the far end. With an `identity`, each element is left out of its own result.
+Value Scan(std::string_view type, const Value& x, int64_t axis, bool reverse,
+           const OptionalValue& identity);
+
+// x / (bias + gain * the sum of the squares of `size` neighbours)^power.
+struct Response {
+  double bias;
+  double gain;
+  double power;
+};
+Value LocalResponse(const Value& x, int64_t axis, int size, const Response& response);
+
 struct Affine {
   OptionalValue gain;
   OptionalValue offset;

@@ -149,6 +149,13 @@ Wholes WholesOf(const Value& x) {
   return {values.begin(), values.end()};
 }
 
+Ints Narrowed(const Wholes& values) {
+  Ints narrow;
+  for (const int64_t value : values)
+    narrow.push_back(static_cast<int>(std::clamp<int64_t>(value, -INT32_MAX, INT32_MAX)));
+  return narrow;
+}
+
 std::optional<double> AsNumber(const Value& x) {
   return x.is_constant() && x.elements() == 1 ? std::optional(NumbersOf(x)[0]) : std::nullopt;
 }

@@ -10,6 +10,7 @@
 
 #include <functional>
 #include "op_registry/builder.h"
+#include "op_registry/numeric/selu.h"
 
 namespace dpuforge::frontend {
 
@@ -110,6 +111,8 @@ Value Arange(Builder& builder, int64_t count);  // 0, 1, ... as int64.
 // The elements of a constant. Both throw Error for a value that is only known at run time.
 [[nodiscard]] std::vector<double> NumbersOf(const Value& x);
 [[nodiscard]] Wholes WholesOf(const Value& x);
+// With the nearest that an int holds in place of each that it does not.
+[[nodiscard]] Ints Narrowed(const Wholes& values);
 // The value of a constant with one element.
 [[nodiscard]] std::optional<double> AsNumber(const Value& x);
 
@@ -157,7 +160,5 @@ Value IsInfinite(const Value& x);
 Value Round(std::string_view type, const Value& x);
 // gain * (x, or alpha * (exp(x * input_gain) - 1) below 0).
 Value Elu(const Value& x, double alpha, double gain, double input_gain);
-inline constexpr double kSeluAlpha = 1.6732632423543772;
-inline constexpr double kSeluGain = 1.0507009873554805;
 
 }  // namespace dpuforge::frontend

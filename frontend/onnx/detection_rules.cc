@@ -9,13 +9,6 @@
 namespace dpuforge::frontend::onnx {
 namespace {
 
-// ONNX takes any two opposite corners, or a centre and a size.
-Value LowAndHighCorners(const Value& boxes, bool centred) {
-  const Values halves = Split(boxes, -1, {2, 2});
-  if (centred) return Concat({halves[0] - halves[1] / 2, halves[0] + halves[1] / 2}, -1);
-  return Concat({Binary("min", halves[0], halves[1]), Binary("max", halves[0], halves[1])}, -1);
-}
-
 // Each row is a sample, a class and a box.
 Results NonMaxSuppression(const Node& n) {
   const auto scalar = [&](size_t input, const Value& absent) {

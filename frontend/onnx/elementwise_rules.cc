@@ -1,8 +1,6 @@
 #include <cmath>
-#include <limits>
 
 #include "frontend/algebra/grids.h"
-#include "frontend/algebra/statistics.h"
 #include "frontend/onnx/rules.h"
 
 namespace dpuforge::frontend::onnx {
@@ -48,43 +46,11 @@ Results FindInfinities(const Node& n) {
                  equals(n.Flag("detect_negative", true), -INFINITY));
 }
 
-// A scale or zero point: one number, one for each index of an axis, or one for each block of them.
-Value QuantizationParameter(const Node& n, const Value& parameter) {
-  if (parameter.elements() == 1) return Reshape(parameter, {});
-  const int64_t axis = n.Int("axis", 1);
-  if (n.Int("block_size", 0) == 0) return Along(parameter, n.x(), axis);
-  return Slice(RepeatEach(parameter, axis, n.Int("block_size")), axis, 0, n.x().size(axis));
-}
-
-Value ZeroPoint(const Node& n) {
-  return n.OptionalInput(2) ? QuantizationParameter(n, n.Input(2)) : Scalar(n.builder, 0);
-}
-
-Results Quantize(const Node& n) {
-  const int64_t code = n.Int("output_dtype", 0);
-  const xir::DataType type = n.OptionalInput(2) ? n.Input(2).type()
-                             : code != 0        ? ElementTypeOf(code).held_as
-                                                : xir::kUint8;
-  return DispatchType(type, [&]<class T>(T) {
-    return ToLevels(n.x(), QuantizationParameter(n, n.Input(1)), ZeroPoint(n),
-                    static_cast<double>(std::numeric_limits<T>::lowest()),
-                    static_cast<double>(std::numeric_limits<T>::max()), type);
-  });
-}
-
-Results Dequantize(const Node& n) {
-  return FromLevels(n.x(), QuantizationParameter(n, n.Input(1)), ZeroPoint(n));
-}
-
-Results QuantizeDynamically(const Node& n) {
-  const auto end = [&](std::string_view type) {
-    return Reshape(Reduce(type, n.x(), {}, false), {});
-  };
-  const Value low = Clamp(end("reduction_min"), -INFINITY, 0);
-  const Value range = Clamp(end("reduction_max"), 0, INFINITY) - low;
-  const Value step = Where(range, range / 255, Scalar(n.builder, 1));
-  const Value zero = ToLevels(-low, step, Scalar(n.builder, 0), 0, UINT8_MAX, xir::kUint8);
-  return {ToLevels(n.x(), step, zero, 0, UINT8_MAX, xir::kUint8), step, zero};
+Results Multiply(const Node& n) {
+  for (size_t side = 0; side < 2; ++side) {
+    if (const OptionalValue layer = RescaledSums(n.Input(side), n.Input(1 - side))) return *layer;
+  }
+  return n.x() * n.Input(1);
 }
 
 }  // namespace
@@ -127,7 +93,7 @@ std::vector<Rule> ElementwiseRules() {
       Unary("Mish", "mish"),
       Combining("Add Sum", "add"),
       Combining("Sub", "sub"),
-      Combining("Mul", "mul"),
+      {"Mul", Multiply},
       Combining("Div", "div"),
       Combining("Max", "max"),
       Combining("Min", "min"),
@@ -189,9 +155,6 @@ std::vector<Rule> ElementwiseRules() {
       {"Cast", [](const Node& n) { return Cast(n.x(), ElementTypeOf(n.Int("to")).held_as); },
        kAsGiven},
       {"CastLike", [](const Node& n) { return Cast(n.x(), n.Input(1).type()); }, kAsGiven},
-      {"QuantizeLinear", Quantize, kAsGiven},
-      {"DequantizeLinear", Dequantize, kAsGiven},
-      {"DynamicQuantizeLinear", QuantizeDynamically, kAsGiven},
   };
 }
 

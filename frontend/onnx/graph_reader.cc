@@ -22,6 +22,15 @@ constexpr int kMaxDepth = 32;
 
 bool IsDefaultDomain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
+// QONNX has had three domains.
+std::string RuleName(const NodeProto& node) {
+  const std::string& domain = node.domain();
+  if (IsDefaultDomain(domain)) return node.op_type();
+  const bool qonnx = domain == "onnx.brevitas" || domain == "qonnx.custom_op.general" ||
+                     domain == "finn.custom_op.general";
+  return (qonnx ? "qonnx" : domain) + "::" + node.op_type();
+}
+
 const AttributeProto* FindAttribute(const NodeProto& node, const std::string& name) {
   const auto found = std::ranges::find(node.attribute(), name, &AttributeProto::name);
   return found != node.attribute().end() ? &*found : nullptr;
@@ -122,14 +131,15 @@ Values GraphReader::ReadNode(const NodeProto& proto) {
     if (function.name() == op_type && function.domain() == proto.domain())
       return ReadFunction(proto, function);
   }
-  if (!standard) return ReadCustomNode(proto, Describe(proto), type);
-  if (op_type == "If") return ReadBranch(proto);
-  if (op_type == "Loop" || op_type == "Scan") ThrowControlFlow();
-  if (op_type == "Unique") ThrowShapeDependsOnData();
-  if (std::optional<Values> results = ReadSequenceNode(proto)) return *results;
+  if (standard) {
+    if (op_type == "If") return ReadBranch(proto);
+    if (op_type == "Loop" || op_type == "Scan") ThrowControlFlow();
+    if (op_type == "Unique") ThrowShapeDependsOnData();
+    if (std::optional<Values> results = ReadSequenceNode(proto)) return *results;
+  }
 
   const Node node = Describe(proto);
-  const Rule* rule = FindRule(op_type);
+  const Rule* rule = FindRule(RuleName(proto));
   if (rule == nullptr) return ReadCustomNode(proto, node, type);
   try {
     Values results = rule->import(node);
@@ -239,27 +249,19 @@ std::optional<Values> GraphReader::ReadSequenceNode(const NodeProto& proto) {
 
 Values GraphReader::ReadCustomNode(const NodeProto& proto, const Node& node,
                                    const std::string& type) {
-  CustomCall call = {.type = type, .attrs = node.attrs};
-  Values inputs;
-  for (const OptionalValue& input : node.inputs) {
-    const bool given = input && !input->empty();
-    call.arguments.push_back(
-        {fmt::format("input{}", call.arguments.size()), given ? "tensor" : "value"});
-    if (given) inputs.push_back(*input);
-  }
-  for (const auto& entry : node.attrs.values()) call.arguments.push_back({entry.first, "value"});
+  std::vector<TensorType> results;
   if (!node.tensors.empty()) throw Error("a custom operator cannot have a tensor as an attribute");
   for (size_t i = 0; i < node.output_count; ++i) {
     const auto found = recorded_.find(proto.output(static_cast<int>(i)));
     const bool typed =
         found != recorded_.end() && found->second->type().tensor_type().elem_type() != 0;
-    call.results.push_back(typed ? RecordedType(*found->second) : TensorType{{-1}, xir::kFloat32});
+    results.push_back(typed ? RecordedType(*found->second) : TensorType{{-1}, xir::kFloat32});
   }
-  return CallCustom(builder_, call, inputs);
+  return CallCustom(builder_, type, node.attrs, node.inputs, results);
 }
 
 Node GraphReader::Describe(const NodeProto& proto, int first_input) const {
-  Node node = {builder_, opset_, {}, static_cast<size_t>(proto.output_size())};
+  Node node = {{builder_}, opset_, static_cast<size_t>(proto.output_size())};
   while (node.output_count > 0 && proto.output(static_cast<int>(node.output_count) - 1).empty())
     --node.output_count;
   for (int i = first_input; i < proto.input_size(); ++i)

@@ -2,6 +2,7 @@
 #include <unordered_set>
 
 #include "base/text.h"
+#include "frontend/algebra/grids.h"
 #include "frontend/algebra/ports.h"
 #include "frontend/import.h"
 #include "frontend/onnx/cut_model.h"
@@ -28,9 +29,6 @@ bool NamesBatch(const std::string& name) {
          lower.starts_with("unk") || lower == "none";
 }
 
-// Picks the extent of a first axis that may be a batch, from the given one or else from 0.
-using PickRows = std::function<int(int given)>;
-
 // Any other open extent must be given.
 Shape FixedShape(const ::onnx::ValueInfoProto& input, const Shape* given, const PickRows& rows) {
   Shape shape = onnx::RecordedType(input).shape;
@@ -42,12 +40,7 @@ Shape FixedShape(const ::onnx::ValueInfoProto& input, const Shape* given, const 
     if (usable && (*given)[axis] == 0)
       throw Error("input '{}' has no elements, which an xmodel cannot hold", input.name());
     const bool batch = axis == 0 && !dims.empty() && (!usable || NamesBatch(dims[0].dim_param()));
-    if (!batch && !usable) {
-      throw Error(
-          "input '{}' has no fixed size on axis {}; give example inputs, or --input_shape such as "
-          "1x3x224x224",
-          input.name(), axis);
-    }
+    if (!batch && !usable) ThrowOpenSize(input.name(), axis, "1x3x224x224");
     shape[axis] = batch ? rows(usable ? (*given)[axis] : 0) : (*given)[axis];
   }
   return shape;
@@ -87,9 +80,12 @@ xir::Graph ReadModel(const ::onnx::ModelProto& model, const std::string& path,
   for (int index = 0; const auto& output : model.graph().output()) {
     const Value value = reader.Tensor(output.name());
     const bool typed = value.is_float() && output.type().tensor_type().elem_type() != 0;
-    AddResult(value, index++, ValidUtf8(output.name()),
-              typed ? NumpyType(output) : NumpyName(value.type()));
+    const std::optional<Reals> reals = RealsOf(value);
+    const auto levels = reals ? AsLevels(reals->step, reals->zero, value.type()) : std::nullopt;
+    AddResult(reals && levels ? reals->values : value, index++, ValidUtf8(output.name()),
+              typed ? NumpyType(output) : NumpyName(value.type()), levels);
   }
+  LiftQuantizedInputs(graph);
   return graph;
 }
 
@@ -108,24 +104,8 @@ xir::Graph ImportOnnx(const std::string& bytes, const std::string& path, const s
   if (const Shape usual = vision::UltralyticsInputShape(metadata);
       sized.input_shapes.empty() && !usual.empty())
     sized.input_shapes = {usual};
-  const auto read = [&](const PickRows& rows) { return ReadModel(model, path, name, sized, rows); };
-  std::optional<int> given_rows;  // Absent if no first axis is open.
-  xir::Graph graph = read([&](int given) {
-    given_rows = std::max(given_rows.value_or(0), given);
-    return 1;
-  });
-  if (given_rows && *given_rows != 1) {
-    constexpr int kTrialRows = 7;  // Few fixed axes have this extent.
-    const int rows = *given_rows > 0 ? *given_rows : kTrialRows;
-    const auto several = [&] { return read([&](int given) { return given > 0 ? given : rows; }); };
-    if (!IsBatch(graph, rows, several)) {
-      if (*given_rows == 0)
-        throw Error(
-            "its first axis has no fixed size, and is no batch, since its rows affect each other; "
-            "give example inputs, or --input_shape");
-      graph = several();
-    }
-  }
+  xir::Graph graph = ReadWithOpenBatch(
+      [&](const PickRows& rows) { return ReadModel(model, path, name, sized, rows); });
   passes::Optimize(graph);
   vision::AdoptUltralyticsMetadata(metadata, graph);
   return graph;

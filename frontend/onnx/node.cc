@@ -1,6 +1,5 @@
 #include "frontend/onnx/node.h"
 
-#include <algorithm>
 #include <map>
 
 namespace dpuforge::frontend::onnx {
@@ -20,21 +19,6 @@ ElementType ElementTypeOf(int64_t code) {
       code);
 }
 
-Value Node::Input(size_t index) const {
-  if (OptionalValue input = OptionalInput(index)) return *input;
-  throw Error("its input {} is missing", index);
-}
-
-OptionalValue Node::OptionalInput(size_t index) const {
-  return index < inputs.size() ? inputs[index] : std::nullopt;
-}
-
-Values Node::AllInputs() const {
-  Values values = {x()};
-  for (size_t i = 1; i < inputs.size(); ++i) values.push_back(Input(i));
-  return values;
-}
-
 int64_t Node::Int(std::string_view name, std::optional<int64_t> fallback) const {
   return fallback ? attrs.Get(name, *fallback) : attrs.Get<int64_t>(name);
 }
@@ -45,10 +29,7 @@ Wholes Node::WholeList(std::string_view name, size_t input) const {
 }
 
 Ints Node::IntList(std::string_view name, size_t input) const {
-  Ints values;
-  for (const int64_t value : WholeList(name, input))
-    values.push_back(static_cast<int>(std::clamp<int64_t>(value, -INT32_MAX, INT32_MAX)));
-  return values;
+  return Narrowed(WholeList(name, input));
 }
 
 Values Node::ScalarList(std::string_view name, size_t input) const {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "frontend/algebra/shapes.h"
+#include "frontend/node_inputs.h"
 
 namespace dpuforge::frontend::onnx {
 
@@ -17,19 +18,11 @@ struct ElementType {
 };
 [[nodiscard]] ElementType ElementTypeOf(int64_t code);
 
-struct Node {
-  Builder& builder;
+struct Node : NodeInputs {
   int opset;
-  std::vector<OptionalValue> inputs;
   size_t output_count;
   xir::Attrs attrs = {};  // Each is an int64, a double, a string, or a list of one of them.
   xir::Map<Value> tensors = {};
-
-  // The first input.
-  [[nodiscard]] Value x() const { return Input(0); }
-  [[nodiscard]] Value Input(size_t index) const;
-  [[nodiscard]] OptionalValue OptionalInput(size_t index) const;
-  [[nodiscard]] Values AllInputs() const;
 
   [[nodiscard]] bool Has(std::string_view name) const { return attrs.Has(name); }
   // Without a fallback, each throws Error if the attribute is absent.

@@ -1,6 +1,5 @@
 // Reductions and normalisations.
 #include "frontend/algebra/indexing.h"
-#include "frontend/algebra/resizing.h"
 #include "frontend/algebra/statistics.h"
 #include "frontend/onnx/rules.h"
 
@@ -47,17 +46,11 @@ Rule Lengthwise(std::string_view names, Value (*apply)(const Value&, int axis)) 
           }};
 }
 
-Rule Scan(std::string_view names, std::string_view type, int64_t identity) {
+Rule Scanning(std::string_view names, std::string_view type, int64_t identity) {
   return {names, [=](const Node& n) {
-            const int axis = n.x().Axis(WholesOf(n.Input(1)).at(0));
-            const Ints reversed = n.Flag("reverse") ? Ints{axis} : Ints();
-            Value result = AlongAxis(type, Flip(n.x(), reversed), axis);
-            Ints shift(size_t{2} * result.rank());
-            shift.at(2 * axis) = 1;
-            shift.at(2 * axis + 1) = -1;
-            if (n.Flag("exclusive"))
-              result = Pad(result, shift, PadMode::kConstant, Whole(n.builder, identity));
-            return Flip(result, reversed);
+            return Scan(
+                type, n.x(), WholesOf(n.Input(1)).at(0), n.Flag("reverse"),
+                n.Flag("exclusive") ? OptionalValue(Whole(n.builder, identity)) : std::nullopt);
           }};
 }
 
@@ -100,16 +93,10 @@ Results MeanVariance(const Node& n) {
          (Function("sqrt", Variance(n.x(), axes, true, 0)) + n.Real("epsilon", 1e-9));
 }
 
-Results LocalResponse(const Node& n) {
-  const Value x = n.x();
+Results Local(const Node& n) {
   const int size = CheckedCount(n.Int("size"));
-  Taps window;
-  for (int c = 0; c < x.size(1); ++c, window.EndOutput()) {
-    for (int k = std::max(c - (size - 1) / 2, 0); k <= std::min(c + size / 2, x.size(1) - 1); ++k)
-      window.Add(k, n.Real("alpha", 1e-4) / size);
-  }
-  return x / Pow(Resample(x * x, 1, window) + n.Real("bias", 1),
-                 Scalar(n.builder, n.Real("beta", 0.75)));
+  return LocalResponse(n.x(), 1, size,
+                       {n.Real("bias", 1), n.Real("alpha", 1e-4) / size, n.Real("beta", 0.75)});
 }
 
 }  // namespace
@@ -152,8 +139,8 @@ std::vector<Rule> ReductionRules() {
                    return Equal(FindExtreme("argmax", x, axis, true),
                                 Along(Arange(x.builder(), x.size(axis)), x, axis));
                  }),
-      Scan("CumSum", "cumulative-sum", 0),
-      Scan("CumProd", "cumulative-product", 1),
+      Scanning("CumSum", "cumulative-sum", 0),
+      Scanning("CumProd", "cumulative-product", 1),
       {"TopK", TopK},
       {"BatchNormalization", Batch},
       {"GroupNormalization InstanceNormalization", Group},
@@ -169,7 +156,7 @@ std::vector<Rule> ReductionRules() {
          return n.x() / Where(norm, norm, Scalar(n.builder, 1));
        }},
       {"MeanVarianceNormalization", MeanVariance},
-      {"LRN", LocalResponse},
+      {"LRN", Local},
   };
 }
 

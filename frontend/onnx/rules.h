@@ -1,4 +1,4 @@
-// How each operator of ONNX's default domain becomes ops of ours.
+// How each ONNX operator becomes ops of ours. One of another domain is named "domain::Type".
 #pragma once
 
 #include <functional>
@@ -22,13 +22,19 @@ struct Rule {
 
 std::vector<Rule> DetectionRules();
 std::vector<Rule> ElementwiseRules();
+std::vector<Rule> FusedRules();
 std::vector<Rule> LayerRules();
+std::vector<Rule> QonnxRules();
+std::vector<Rule> QuantizedRules();
 std::vector<Rule> ReductionRules();
 std::vector<Rule> SequenceModelRules();
 std::vector<Rule> ShapeRules();
 
 // Null if there is no rule.
 [[nodiscard]] const Rule* FindRule(std::string_view type);
+
+// The first result of another operator, with the attributes of `node`.
+Value ImportAs(std::string_view type, Node node, std::vector<OptionalValue> inputs);
 
 // Sorted.
 [[nodiscard]] std::vector<std::string> KnownOperators();

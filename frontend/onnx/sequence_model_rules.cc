@@ -16,13 +16,6 @@ Results Gemm(const Node& n) {
                       n.Real("alpha", 1), n.Real("beta", 1));
 }
 
-Results IntegerMatmul(const Node& n) {
-  const Value zero = Whole(n.builder, 0);
-  const Value row_zeros = n.OptionalInput(2).value_or(zero);
-  const Value a = n.x() - (row_zeros.rank() == 1 ? Unsqueeze(row_zeros, 1) : row_zeros);
-  return Cast(Matmul(a, n.Input(1) - n.OptionalInput(3).value_or(zero)), xir::kInt32);
-}
-
 std::string CellOf(const Node& n, const std::string& type) {
   const xir::Strings usual = type == "LSTM"  ? xir::Strings{"Sigmoid", "Tanh", "Tanh"}
                              : type == "GRU" ? xir::Strings{"Sigmoid", "Tanh"}
@@ -125,7 +118,6 @@ Results RotaryEmbedding(const Node& n) {
 std::vector<Rule> SequenceModelRules() {
   return {
       {"MatMul", [](const Node& n) { return Matmul(n.x(), n.Input(1)); }},
-      {"MatMulInteger", IntegerMatmul, Typing::kAsGiven},
       {"Gemm", Gemm},
       {"Einsum", [](const Node& n) { return Einsum(n.Text("equation", ""), n.AllInputs()); }},
       Recurrent("LSTM", "LSTM", {0, 2, 3, 1}),

@@ -25,18 +25,6 @@ Results Literal(const Node& n) {
   return n.tensors.at("value");
 }
 
-Results Range(const Node& n) {
-  const auto number = [&](size_t index) { return NumbersOf(n.Input(index)).at(0); };
-  if (!n.Input(1).is_constant() && !n.x().is_float() && number(2) == 1) {
-    const Value count = Binary("max", n.Input(1) - n.x(), Whole(n.builder, 0));
-    return Arange(n.builder, ExtentOf(count)) + Reshape(n.x(), {});
-  }
-  const double count = std::ceil((number(1) - number(0)) / number(2));
-  if (!(count < 1e18)) throw Error("its step does not lead to its end");
-  return Arange(n.builder, static_cast<int64_t>(std::max(count, 0.0))) * Reshape(n.Input(2), {}) +
-         Reshape(n.x(), {});
-}
-
 Results Reshaping(const Node& n) {
   Extents extents = n.ExtentList("shape", 1);
   for (size_t i = 0; i < extents.size(); ++i) {
@@ -209,7 +197,7 @@ std::vector<Rule> ShapeRules() {
                          n.ExtentList("shape", 0));
        },
        kAsGiven},
-      {"Range", Range},
+      {"Range", [](const Node& n) { return Range(n.x(), n.Input(1), n.Input(2)); }},
       {"EyeLike", Eye, kAsGiven},
       {"Shape",
        [](const Node& n) {

@@ -1,11 +1,13 @@
 #include "op_registry/custom/custom_ops.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <memory>
 #include <mutex>
 
 #include "base/fork.h"
+#include "base/text.h"
 #include "op_registry/custom/plugin_loader.h"
 #include "op_registry/registry.h"
 
@@ -35,6 +37,24 @@ void Check(const CustomOp& op) {
   if (op.type.empty() || !op.prepare) throw Error("a custom operator needs a type and a kernel");
   if (FindOpDef(op.type) != nullptr)
     throw Error("'{}' is the type of a built-in operator; choose another name", op.type);
+}
+
+// Of the operators that XIR defines and we do not. Empty for any other type.
+std::string_view WhyRefused(std::string_view type) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 5> kRefusals = {
+      {{"conv3d conv3d-fix depthwise-conv3d depthwise-conv3d-fix transposed-conv3d "
+        "transposed-conv3d-fix transposed-depthwise-conv3d transposed-depthwise-conv3d-fix",
+        "XIR's 3-D convolutions are for Versal's DPUs"},
+       {"cost_volume cost_volume-fix correlation1d_elemwise correlation1d_elemwise-fix "
+        "correlation2d_elemwise correlation2d_elemwise-fix",
+        "it is a stereo or flow layer for Versal's DPUs, which XIR names but does not define"},
+       {"hard-softmax", "it imitates a softmax circuit that the DPUCZDX8G lacks"},
+       {"threshold", "it requantizes for DPUs of four bits"},
+       {"random_standard_normal", "its results are random, and a model's must repeat"}}};
+  for (const auto& [types, reason] : kRefusals) {
+    if (std::ranges::count(Split(types, " "), type) > 0) return reason;
+  }
+  return "";
 }
 
 }  // namespace
@@ -111,6 +131,12 @@ std::vector<TensorType> InferCustomResults(const CustomCall& call) {
 }
 
 std::string MissingKernelMessage(const xir::Op& op) {
+  if (const std::string_view reason = WhyRefused(op.type()); !reason.empty()) {
+    return fmt::format(
+        "{} has no kernel, as {}; deploy the float model that this file was made from, or write a "
+        "plugin with `dpuforge new-op MODEL {}`",
+        Where(op), reason, op.type());
+  }
   return fmt::format(
       "{} has no C++ kernel, so only Python can run the model, with the operator's PyTorch "
       "definition imported; "

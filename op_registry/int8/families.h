@@ -23,10 +23,6 @@ std::vector<Int8Def> Normalizations();
 
 inline Reason AlwaysFits(const xir::Op& /*op*/) { return std::nullopt; }
 
-inline bool IsParameter(const xir::Op& op) {
-  return (op.type() == "fix" ? op.input() : op).type() == "const";
-}
-
 inline void Cap(int& position, int limit) {
   position = std::max(std::min(position, limit), -kMaxPosition);
 }

@@ -18,6 +18,16 @@ inline constexpr int kMaxPosition = 120;  // In either direction; 2^position the
 // Of a fixed-point tensor, or of the result of a `fix` op.
 [[nodiscard]] int PositionOf(const xir::Op& op);
 
+// Whether it is a constant, rounded or not.
+[[nodiscard]] inline bool IsParameter(const xir::Op& op) {
+  return (op.type() == "fix" ? op.input() : op).type() == "const";
+}
+
+// Of a `fix` op.
+[[nodiscard]] inline bool RoundsAsDpu(const xir::Op& op) {
+  return op.attr<std::string>("round_mode", "DPU_ROUND") == "DPU_ROUND";
+}
+
 // The attributes of a `fix`, `float2fix` or `fix2float` op, and of a fixed-point tensor.
 [[nodiscard]] xir::Attrs FixAttrs(int position);
 

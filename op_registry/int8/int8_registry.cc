@@ -44,14 +44,6 @@ const Int8Def* FindInt8Def(const xir::Op& op) {
   return entries.empty() || entries[0].form != nullptr ? nullptr : entries[0].def;
 }
 
-std::optional<Activation> AsActivation(const xir::Op& op) {
-  if (op.type() == "relu") return Activation::kRelu;
-  if (op.type() == "relu6") return Activation::kRelu6;
-  if (op.type() == "leaky-relu" && LeakySlopeOf(op) == dpu::kLeakySlope)
-    return Activation::kLeakyRelu;
-  return std::nullopt;
-}
-
 bool AppliesGain(const xir::Op& op, float gain) {
   if (op.type() != "mul" || op.input(1).type() != "const" || op.input(1).output().elements() != 1)
     return false;
@@ -150,6 +142,14 @@ xir::Op* FusedLayer::Lower(std::vector<xir::Op*> operands, int position,
   Int8Rewrite rewrite = {
       builder, EntryOf(*head).def->op.type, *head, std::move(operands), activation, position};
   return lower(rewrite);
+}
+
+std::optional<Activation> AsActivation(const xir::Op& op) {
+  if (op.type() == "relu") return Activation::kRelu;
+  if (op.type() == "relu6") return Activation::kRelu6;
+  if (op.type() == "leaky-relu" && LeakySlopeOf(op) == dpu::kLeakySlope)
+    return Activation::kLeakyRelu;
+  return std::nullopt;
 }
 
 FusedLayer FuseFrom(xir::Op& head, Fusing fusing) {

@@ -42,6 +42,9 @@ void CheckRules(const Int8Def& def);
 // through `LowerToIntegers`.
 [[nodiscard]] Reason WhyNotOnDpu(const xir::Op& op, const dpu::Target& target);
 
+// Nothing unless an engine can apply the op to its sums.
+[[nodiscard]] std::optional<dpu::Activation> AsActivation(const xir::Op& op);
+
 // An op with an int8 form, and the ops after it that become part of it.
 struct FusedLayer {
   xir::Op* head;

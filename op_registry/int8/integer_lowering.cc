@@ -3,6 +3,8 @@
 #include <map>
 
 #include "op_registry/attributes.h"
+#include "op_registry/foreign/layers.h"
+#include "op_registry/foreign/spell_out.h"
 #include "op_registry/int8/int8_registry.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
@@ -128,7 +130,12 @@ class IntegerLowering {
 }  // namespace
 
 void LowerToIntegers(xir::Graph& graph) {
+  const bool is_foreign = IsForeignSource(graph);
   AdoptSignature(graph);
+  if (is_foreign) {
+    SpellOut(graph);
+    if (IsQuantized(graph)) SuitInt8Forms(graph);
+  }
   IntegerLowering(graph).Run();
 }
 

@@ -15,9 +15,9 @@ constexpr Int8Traits kMovesKeepingSign = {.non_negative = KeepsSign, .only_moves
 
 // The int8 twin takes the same attributes.
 xir::Op* LowerMove(Int8Rewrite& layer) {
-  constexpr std::array<std::string_view, 10> kShared = {
-      "begin",    "end",  "strides", "begin_mask", "end_mask",
-      "paddings", "mode", "scale",   "upscale",    "channels"};
+  constexpr std::array<std::string_view, 12> kShared = {
+      "begin", "end",   "strides", "begin_mask", "end_mask", "paddings",
+      "mode",  "scale", "upscale", "channels",   "stride",   "reverse"};
   xir::Attrs attrs;
   attrs.CopyFrom(layer.op.attrs(), kShared);
   // AMD's library aborts on a `pixel-shuffle-fix` that lacks either.
@@ -116,12 +116,12 @@ std::vector<Int8Def> Movement() {
        {{"pad", PadObstacle, SolveWidening, PadChannels, kWithin, LowerMove, kRegroups}},
        MoveObstacle,
        kMoves},
-      {MoveOp("tile-fix", "Space to depth by `stride`, or with `reverse` depth to space."),
-       {},
+      {MoveOp("tile-fix", "`gstiling` in int8."),
+       {{"gstiling", AlwaysFits, SolveCopy, NoGains, kCopies, LowerMove}},
        MoveObstacle,
        kMoves},
-      {MoveOp("reorg-fix", "Space to depth by `scale`, in Darknet's order."),
-       {},
+      {MoveOp("reorg-fix", "`reorg` in int8."),
+       {{"reorg", AlwaysFits, SolveCopy, NoGains, kCopies, LowerMove}},
        MoveObstacle,
        kMoves},
       {MoveOp("pixel-shuffle-fix", "`pixel-shuffle` in int8."),

@@ -97,11 +97,12 @@ Moves Pad(const xir::Op& op) {
 Moves DepthAndSpace(const xir::Op& op) {
   const bool shuffles = op.type() == "pixel-shuffle" || op.type() == "pixel-shuffle-fix";
   const bool enlarges = op.attr<bool>(shuffles ? "upscale" : "reverse");
-  const int factor = op.attr<int>(op.type() == "tile-fix" ? "stride" : "scale");
+  const int factor =
+      op.attr<int>(op.type() == "gstiling" || op.type() == "tile-fix" ? "stride" : "scale");
   if (factor < 1 || factor > kMaxBlockFactor) throw Error("its factor cannot be {}", factor);
   const int area = factor * factor;
   // Darknet's reorg also transposes each run of `area` rows of the large map.
-  const int turns = op.type() == "reorg-fix" ? factor : 1;
+  const int turns = op.type() == "reorg" || op.type() == "reorg-fix" ? factor : 1;
   const xir::Shape& in = op.input().shape();
   const bool fits =
       in.size() == 4 && (enlarges ? in[3] % area == 0 && in[1] % turns == 0

@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "base/topological_order.h"
+#include "dpu/isa0.h"
 #include "dpu/limits.h"
 #include "op_registry/int8/fixed_point.h"
 #include "op_registry/numeric/array.h"
@@ -133,6 +134,10 @@ void CorrectBiasPosition(const xir::Op& conv) {
 
 }  // namespace
 
+dpu::Program DpuSubgraph::Decode() const {
+  return target.is_isa0() ? dpu::TranslateIsa0(code.view(), target) : dpu::Decode(code.view());
+}
+
 bool IsCompiled(const xir::Graph& graph) {
   return graph.root && std::ranges::any_of(graph.root->children, [](const xir::Subgraph& child) {
            return child.attrs.Has("device");
@@ -148,9 +153,8 @@ std::vector<DpuSubgraph> DpuSubgraphsOf(const xir::Graph& graph) {
     dpu.name = unit.subgraph->name;
     dpu.ops = std::move(unit.ops);
     WithContext(fmt::format("subgraph '{}'", dpu.name), [&, &attrs = unit.subgraph->attrs] {
-      const uint64_t fingerprint = attrs.Get("dpu_fingerprint", uint64_t{0});
-      dpu.target = fingerprint != 0 ? dpu::DecodeFingerprint(fingerprint)
-                                    : dpu::FindTargetByName(attrs.Get<std::string>("dpu_name"));
+      dpu.target = dpu::TargetOfSubgraph(attrs.Get("dpu_fingerprint", uint64_t{0}),
+                                         attrs.Get<std::string>("dpu_name", ""));
       dpu.code = attrs.Get<xir::Bytes>("mc_code");
       ReadRegions(attrs, dpu);
       ReadPorts(dpu);

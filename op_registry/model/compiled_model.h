@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "dpu/footprint.h"
+#include "dpu/instruction.h"
 #include "dpu/target.h"
 #include "op_registry/window.h"
 #include "xir/graph.h"
@@ -28,6 +29,9 @@ struct DpuSubgraph {
   std::vector<const xir::Op*> ops;                      // In graph order.
   std::vector<DpuPort> inputs;                          // The ops outside that it reads.
   std::vector<DpuPort> outputs;
+
+  // In ISA1, whichever instruction set the code has.
+  [[nodiscard]] dpu::Program Decode() const;
 };
 
 [[nodiscard]] bool IsCompiled(const xir::Graph& graph);

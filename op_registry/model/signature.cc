@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <map>
 #include <ranges>
 
@@ -19,8 +20,11 @@ constexpr std::string_view kFormatAttr = "writer_format_version";
 constexpr std::string_view kInputIndex = "model_input";
 constexpr std::string_view kOutputIndex = "model_output";
 constexpr std::string_view kCountedAxes = "user_counted_axes";
-constexpr std::array<std::string_view, 7> kPortAttrs = {
-    kInputIndex, kOutputIndex, "user_name", "user_shape", "user_order", "user_dtype", kCountedAxes};
+constexpr std::string_view kStep = "user_scale";
+constexpr std::string_view kZero = "user_zero_point";
+constexpr std::array<std::string_view, 9> kPortAttrs = {kInputIndex,  kOutputIndex, "user_name",
+                                                        "user_shape", "user_order", "user_dtype",
+                                                        kCountedAxes, kStep,        kZero};
 
 Port PortOf(const xir::Op& op, const std::string& default_name) {
   Port port = {
@@ -30,8 +34,14 @@ Port PortOf(const xir::Op& op, const std::string& default_name) {
       .order = op.attr("user_order", xir::Ints()),
       .dtype = op.attr("user_dtype",
                        NumpyName(op.data_type() == xir::kFixed8 ? xir::kFloat32 : op.data_type()))};
-  if (port.dtype != NumpyName(op.data_type()) && port.dtype != "float16" &&
-      port.dtype != "float32" && port.dtype != "float64") {
+  if (op.attrs().Has(kStep)) port.levels = {op.attr<float>(kStep), op.attr(kZero, 0)};
+  const bool is_real =
+      op.data_type() == xir::kFloat32 || (op.data_type() == xir::kFixed8 && IsInput(op));
+  const bool fits = port.levels
+                        ? is_real && port.levels->Suit(port.dtype)
+                        : port.dtype == NumpyName(op.data_type()) || port.dtype == "float16" ||
+                              port.dtype == "float32" || port.dtype == "float64";
+  if (!fits) {
     throw Error("'{}' is recorded with the type '{}', which does not fit its tensor", port.name,
                 port.dtype);
   }
@@ -55,6 +65,10 @@ void Mark(xir::Op& op, std::string_view index_attr, int index, const Port& port)
   op.attrs().Set("user_name", port.name);
   op.attrs().Set("user_dtype", port.dtype);
   if (!port.counted_axes.empty()) op.attrs().Set(kCountedAxes, port.counted_axes);
+  if (port.levels) {
+    op.attrs().Set(kStep, port.levels->step);
+    op.attrs().Set(kZero, port.levels->zero);
+  }
   SetPortLayout(op, port.shape, port.order);
 }
 
@@ -95,6 +109,11 @@ std::vector<Port> ForeignOutputs(const xir::Graph& graph) {
 
 }  // namespace
 
+bool Levels::Suit(std::string_view dtype) const {
+  return (dtype == "int8" || dtype == "uint8" || dtype == "int16") && std::isnormal(step) &&
+         step > 0 && zero >= INT16_MIN && zero <= INT16_MAX;
+}
+
 Signature SignatureOf(const xir::Graph& graph) {
   Signature signature = {MarkedPorts(graph, kInputIndex), MarkedPorts(graph, kOutputIndex)};
   if (signature.outputs.empty()) signature.outputs = ForeignOutputs(graph);
@@ -114,6 +133,10 @@ bool IsQuantized(const xir::Graph& graph) {
   return graph.attrs.Has(kQuantizedAttr) || std::ranges::any_of(graph, [](const xir::Op& op) {
            return op.type() == "fix" || op.data_type() == xir::kFixed8;
          });
+}
+
+bool IsWrittenByUs(const xir::Graph& graph) {
+  return std::ranges::any_of(graph, [](const xir::Op& op) { return op.attrs().Has(kInputIndex); });
 }
 
 bool IsInput(const xir::Op& op) { return op.type() == "data" || op.type() == "data-fix"; }
@@ -183,9 +206,7 @@ void CheckFormatVersion(const xir::Graph& graph) {
                 version, kFormatVersion);
   }
   // A file that is cut between two fields still parses.
-  const bool ours =
-      std::ranges::any_of(graph, [](const xir::Op& op) { return op.attrs().Has(kInputIndex); });
-  if (ours && version == 0) throw Error("the file is cut short");
+  if (IsWrittenByUs(graph) && version == 0) throw Error("the file is cut short");
 }
 
 }  // namespace dpuforge

@@ -4,12 +4,22 @@
 // ends keep the user's order, names, layout and types, so rewriting the graph cannot lose them.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "xir/graph.h"
 
 namespace dpuforge {
+
+// An integer stands for (level - zero) * step.
+struct Levels {
+  float step = 1;
+  int zero = 0;
+
+  // Whether a port of that type can have them.
+  [[nodiscard]] bool Suit(std::string_view dtype) const;
+};
 
 struct Port {
   const xir::Op* op = nullptr;
@@ -22,6 +32,8 @@ struct Port {
   // elements are packed at the tensor's start, and `sizes` computes the shape that they have.
   xir::Ints counted_axes = {};
   const xir::Op* sizes = nullptr;
+  // If the user's arrays hold a quantizer's integers, while the op has their real values.
+  std::optional<Levels> levels = std::nullopt;
 };
 
 struct Signature {
@@ -55,6 +67,9 @@ inline constexpr std::string_view kSourceDigestAttr = "source_digest";
 
 // Also true of a compiled model.
 [[nodiscard]] bool IsQuantized(const xir::Graph& graph);
+
+// Whether its inputs have our marks, which `AdoptSignature` also gives.
+[[nodiscard]] bool IsWrittenByUs(const xir::Graph& graph);
 
 [[nodiscard]] bool IsInput(const xir::Op& op);
 [[nodiscard]] bool IsOutput(const xir::Op& op);

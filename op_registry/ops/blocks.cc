@@ -183,6 +183,8 @@ std::vector<OpDef> Blocks() {
           AxisMoveOp("pad", "Pads each axis by its pair in `paddings`, in a `mode`.", {"paddings"}),
           MoveOp("pixel-shuffle",
                  "Depth to space by `scale` in PyTorch's order, or without `upscale` the reverse."),
+          MoveOp("gstiling", "Space to depth by `stride`, or with `reverse` depth to space."),
+          MoveOp("reorg", "Space to depth by `scale`, in Darknet's order."),
           GatherChannels("gather-channels",
                          "The listed `channels` of each pixel: a channel shuffle.", xir::kFloat32)};
 }

@@ -30,6 +30,11 @@ std::vector<OpDef> Blocks();
 std::vector<OpDef> Counts();
 std::vector<OpDef> Detection();
 std::vector<OpDef> Attention();
+std::vector<OpDef> XirLayers();
+
+// Everything else in its definition follows from `expand`.
+OpDef Expanded(const char* type, const char* doc, std::vector<ArgDef> args,
+               decltype(OpDef::expand) expand);
 
 // These also make the int8 twins, which share a kernel with their float operators.
 OpDef Convolution(std::string type, std::string doc, xir::DataType data_type, WindowKind window);

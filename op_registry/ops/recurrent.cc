@@ -19,7 +19,8 @@ float Sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
 // PyTorch's order. An LSTM's state is its output followed by its cell.
 class Recurrence {
  public:
-  explicit Recurrence(const xir::Op& op) : cell_(CellOf(op.attr<std::string>("cell"))) {
+  explicit Recurrence(const xir::Op& op)
+      : cell_(CellOf(op.attr<std::string>("cell"))), cell_limit_(op.attr("cell_limit", INFINITY)) {
     RequireType(op, xir::kFloat32);
     const xir::Shape& gates = op.input().shape();
     if (gates.size() != 3) throw Error("its input must be [steps, batch, gates]");
@@ -86,8 +87,9 @@ class Recurrence {
     Recur(call, last, 0, shares);
     if (cell_ == Cell::kLstm) {
       for (int i = 0; i < h; ++i) {
-        next[width_ + i] =
+        const float cell =
             Sigmoid(gate(1, i)) * last[width_ + i] + Sigmoid(gate(0, i)) * std::tanh(gate(2, i));
+        next[width_ + i] = std::min(std::max(cell, -cell_limit_), cell_limit_);
         (projects_ ? spare : next)[i] = Sigmoid(gate(3, i)) * std::tanh(next[width_ + i]);
       }
       if (projects_) Gemm(1, width_, h, {spare, h}, {call.In<float>(4), h, true}, next, width_);
@@ -107,6 +109,7 @@ class Recurrence {
   }
 
   Cell cell_;
+  float cell_limit_;
   int steps_ = 0;
   int batch_ = 0;
   int gates_ = 0;

@@ -1,5 +1,7 @@
 // The private module `dpuforge._core`. The build writes its types to _core.pyi.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -52,19 +54,26 @@ void BindError(nb::module_& module) {
 }
 
 void BindGraph(nb::module_& module) {
-  using PortState = std::tuple<std::string, xir::Shape, xir::Ints, std::string, xir::Ints>;
+  using Grid = std::optional<std::pair<float, int>>;
+  using PortState = std::tuple<std::string, xir::Shape, xir::Ints, std::string, xir::Ints, Grid>;
+  static constexpr auto kGridOf = [](const Port& port) {
+    return port.levels ? Grid({port.levels->step, port.levels->zero}) : Grid();
+  };
   nb::class_<Port>(module, "Port")
       .def_ro("name", &Port::name)
       .def_ro("shape", &Port::shape)
       .def_ro("dtype", &Port::dtype)
       .def_ro("counted_axes", &Port::counted_axes)
+      .def_prop_ro("quantization", kGridOf)
       .def("__getstate__",
            [](const Port& port) {
-             return PortState(port.name, port.shape, port.order, port.dtype, port.counted_axes);
+             return PortState(port.name, port.shape, port.order, port.dtype, port.counted_axes,
+                              kGridOf(port));
            })
       .def("__setstate__", [](Port* self, const PortState& state) {
-        const auto& [name, shape, order, dtype, counted_axes] = state;
+        const auto& [name, shape, order, dtype, counted_axes, grid] = state;
         new (self) Port{nullptr, name, shape, order, dtype, counted_axes};
+        if (grid) self->levels = {grid->first, grid->second};
       });
   nb::class_<xir::Graph>(module, "Graph")
       .def("__getstate__",

@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "base/text.h"
+#include "op_registry/model/levels.h"
 #include "python/bindings/arrays.h"
 #include "python/bindings/support.h"
 #include "runtime/kernels/kernel_set.h"
@@ -118,7 +119,11 @@ void BindSession(nb::module_& module) {
       .def_prop_ro("dpu_subgraphs", Summaries)
       .def("run",
            [](Session& session, const std::vector<InputArray>& inputs) {
-             return ToNumpy(WithoutGil([&] { return session.Run(ViewsOf(inputs)); }));
+             return ToNumpy(WithoutGil([&] {
+               std::vector<Array> outputs = session.Run(ViewsOf(inputs));
+               RoundToLevels(session.signature().outputs, outputs);
+               return outputs;
+             }));
            })
       .def("run_subgraph", [](Session& session, const std::string& name,
                               const std::map<std::string, InputArray>& inputs) {

@@ -7,6 +7,8 @@
 
 #include "base/text.h"
 #include "frontend/aten/rules.h"
+#include "frontend/python_export.h"
+#include "op_registry/model/formats.h"
 #include "python/bindings/support.h"
 
 namespace dpuforge::python {
@@ -15,6 +17,9 @@ namespace {
 namespace nb = nanobind;
 
 void BindImport(nb::module_& module) {
+  const nb::object interpreter = nb::module_::import_("sys").attr("executable");
+  if (!interpreter.is_none())
+    frontend::UsePython(Path(nb::bytes(nb::module_::import_("os").attr("fsencode")(interpreter))));
   nb::borrow<nb::class_<xir::Graph>>(module.attr("Graph"))
       .def_prop_ro("notes", [](const xir::Graph& graph) {
         std::vector<std::string> notes = frontend::ImportNotes(graph);
@@ -29,6 +34,7 @@ void BindImport(nb::module_& module) {
              [](const nb::bytes& archive, const std::string& name, const xir::Strings& outputs) {
                return frontend::ImportPt2({archive.c_str(), archive.size()}, name, {{}, outputs});
              });
+  module.def("is_checkpoint", [](const nb::bytes& path) { return IsCheckpoint(Path(path)); });
   module.def("known_aten_operators", frontend::aten::KnownOperators);
 }
 

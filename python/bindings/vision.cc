@@ -138,8 +138,7 @@ void BindVision(nb::module_& module) {
     data::RecordTask(graph, {kind, head, names, keypoints}, Path(names_path));
   });
   module.def("record_preprocessing", [](xir::Graph& graph, const std::string& settings) {
-    const vision::Preprocessing usual =
-        vision::Preprocessing::Of(graph).value_or(vision::Preprocessing());
+    const auto usual = vision::Preprocessing::BaseFor(graph, settings);
     graph.attrs.Set(kPreprocessingAttr, usual.With(settings).ToJson());
   });
   module.def("preprocessing_of", [](const xir::Graph& graph) {

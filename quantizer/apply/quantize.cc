@@ -3,7 +3,7 @@
 #include "op_registry/builder.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
-#include "passes/rewrite.h"
+#include "op_registry/rewrite.h"
 #include "quantizer/apply/rounding.h"
 #include "quantizer/apply/simulation.h"
 #include "quantizer/equalize/channel_ties.h"
@@ -67,7 +67,7 @@ class Inserter {
  private:
   xir::Op& Copy(const xir::Op& op, const std::vector<xir::Op*>& operands) {
     xir::Op& copy = Builder(graph_, OriginOf(op)).Add(op.type(), operands, op.attrs());
-    copy.attrs().Erase(passes::kGridAttr);
+    copy.attrs().Erase(kGridAttr);
     if (const auto reason = plan_.float_reasons.find(&op); reason != plan_.float_reasons.end())
       copy.attrs().Set(kFloatReasonAttr, reason->second);
     NameOp(graph_, copy, op.name());

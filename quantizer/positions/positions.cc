@@ -131,7 +131,11 @@ std::optional<GivenScale> NearestGivenScale(const xir::Op& tensor) {
     return op != nullptr &&
            (op->type() == "reshape" || op->type() == "transpose" || FormTraitsOf(*op).keeps_scale);
   };
-  for (const xir::Op* op = &tensor; op == &tensor || moves(op); op = op->only_user()) {
+  // AMD's quantizers round a concat's result, and not those of its inputs that nothing else reads.
+  const auto joins = [](const xir::Op* op) {
+    return op != nullptr && FindForm(*op) != nullptr && FindForm(*op)->range == RangeRule::kJoins;
+  };
+  for (const xir::Op* op = &tensor; op == &tensor || moves(op) || joins(op); op = op->only_user()) {
     if (const auto given = GivenScaleOf(*op)) return given;
   }
   for (const xir::Op* op = &tensor; moves(op); op = &op->input()) {

@@ -7,8 +7,8 @@
 #include "op_registry/numeric/norms.h"
 #include "op_registry/numeric/shares.h"
 #include "op_registry/registry.h"
+#include "op_registry/rewrite.h"
 #include "passes/passes.h"
-#include "passes/rewrite.h"
 #include "quantizer/prepare/affine.h"
 #include "quantizer/prepare/config.h"
 #include "quantizer/prepare/heads.h"
@@ -53,9 +53,8 @@ xir::Op* ScaledScores(xir::Op& op, Builder& builder) {
     return nullptr;
   xir::Op& queries = builder.Add("mul", {&product.input(0), &builder.Floats({1}, {*factor})});
   builder.set_origin(OriginOf(product));
-  return &builder.Reshape(
-      passes::Rebuild(product, builder, {&queries, &product.input(1)}, product.attrs()),
-      op.shape());
+  return &builder.Reshape(Rebuild(product, builder, {&queries, &product.input(1)}, product.attrs()),
+                          op.shape());
 }
 
 bool OnlyWeighsValues(const xir::Op& op) {
@@ -164,15 +163,15 @@ xir::Op* Transpose(xir::Op& op, Builder& builder) {
 }
 
 void RewriteLayers(xir::Graph& graph) {
-  passes::Sweep(graph, {Product, ScaledScores, Normalization, AffineAfterNorm});
+  Sweep(graph, {Product, ScaledScores, Normalization, AffineAfterNorm});
   passes::Simplify(graph);
   passes::CancelMoves(graph);
   passes::Simplify(graph);
   passes::FoldIntoWeights(graph);
-  passes::Sweep(graph, {Softmax});
+  Sweep(graph, {Softmax});
 }
 
-void RewriteTransposes(xir::Graph& graph) { passes::Sweep(graph, {Transpose}); }
+void RewriteTransposes(xir::Graph& graph) { Sweep(graph, {Transpose}); }
 
 // Tries `rewrite` on a copy, and applies it to the ops that then become int8.
 void RewriteWhereInt8(xir::Graph& graph, void (*rewrite)(xir::Graph&)) {

@@ -6,7 +6,7 @@
 #include "op_registry/int8/int8_registry.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
-#include "passes/rewrite.h"
+#include "op_registry/rewrite.h"
 #include "quantizer/prepare/config.h"
 
 namespace dpuforge::quantizer {
@@ -109,14 +109,14 @@ std::vector<float> ValuesOf(const xir::Op& function, std::span<const float> inpu
 }
 
 void RecognizeCurves(xir::Graph& graph) {
-  passes::Sweep(graph, {[](xir::Op& op, Builder& builder) {
-                  return AsOneOf(op, builder, {"gelu", "gelu-tanh", "mish", "swish", "sigmoid"});
-                }});
+  Sweep(graph, {[](xir::Op& op, Builder& builder) {
+          return AsOneOf(op, builder, {"gelu", "gelu-tanh", "mish", "swish", "sigmoid"});
+        }});
 }
 
 void RecognizeHardSwish(xir::Graph& graph) {
-  passes::Sweep(
-      graph, {[](xir::Op& op, Builder& builder) { return AsOneOf(op, builder, {"hard-swish"}); }});
+  Sweep(graph,
+        {[](xir::Op& op, Builder& builder) { return AsOneOf(op, builder, {"hard-swish"}); }});
 }
 
 void CopyCurvesForOutputs(xir::Graph& graph) {

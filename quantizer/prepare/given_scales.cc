@@ -4,13 +4,11 @@
 #include <cmath>
 
 #include "op_registry/int8/int8_registry.h"
-#include "passes/rewrite.h"
+#include "op_registry/rewrite.h"
 #include "quantizer/statistics/histogram.h"
 
 namespace dpuforge::quantizer {
 namespace {
-
-using passes::kGridAttr;
 
 xir::Op* TakeOut(xir::Op& op, Builder& builder) {
   if (op.type() != "fake-quantize" || !IsConstant(op.input(1)) || !IsConstant(op.input(2)) ||
@@ -39,7 +37,7 @@ bool HasGivenScales(const xir::Graph& graph) {
 
 bool TakeOutGivenScales(xir::Graph& graph) {
   if (!HasGivenScales(graph)) return false;
-  passes::Sweep(graph, {TakeOut});
+  Sweep(graph, {TakeOut});
   return true;
 }
 

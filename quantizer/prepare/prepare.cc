@@ -7,9 +7,9 @@
 
 #include "op_registry/attributes.h"
 #include "op_registry/model/signature.h"
+#include "op_registry/rewrite.h"
 #include "op_registry/window.h"
 #include "passes/passes.h"
-#include "passes/rewrite.h"
 #include "quantizer/prepare/affine.h"
 #include "quantizer/prepare/attention.h"
 #include "quantizer/prepare/curves.h"
@@ -75,8 +75,7 @@ bool MarkOutsideOfStubs(xir::Graph& graph) {
       op->attrs().Set(kKeepFloatAttr, true);
     }
   }
-  passes::Sweep(
-      graph, {[](xir::Op& op, Builder&) { return op.type() == "stub" ? &op.input() : nullptr; }});
+  Sweep(graph, {[](xir::Op& op, Builder&) { return op.type() == "stub" ? &op.input() : nullptr; }});
   return found;
 }
 
@@ -127,9 +126,9 @@ xir::Op* DifferenceToSum(xir::Op& op, Builder& builder) {
 void RewriteArithmetic(xir::Graph& graph) {
   for (const Int8Layer& layer : MakePlan(graph, Forms::kRewritable).layers)
     layer.ops.head->attrs().Set(kChosenAttr, true);
-  passes::Sweep(graph, {DifferenceToSum});
+  Sweep(graph, {DifferenceToSum});
   passes::FoldIntoWeights(graph);
-  passes::Sweep(graph, {AffineToLayer, Relu6ToLayer});
+  Sweep(graph, {AffineToLayer, Relu6ToLayer});
   passes::Simplify(graph);
   for (xir::Op* op : graph.ops()) op->attrs().Erase(kChosenAttr);
 }

@@ -3,7 +3,7 @@
 #include "base/math.h"
 #include "op_registry/int8/pieces.h"
 #include "op_registry/registry.h"
-#include "passes/rewrite.h"
+#include "op_registry/rewrite.h"
 #include "quantizer/prepare/weights.h"
 
 namespace dpuforge::quantizer {
@@ -55,6 +55,6 @@ xir::Op* Split(xir::Op& op, Builder& builder) {
 
 }  // namespace
 
-void SplitWideLayers(xir::Graph& graph) { passes::Sweep(graph, {Split}); }
+void SplitWideLayers(xir::Graph& graph) { Sweep(graph, {Split}); }
 
 }  // namespace dpuforge::quantizer

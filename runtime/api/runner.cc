@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "op_registry/model/levels.h"
 #include "runtime/session.h"
 #include "vision/drawing.h"
 
@@ -148,6 +149,7 @@ void Runner::Run(const std::vector<Tensor>& inputs, std::vector<Tensor>& outputs
   arrays.resize(ports.size());
   for (size_t i = 0; i < ports.size(); ++i) arrays[i].data = std::move(outputs[i].bytes);
   state_->session.RunInto(views, arrays);
+  RoundToLevels(ports, arrays);
   for (size_t i = 0; i < ports.size(); ++i) {
     outputs[i].name = ports[i].name;
     outputs[i].shape = arrays[i].shape;

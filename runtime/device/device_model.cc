@@ -119,10 +119,10 @@ DeviceModel::DeviceModel(std::shared_ptr<Board> board, std::span<const DpuSubgra
                          const std::string& path, std::chrono::milliseconds timeout)
     : board_(std::move(board)), timeout_(timeout), scratch_(board_->cores()) {
   for (const DpuSubgraph& subgraph : subgraphs) {
-    const dpu::Program program =
-        WithContext(Context(subgraph), [&] { return dpu::Decode(subgraph.code.view()); });
+    const dpu::Program program = WithContext(Context(subgraph), [&] { return subgraph.Decode(); });
+    const CoreMask cores = CoresFor(program, subgraph.target, board_->info(), path);
     Loaded loaded = WithContext(Context(subgraph), [&] { return Load(subgraph, program); });
-    loaded.cores = CoresFor(program, subgraph.target, board_->info(), path);
+    loaded.cores = cores;
     loaded_.push_back(std::move(loaded));
   }
   AllocateScratch();

@@ -25,8 +25,9 @@ bool Augments(const dpu::Operation& operation) {
 // Why a core cannot run the code, if it cannot.
 std::optional<std::string> Obstacle(const dpu::Program& program, const dpu::Target& wanted,
                                     uint64_t fingerprint) {
+  if (wanted.is_isa0() || ((fingerprint ^ wanted.fingerprint) & ~kFeatures) != 0)
+    return "all its code depends on that";
   if (fingerprint == wanted.fingerprint) return std::nullopt;
-  if (((fingerprint ^ wanted.fingerprint) & ~kFeatures) != 0) return "all its code depends on that";
   try {
     const dpu::Target core = dpu::DecodeFingerprint(fingerprint);
     const std::vector<dpu::Operation> operations = dpu::Resolve(program, core);
@@ -43,6 +44,7 @@ std::optional<std::string> Obstacle(const dpu::Program& program, const dpu::Targ
 }
 
 std::vector<std::string> Differences(const dpu::Target& model, const dpu::Target& core) {
+  if (model.is_isa0()) return {"the instruction set (model ISA0, DPU ISA1)"};
   std::vector<std::string> fields;
   const auto compare = [&](std::string_view name, const auto& text) {
     if (text(model) != text(core))

@@ -12,7 +12,7 @@ class SimRunner final : public DpuRunner {
   SimRunner(const DpuSubgraph& subgraph, const kernels::KernelSet* set)
       : subgraph_(subgraph),
         set_(set),
-        simulator_(dpu::Decode(subgraph.code.view()), subgraph.target, subgraph.regions) {
+        simulator_(subgraph.Decode(), subgraph.target, subgraph.regions) {
     for (int region = 0; region < dpu::kRegionCount; ++region) {
       const std::span<const int8_t> constants = subgraph.constants[region].as<int8_t>();
       regions_[region].assign(constants.begin(), constants.end());

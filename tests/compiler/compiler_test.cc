@@ -53,7 +53,7 @@ dpu::Target TargetOf(int seed) { return dpu::FindTarget(kTargets[seed % kTargets
 dpu::FormSet FormsOf(const xir::Graph& compiled) {
   dpu::FormSet forms;
   for (const DpuSubgraph& subgraph : DpuSubgraphsOf(compiled)) {
-    const dpu::Unseen unseen = dpu::FindUnseen(dpu::Decode(subgraph.code.view()), subgraph.target);
+    const dpu::Unseen unseen = dpu::FindUnseen(subgraph.Decode(), subgraph.target);
     EXPECT_THAT(unseen.addressing, testing::IsEmpty());
     forms |= unseen.forms;
   }
@@ -281,7 +281,7 @@ TEST(Dump, AccountsForEveryLayerAndSaveAndChangesNoByte) {
     EXPECT_EQ(CountOf(segments, "\nsegment "), CountOf(dump("banks"), "\nsegment "));
     std::string code;
     for (const DpuSubgraph& subgraph : DpuSubgraphsOf(plain.graph))
-      code += "\n" + dpu::Disassemble(dpu::Decode(subgraph.code.view()));
+      code += "\n" + dpu::Disassemble(subgraph.Decode());
     EXPECT_EQ(CountOf(dump("tasks"), "\nSAVE "), CountOf(code, "\nSAVE "));
   }
 }

@@ -70,7 +70,7 @@ TEST_P(VendorModel, CodeDecodesAndEncodesToTheSameBytes) {
   const std::vector<DpuSubgraph> subgraphs = DpuSubgraphsOf(graph);
   ASSERT_EQ(subgraphs.size(), golden.size());
   for (size_t i = 0; i < subgraphs.size(); ++i) {
-    const std::string text = dpu::Disassemble(dpu::Decode(subgraphs[i].code.view()));
+    const std::string text = dpu::Disassemble(subgraphs[i].Decode());
     EXPECT_EQ(test::Sha256(text), golden[i]["disassembly_sha256"].get<std::string>());
     EXPECT_EQ(test::Sha256(dpu::Encode(dpu::Assemble(text))),
               golden[i]["mc_code_sha256"].get<std::string>());
@@ -80,7 +80,7 @@ TEST_P(VendorModel, CodeDecodesAndEncodesToTheSameBytes) {
 TEST_P(VendorModel, PassesTheRaceCheckButNotWithoutATokenPair) {
   const xir::Graph graph = LoadModel(VendorPath(file()));
   for (const DpuSubgraph& subgraph : DpuSubgraphsOf(graph)) {
-    dpu::Program program = dpu::Decode(subgraph.code.view());
+    dpu::Program program = subgraph.Decode();
     EXPECT_LE(dpu::CheckTokens(program, subgraph.target).max_lead, dpu::kMaxTokenLead);
     // The first wait for a LOAD, and the signal that it pairs with.
     const unsigned load = dpu::EngineBit(dpu::Engine::kLoad);
@@ -112,7 +112,7 @@ TEST_P(VendorModel, HostGivesTheGoldenHashes) {
 TEST_P(VendorModel, UsesNoAddressingThatWeCallUnseen) {
   const xir::Graph graph = LoadModel(VendorPath(file()));
   for (const DpuSubgraph& subgraph : DpuSubgraphsOf(graph)) {
-    const dpu::Unseen unseen = dpu::FindUnseen(dpu::Decode(subgraph.code.view()), subgraph.target);
+    const dpu::Unseen unseen = dpu::FindUnseen(subgraph.Decode(), subgraph.target);
     EXPECT_THAT(unseen.addressing, testing::IsEmpty());
     for (const dpu::FormInfo& info : dpu::AllForms())
       EXPECT_TRUE(info.documented || !unseen.forms[IndexOf(info.form)]) << info.name;

@@ -122,6 +122,8 @@ const xir::Map<Op* (*)(Net&)>& Examples() {
       {"fill", [](Net& n) { return n.Pad("CONSTANT", 0.5); }},
       {"pixel shuffle",
        [](Net& n) { return n.Add("pixel-shuffle", {n.x}, {{"scale", 2}, {"upscale", true}}); }},
+      {"tile", [](Net& n) { return n.Add("gstiling", {n.x}, {{"stride", 2}, {"reverse", true}}); }},
+      {"reorg", [](Net& n) { return n.Add("reorg", {n.x}, {{"scale", 2}, {"reverse", true}}); }},
       {"gather",
        [](Net& n) { return n.Add("gather-channels", {n.x}, {{"channels", Ints{5, 0, 2}}}); }},
       {"concat", [](Net& n) { return n.Add("concat", {n.y, n.x}, {{"axis", -1}}); }},

@@ -52,6 +52,8 @@ if(DPUFORGE_RUNTIME_ONLY)
   return()
 endif()
 
+dpuforge_import(flatbuffers flatbuffers/flatbuffers.h)
+
 # Before version 0.5, as on Ubuntu 22.04, glog has no CMake files.
 find_package(glog QUIET)
 if(NOT glog_FOUND)

@@ -15,6 +15,7 @@ from dpuforge._bridge.config import ConfigSource, load_config
 from dpuforge._bridge.meaning import ClassNames, Meaning
 from dpuforge._bridge.report import QuantizeReport, warn_of
 from dpuforge._core import Error
+from dpuforge._ultralytics import export as ultralytics
 
 
 @dataclass(frozen=True)
@@ -175,8 +176,6 @@ def deploy(
     The report's `quantization` is what `quantize` would have returned. An Ultralytics model needs
     no other argument: it is calibrated on its training data, for the KV260, as NAME_kv260.xmodel.
     """
-    from dpuforge._ultralytics import export as ultralytics  # It also runs as a program.
-
     if ultralytics.is_ultralytics(model):
         model = ultralytics.load(model)
         target = _core.usual_target if target is None else target

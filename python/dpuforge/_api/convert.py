@@ -13,6 +13,7 @@ from dpuforge._bridge import paths
 from dpuforge._bridge.meaning import ClassNames, Meaning
 from dpuforge._bridge.report import warn_of
 from dpuforge._core import Error
+from dpuforge._ultralytics import export as ultralytics
 
 if TYPE_CHECKING:
     import torch
@@ -39,8 +40,6 @@ def load_graph(
     meaning: Meaning | None = None,
 ) -> _core.Graph:
     """A float graph, or with `any_stage` also a quantized or compiled one from a file."""
-    from dpuforge._ultralytics import export as ultralytics  # It also runs as a program.
-
     meaning = meaning or Meaning()
     shapes = [list(getattr(x, "shape", ())) for x in as_arguments(inputs)]
     if ultralytics.is_ultralytics(model):

@@ -1,6 +1,6 @@
 """From an Ultralytics model to an ONNX file, through its own exporter.
 
-`dpuforge` runs this module for a .pt file, with that path, a folder and perhaps a height and a
+`dpuforge` calls `main` for a .pt file, with that path, a folder and perhaps a height and a
 width. The outcome is in result.json in the folder.
 """
 
@@ -9,18 +9,17 @@ import importlib.util
 import json
 import logging
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from dpuforge._core import Error
+from dpuforge._core import Error, is_checkpoint
 
 
 def is_ultralytics(model: Any) -> bool:
     """A .pt file counts, since the user has named it."""
     if isinstance(model, str | os.PathLike):
-        return Path(model).suffix.lower() == ".pt"
+        return is_checkpoint(os.fsencode(model))
     return any(kind.__module__ == "ultralytics.engine.model" for kind in type(model).__mro__)
 
 
@@ -33,8 +32,6 @@ def load(model: Any) -> Any:
     if not isinstance(model, str | os.PathLike):
         return model
     path = os.fspath(model)
-    if not os.path.isfile(path):  # Ultralytics would download a file of a name that it knows.
-        raise Error(f"cannot read '{path}': there is no such file")
     way_out = "save any other PyTorch model with torch.export.save, as a .pt2 file"
     if not importlib.util.find_spec("ultralytics"):
         raise Error(
@@ -99,11 +96,7 @@ def main(path: str, folder: str, *size: str) -> None:
     try:
         model = load(path)
         exported = to_onnx(model, Path(folder), [int(extent) for extent in size])
-        result = {"onnx": str(exported), "data": training_data(model)}
+        result = {"model": str(exported), "data": training_data(model)}
     except Error as error:
         result = {"error": str(error)}
     Path(folder, "result.json").write_text(json.dumps(result))
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -5,7 +5,7 @@
 
 #include "op_registry/builder.h"
 
-namespace dpuforge::passes {
+namespace dpuforge {
 
 // The grid that another quantizer gave an op's values: lowest, highest and step. A replacement
 // inherits it.
@@ -22,7 +22,4 @@ void Sweep(xir::Graph& graph, std::initializer_list<Rewrite> rewrites);
 xir::Op& Rebuild(xir::Op& op, Builder& builder, const std::vector<xir::Op*>& operands,
                  xir::Attrs attrs);
 
-// Whether both would give the same result on the same operands.
-[[nodiscard]] bool ComputeAlike(const xir::Op& a, const xir::Op& b);
-
-}  // namespace dpuforge::passes
+}  // namespace dpuforge

@@ -1,11 +1,11 @@
-#include "passes/rewrite.h"
+#include "op_registry/rewrite.h"
 
 #include "base/interrupt.h"
 #include "base/text.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
 
-namespace dpuforge::passes {
+namespace dpuforge {
 namespace {
 
 // Rewrites ask whether a tensor has other users, so dead ones must go at once.
@@ -59,4 +59,4 @@ xir::Op& Rebuild(xir::Op& op, Builder& builder, const std::vector<xir::Op*>& ope
   return rebuilt;
 }
 
-}  // namespace dpuforge::passes
+}  // namespace dpuforge

@@ -1,0 +1,1 @@
+"""Keras files and SavedModels, through TensorFlow's own converter."""
