@@ -83,7 +83,7 @@ wheel:
 
 fuzz: develop
 	tools/scripts/setup fuzz
-	for reader in assembly machine_code onnx pt2 xmodel; do tools/scripts/fuzz $$reader || exit; done
+	for reader in assembly machine_code onnx pt2 tflite xmodel; do tools/scripts/fuzz $$reader || exit; done
 
 # The runtime alone, in dist/: for this machine, or cross-compiled for every board image.
 deb:

@@ -211,7 +211,7 @@ Inspection Inspect(xir::Graph graph, const Options& options) {
                                   subgraphs[0].target.name()));
     if (!IsQuantized(graph)) {
       std::vector<std::string> about_scales;  // They are of no use with made-up ones.
-      graph = quantizer::QuantizeWithoutData(graph, options.config, quantizer::Unknown::kGuess,
+      graph = quantizer::QuantizeWithoutData(graph, options.config, quantizer::Rules::kPresent,
                                              about_scales);
     }
     compiler::Result compiled =

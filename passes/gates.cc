@@ -3,6 +3,7 @@
 #include <cmath>
 #include <optional>
 
+#include "op_registry/int8/families.h"
 #include "op_registry/rewrite.h"
 #include "passes/passes.h"
 
@@ -95,6 +96,12 @@ xir::Op* FindScaledGate(xir::Op& op, Builder& builder) {
   return nullptr;
 }
 
+xir::Op* FindDpuSigmoid(xir::Op& op, Builder& builder) {
+  xir::Op* sigmoid = AsHardSigmoid({&op, 1.0 / int8::kHardSigmoidGain}, builder);
+  if (sigmoid == nullptr) return nullptr;
+  return &builder.Add("mul", {sigmoid, &builder.Floats({1}, {int8::kHardSigmoidGain})});
+}
+
 xir::Op* FindSwish(xir::Op& op, Builder& builder) {
   for (int side = 0; op.type() == "mul" && side < 2; ++side) {
     const xir::Op& gate = op.input(1 - side);
@@ -109,5 +116,7 @@ xir::Op* FindSwish(xir::Op& op, Builder& builder) {
 void RecognizeGates(xir::Graph& graph) {
   Sweep(graph, {FindHardSigmoid, FindScaledGate, FindSwish});
 }
+
+void RecognizeDpuGates(xir::Graph& graph) { Sweep(graph, {FindDpuSigmoid}); }
 
 }  // namespace dpuforge::passes

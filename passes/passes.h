@@ -30,6 +30,10 @@ void Simplify(xir::Graph& graph);
 // Hard sigmoid, hard swish and SiLU, where they are spelled out in arithmetic.
 void RecognizeGates(xir::Graph& graph);
 
+// AMD's quantizers spell a hard sigmoid out with the DPU's own sixth. It becomes the operator and
+// its gain. Like `AlignMapsWithVectors`, this is not part of `Optimize`.
+void RecognizeDpuGates(xir::Graph& graph);
+
 // Channel shuffles and pixel shuffles, where they are spelled out in reshapes and transposes.
 void RecognizeShuffles(xir::Graph& graph);
 

@@ -18,6 +18,9 @@
 namespace dpuforge::quantizer {
 namespace {
 
+constexpr const char* kOnMadeUpData =
+    " on the made-up inputs that stood in for data; quantize with real data to lessen the loss";
+
 Reservoir KeptInputs(const Model& model, bool finetune) {
   if (finetune) return {512, int64_t{384} << 20};
   return {256, int64_t{IsSmall(model) ? 192 : 64} << 20};
@@ -129,8 +132,8 @@ void Calibrator::NoteChanges(const Model& model, const std::vector<const Sample*
     const double snr = judge->Measure(std::move(changed)).SnrDb();
     info.notes.push_back(
         fmt::format("{}; against the model as given, the outputs have a "
-                    "signal-to-noise ratio of {:.1f} dB",
-                    change, snr));
+                    "signal-to-noise ratio of {:.1f} dB{}",
+                    change, snr, options_.is_made_up ? kOnMadeUpData : ""));
   };
   const Ops outputs = OutputsOf(model.graph());
   if (!substitutions.empty())

@@ -17,6 +17,7 @@ struct CalibrationOptions {
   // For training, whose graph must not depend on the data: it is this, and no repair adds a step to
   // the CPU.
   std::optional<Structure> fixed_structure = std::nullopt;
+  bool is_made_up = false;  // Of the data. The notes then say so.
 };
 
 // Streams data through the float model. Its memory does not grow past a fixed number of samples,

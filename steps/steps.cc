@@ -3,6 +3,8 @@
 #include "op_registry/model/signature.h"
 #include "op_registry/registry.h"
 #include "quantizer/apply/quantize.h"
+#include "quantizer/prepare/given_scales.h"
+#include "quantizer/without_data.h"
 #include "xir/xmodel.h"
 
 namespace dpuforge::steps {
@@ -42,7 +44,9 @@ compiler::Report Compilation::Write(xir::Graph graph, std::string_view name,
                                     const std::string& output) const {
   std::vector<std::string> notes;
   compiler::Result result = WithContext(name, [&] {
-    return compiler::Compile(quantizer::AdoptGivenScales(std::move(graph), notes), target, options);
+    if (!IsQuantized(graph) && quantizer::HasGivenScales(graph))
+      graph = quantizer::AdoptGivenScales(graph, quantizer::Config(), notes);
+    return compiler::Compile(std::move(graph), target, options);
   });
   result.report.warnings.insert(result.report.warnings.end(), notes.begin(), notes.end());
   xir::SaveXmodel(result.graph, output);

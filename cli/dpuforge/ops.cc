@@ -3,6 +3,7 @@
 
 #include "cli/dpuforge/commands.h"
 #include "frontend/aten/rules.h"
+#include "frontend/import.h"
 #include "frontend/onnx/rules.h"
 #include "op_registry/int8/int8_registry.h"
 #include "op_registry/registry.h"
@@ -58,6 +59,7 @@ void PrintPage() {
       "directly.\n\n```text\n{}```\n",
       Wrapped(AtenNames()));
   fmt::print("\n## From ONNX\n\n```text\n{}```\n", Wrapped(frontend::onnx::KnownOperators()));
+  fmt::print("\n## From TFLite\n\n```text\n{}```\n", Wrapped(frontend::KnownTfliteOperators()));
 }
 
 void List(const Arguments& /*operands*/) {
@@ -65,7 +67,8 @@ void List(const Arguments& /*operands*/) {
   if (FLAGS_json) {
     nlohmann::ordered_json json = {{"operators", {}},
                                    {"aten", frontend::aten::KnownOperators()},
-                                   {"onnx", frontend::onnx::KnownOperators()}};
+                                   {"onnx", frontend::onnx::KnownOperators()},
+                                   {"tflite", frontend::KnownTfliteOperators()}};
     for (const OpDef& def : AllOpDefs())
       json["operators"].push_back(
           {{"type", def.type}, {"device", DeviceOf(def)}, {"meaning", def.doc}});
@@ -75,6 +78,7 @@ void List(const Arguments& /*operands*/) {
     fmt::print("{:<32}{:<5}{}\n", def.type, DeviceOf(def), def.doc);
   fmt::print("\nImported from PyTorch (aten::):\n{}\nImported from ONNX:\n{}", Wrapped(AtenNames()),
              Wrapped(frontend::onnx::KnownOperators()));
+  fmt::print("\nImported from TFLite:\n{}", Wrapped(frontend::KnownTfliteOperators()));
 }
 
 }  // namespace
@@ -82,7 +86,7 @@ void List(const Arguments& /*operands*/) {
 Command OpsCommand() {
   return {"dpuforge ops",
           "",
-          "Lists the operators, and those of PyTorch and ONNX that are imported.",
+          "Lists the operators, and those of PyTorch, ONNX and TFLite that are imported.",
           {"json", "markdown"},
           0,
           0,

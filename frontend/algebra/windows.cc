@@ -190,14 +190,14 @@ Value ConvolveVolume(const Value& x, const Value& weights, const OptionalValue& 
 
 void WindowSpec::Check() const {
   constexpr int kLargest = 1 << 24;
-  for (const auto& [list, least] : {std::pair(&kernel, 1),
-                                    {&stride, 1},
-                                    {&dilation, 1},
-                                    {&pad_before, -kLargest},
-                                    {&pad_after, -kLargest}}) {
+  for (const auto& [name, list, least] : {std::tuple("kernel", &kernel, 1),
+                                    {"stride", &stride, 1},
+                                    {"dilation", &dilation, 1},
+                                    {"padding", &pad_before, -kLargest},
+                                    {"padding", &pad_after, -kLargest}}) {
     if (axes() < 1 || axes() > 3 || list->size() != kernel.size() ||
         std::ranges::min(*list) < least || std::ranges::max(*list) > kLargest)
-      throw Error("{} cannot describe a window over {} axes", ListText(*list), axes());
+      throw Error("the {} {} cannot describe a window over {} axes", name, ListText(*list), axes());
   }
 }
 

@@ -19,8 +19,10 @@ const xir::Op* GridOf(xir::Op& op) {
   return source.type() == "fix" ? &source : nullptr;
 }
 
-xir::Op& Fix(xir::Op& op, int position, Builder& builder) {
-  return builder.Add("fix", {&op}, FixAttrs(position));
+auto Fixing(Builder& builder) {
+  return [&builder](xir::Op& op, int position) -> xir::Op& {
+    return builder.Add("fix", {&op}, FixAttrs(position));
+  };
 }
 
 xir::Op& AsMap(xir::Op& op, Builder& builder) {
@@ -30,11 +32,12 @@ xir::Op& AsMap(xir::Op& op, Builder& builder) {
 }
 
 // A map times 2^-shift, with a sign, and perhaps a bias.
-xir::Op& Scaled(xir::Op& map, float sign, int shift, xir::Op* bias, Builder& builder) {
+xir::Op& Scaled(xir::Op& map, float sign, int shift, Builder& builder, OnGrid on_grid,
+                xir::Op* bias = nullptr) {
   const int channels = map.shape().back();
   xir::Op& weights =
       builder.Floats({1, 1, 1, channels}, std::vector(channels, std::ldexp(sign, -shift)));
-  std::vector<xir::Op*> operands = {&map, &Fix(weights, kUnitPosition + shift, builder)};
+  std::vector<xir::Op*> operands = {&map, &on_grid(weights, kUnitPosition + shift)};
   if (bias != nullptr) operands.push_back(bias);
   return builder.Add("depthwise-conv2d", operands, Window().ToAttrs());
 }
@@ -58,8 +61,9 @@ xir::Op* WithConstant(const xir::Op& op, Builder& builder) {
   }
   if (PositionOf(constant) > PositionOf(*GridOf(op.input(1 - side))) + kUnitPosition)
     return nullptr;
-  return &Scaled(AsMap(op.input(1 - side), builder), subtracts && side == 0 ? -1 : 1, 0,
-                 &Fix(builder.Floats({channels}, offsets), PositionOf(constant), builder), builder);
+  return &Scaled(AsMap(op.input(1 - side), builder), subtracts && side == 0 ? -1 : 1, 0, builder,
+                 Fixing(builder),
+                 &Fixing(builder)(builder.Floats({channels}, offsets), PositionOf(constant)));
 }
 
 // A convolution multiplies each input channel with each output's weights, so a wide pixel is cut
@@ -73,10 +77,29 @@ int RunOfChannels(int channels) {
   return channels;
 }
 
-xir::Op* OfTwoTensors(const xir::Op& op, Builder& builder) {
+xir::Op* Convolution(const xir::Op& sum, Activation activation, Builder& builder) {
+  const bool adds = sum.type() == "add";
+  if (!adds && sum.type() != "sub") return nullptr;
+  if (adds && (activation == Activation::kNone || activation == Activation::kRelu)) return nullptr;
+  if (GridOf(sum.input(0)) == nullptr || GridOf(sum.input(1)) == nullptr) return nullptr;
+  const auto constants =
+      std::ranges::count_if(sum.inputs(), [](const xir::Op* input) { return IsParameter(*input); });
+  if (constants == 0) {
+    return SumAsConvolution(sum,
+                            {PositionOf(*GridOf(sum.input(0))), PositionOf(*GridOf(sum.input(1)))},
+                            builder, Fixing(builder));
+  }
+  // Few DPUs have a leaky ReLU in the depthwise engine.
+  return constants == 1 && activation != Activation::kLeakyRelu ? WithConstant(sum, builder)
+                                                                : nullptr;
+}
+
+}  // namespace
+
+xir::Op* SumAsConvolution(const xir::Op& op, std::array<int, 2> positions, Builder& builder,
+                          OnGrid on_grid) {
   constexpr int kMaxRun = 1024;
   const int run = RunOfChannels(op.shape().back());
-  const std::array positions = {PositionOf(*GridOf(op.input(0))), PositionOf(*GridOf(op.input(1)))};
   const int fine = std::ranges::max(positions);
   const int gap = fine - std::ranges::min(positions);
   if (op.input(0).shape() != op.input(1).shape() || gap > kUnitPosition || run > kMaxRun)
@@ -86,7 +109,7 @@ xir::Op* OfTwoTensors(const xir::Op& op, Builder& builder) {
   for (int k = 0; k < 2; ++k) {
     xir::Op* map = &AsMap(op.input(k), builder);
     // The same bytes on the finer grid, as a concat would otherwise shift them.
-    if (positions[k] < fine) map = &Fix(Scaled(*map, 1, gap, nullptr, builder), fine, builder);
+    if (positions[k] < fine) map = &on_grid(Scaled(*map, 1, gap, builder, on_grid), fine);
     const xir::Shape& shape = map->shape();
     pieces.push_back(
         &builder.Reshape(*map, {shape[0], shape[1], shape[2] * (shape[3] / run), run}));
@@ -96,25 +119,10 @@ xir::Op* OfTwoTensors(const xir::Op& op, Builder& builder) {
   }
   return &builder.Add(
       "conv2d",
-      {&Fix(builder.Add("concat", pieces, {{"axis", 3}}), fine, builder),
-       &Fix(builder.Floats({run, 1, 1, 2 * run}, weights), kUnitPosition - gap, builder)},
+      {&on_grid(builder.Add("concat", pieces, {{"axis", 3}}), fine),
+       &on_grid(builder.Floats({run, 1, 1, 2 * run}, weights), kUnitPosition - gap)},
       Window().ToAttrs());
 }
-
-xir::Op* Convolution(const xir::Op& sum, Activation activation, Builder& builder) {
-  const bool adds = sum.type() == "add";
-  if (!adds && sum.type() != "sub") return nullptr;
-  if (adds && (activation == Activation::kNone || activation == Activation::kRelu)) return nullptr;
-  if (GridOf(sum.input(0)) == nullptr || GridOf(sum.input(1)) == nullptr) return nullptr;
-  const auto constants =
-      std::ranges::count_if(sum.inputs(), [](const xir::Op* input) { return IsParameter(*input); });
-  if (constants == 0) return OfTwoTensors(sum, builder);
-  // Few DPUs have a leaky ReLU in the depthwise engine.
-  return constants == 1 && activation != Activation::kLeakyRelu ? WithConstant(sum, builder)
-                                                                : nullptr;
-}
-
-}  // namespace
 
 xir::Op* SumToConvolution(xir::Op& op, Builder& builder) {
   const std::optional<Activation> activation = AsActivation(op);
@@ -122,7 +130,7 @@ xir::Op* SumToConvolution(xir::Op& op, Builder& builder) {
   xir::Op& sum = activation ? op.input() : op;
   xir::Op* layer = nullptr;
   if (activation == Activation::kRelu6 && GridOf(sum) != nullptr) {
-    layer = &Scaled(AsMap(sum, builder), 1, 0, nullptr, builder);
+    layer = &Scaled(AsMap(sum, builder), 1, 0, builder, Fixing(builder));
   } else if (!activation || sum.only_user() != nullptr) {
     layer = Convolution(sum, activation.value_or(Activation::kNone), builder);
     if (layer != nullptr) TakeName(builder.graph(), *layer, sum);

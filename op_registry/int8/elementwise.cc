@@ -141,10 +141,7 @@ Int8Def HardSigmoid() {
                  .range = kWithin,
                  .lower = LowerHardSigmoid,
                  .traits = {.gate = true},
-                 .gain =
-                     [](const xir::Op&) {
-                       return std::ldexp(6.0F * dpu::kSixthNumerator, -dpu::kSixthShift);
-                     }}},
+                 .gain = [](const xir::Op&) { return kHardSigmoidGain; }}},
       .why_not_on_dpu = HardSigmoidObstacle,
       .traits = {.pointwise = true}};
 }

@@ -21,6 +21,9 @@ std::vector<Int8Def> Resizes();
 std::vector<Int8Def> Products();
 std::vector<Int8Def> Normalizations();
 
+// What the DPU's approximate sixth multiplies a hard sigmoid by.
+inline constexpr float kHardSigmoidGain = 6.0F * dpu::kSixthNumerator / (1 << dpu::kSixthShift);
+
 inline Reason AlwaysFits(const xir::Op& /*op*/) { return std::nullopt; }
 
 inline void Cap(int& position, int limit) {

@@ -11,6 +11,7 @@
 #include "quantizer/apply/quantize.h"
 #include "quantizer/calibrator.h"
 #include "quantizer/positions/solver.h"
+#include "quantizer/without_data.h"
 #include "steps/steps.h"
 #include "vision/preprocessing.h"
 
@@ -155,7 +156,7 @@ void BindQuantizer(nb::module_& module) {
   });
   module.def("adopt_given_scales", [](const xir::Graph& graph, const Config& config) {
     std::vector<std::string> notes;
-    xir::Graph quantized = QuantizeWithoutData(graph, config, Unknown::kRefuse, notes);
+    xir::Graph quantized = WithoutGil([&] { return AdoptGivenScales(graph, config, notes); });
     return std::pair(std::move(quantized), notes);
   });
 }

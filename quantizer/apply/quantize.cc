@@ -10,7 +10,6 @@
 #include "quantizer/positions/ramp_fit.h"
 #include "quantizer/positions/solver.h"
 #include "quantizer/prepare/effect.h"
-#include "quantizer/prepare/given_scales.h"
 
 namespace dpuforge::quantizer {
 namespace {
@@ -185,23 +184,16 @@ xir::Graph Quantize(const xir::Graph& float_graph, QuantInfo info) {
   return Finished({model, std::move(info)});
 }
 
-xir::Graph QuantizeWithoutData(const xir::Graph& float_graph, const Config& config, Unknown unknown,
+xir::Graph QuantizeWithoutData(const xir::Graph& float_graph, const Config& config, Rules rules,
                                std::vector<std::string>& notes) {
   RequireDpu(config);
-  const Model model(float_graph, config,
-                    {.rules = unknown == Unknown::kRefuse ? Rules::kExactCurves : Rules::kPresent});
+  const Model model(float_graph, config, {.rules = rules});
   RequireEffect(float_graph, model);
-  const QuantInfo info = PositionsWithoutData(model, unknown);
+  const QuantInfo info = PositionsWithoutData(model);
   notes.insert(notes.end(), info.notes.begin(), info.notes.end());
   if (const std::string converted = ConvertedScales(model, info); !converted.empty())
-    notes.push_back(converted +
-                    "; quantize with calibration data to lessen the loss, and to measure it");
+    notes.push_back(converted);
   return Finished({model, info});
-}
-
-xir::Graph AdoptGivenScales(xir::Graph graph, std::vector<std::string>& notes) {
-  if (IsQuantized(graph) || !HasGivenScales(graph)) return graph;
-  return QuantizeWithoutData(graph, Config(), Unknown::kRefuse, notes);
 }
 
 void RequireDpu(const Config& config) {

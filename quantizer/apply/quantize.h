@@ -30,10 +30,7 @@ struct Quantized {
 
 // The same with `PositionsWithoutData`. What the user should be told is added to `notes`.
 [[nodiscard]] xir::Graph QuantizeWithoutData(const xir::Graph& float_graph, const Config& config,
-                                             Unknown unknown, std::vector<std::string>& notes);
-
-// Quantizes a float graph without data if it brings scales, and returns any other as it is.
-[[nodiscard]] xir::Graph AdoptGivenScales(xir::Graph graph, std::vector<std::string>& notes);
+                                             Rules rules, std::vector<std::string>& notes);
 
 // Throws Error, with the way out, if the configuration is for another target than the DPU.
 void RequireDpu(const Config& config);

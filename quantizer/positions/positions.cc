@@ -171,7 +171,17 @@ QuantInfo PlainPositions(const Model& model, std::span<const TensorStatistics> s
   return model.config.for_dpu() ? Complete(model, std::move(info)) : info;
 }
 
-QuantInfo PositionsWithoutData(const Model& model, Unknown unknown) {
+bool HasEveryScale(const Model& model) {
+  return std::ranges::all_of(model.plan.points, [&](const Point& point) {
+    if (const std::optional<GivenScale> given = NearestGivenScale(*point.tensor))
+      return given->position.has_value();
+    return IsConstant(*point.tensor) ||
+           (point.layer &&
+            model.plan.layers[*point.layer].ops.form().range != RangeRule::kNeedsData);
+  });
+}
+
+QuantInfo PositionsWithoutData(const Model& model) {
   const Int8Plan& plan = model.plan;
   QuantInfo info = Begin(model);
   for (const Point& point : plan.points) {
@@ -185,9 +195,6 @@ QuantInfo PositionsWithoutData(const Model& model, Unknown unknown) {
       position = kMaxPosition;
       for (const size_t input : layer->inputs)
         position = std::min(position, info.activations.at(plan.points[input].key));
-    } else if (unknown == Unknown::kRefuse) {
-      throw Error("the model has no scale for {}; quantize it with calibration data",
-                  Where(*point.tensor));
     }
   }
   return Complete(model, std::move(info));

@@ -20,10 +20,12 @@ namespace dpuforge::quantizer {
 [[nodiscard]] QuantInfo PlainPositions(const Model& model,
                                        std::span<const TensorStatistics> statistics);
 
-// From the scales that the model brings. Where it has none, kGuess makes one up, which is enough to
-// see where the layers would run, and kRefuse throws Error.
-enum class Unknown : uint8_t { kGuess, kRefuse };
-[[nodiscard]] QuantInfo PositionsWithoutData(const Model& model, Unknown unknown);
+// Whether the model brings a scale that the DPU has for every tensor that would need data.
+[[nodiscard]] bool HasEveryScale(const Model& model);
+
+// From the scales that the model brings. Where it has none, one is made up, which is enough to see
+// where the layers would run.
+[[nodiscard]] QuantInfo PositionsWithoutData(const Model& model);
 
 // A note on the model's own scales that are not the DPU's; empty if there are none.
 [[nodiscard]] std::string ConvertedScales(const Model& model, const QuantInfo& info);

@@ -10,9 +10,16 @@ namespace dpuforge::quantizer {
 
 [[nodiscard]] bool HasGivenScales(const xir::Graph& graph);
 
-// Removes the `fake-quantize` ops, and leaves their grids on the ops that they read. Returns
-// whether there were any. Those on parameters have been folded on import.
-bool TakeOutGivenScales(xir::Graph& graph);
+// Removes the `fake-quantize` ops, and leaves their grids on the ops that they read. Those on
+// parameters have been folded on import.
+void TakeOutGivenScales(xir::Graph& graph);
+
+// Before that, for those that tell no int8 range. A grid that is computed from each sample just
+// goes. One of six bits or fewer is spelled out in layers, since training has come to rely on it.
+void TakeOutOtherRoundings(xir::Graph& graph);
+
+// After it: a sum with no scale before its leaky ReLU or ReLU6 becomes one layer with that.
+void FuseUnscaledSums(xir::Graph& graph);
 
 struct GivenScale {
   float low;
@@ -20,6 +27,8 @@ struct GivenScale {
   std::optional<int> position;  // If the DPU has that very grid.
 };
 [[nodiscard]] std::optional<GivenScale> GivenScaleOf(const xir::Op& op);
+// The same of a `fake-quantize` op itself.
+[[nodiscard]] std::optional<GivenScale> ScaleOfRounding(const xir::Op& op);
 
 // The coarsest position at which int8 holds all the values exactly, if there is one.
 [[nodiscard]] std::optional<int> ExactPosition(std::span<const float> values);

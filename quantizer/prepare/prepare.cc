@@ -200,14 +200,25 @@ Prepared Prepare(xir::Graph float_graph, const Config& config, Rules rules) {
   Prepared prepared = {std::move(float_graph)};
   xir::Graph& graph = prepared.graph;
   const bool had_stubs = MarkOutsideOfStubs(graph);
-  prepared.had_scales = TakeOutGivenScales(graph);
+  prepared.had_scales = HasGivenScales(graph);
+  const bool suits_scales = prepared.had_scales && config.for_dpu() &&
+                            (rules == Rules::kPresent || rules == Rules::kGivenScales);
+  if (suits_scales) TakeOutOtherRoundings(graph);
+  if (prepared.had_scales) TakeOutGivenScales(graph);
+  if (suits_scales) passes::RecognizeDpuGates(graph);
   if (prepared.had_scales || had_stubs) passes::Optimize(graph);
+  if (suits_scales) {
+    passes::AlignMapsWithVectors(graph);
+    passes::CancelMoves(graph);
+    FuseUnscaledSums(graph);
+  }
   config.MarkLayers(graph);
   for (const Substitution& substitution : kSubstitutions) {
     if (config.Flag(substitution.flag)) Substitute(substitution, prepared);
   }
   config.MarkLayers(graph);  // It may name what a substitution made.
-  const bool builds_curves = config.for_dpu() && rules != Rules::kExactCurves;
+  const bool builds_curves =
+      config.for_dpu() && rules != Rules::kExactCurves && rules != Rules::kGivenScales;
   if (builds_curves) {
     passes::AlignMapsWithVectors(graph);
     RecognizeCurves(graph);

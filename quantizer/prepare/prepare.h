@@ -22,9 +22,11 @@ enum class Rules : uint8_t {
   kPresent,
   kFloatAttention,  // Attention and normalisation stay float, as in a calibration of format 2.
   // Curves and transposed gates stay float, and small islands int8. That is what a calibration of
-  // format 1 means. It also suits a model that brings its scales but no data, as none may be given
-  // for what follows a curve.
+  // format 1 means.
   kExactCurves,
+  // For a model whose own scales are kept, without data. Curves stay float, as no scale may be
+  // given for what follows one. No calibration has these rules.
+  kGivenScales,
 };
 
 // Takes the scales out of a model that was quantized elsewhere, applies the configuration's

@@ -18,6 +18,7 @@ sys.path.append(str(Path(__file__).parents[1] / "support"))
 import layers
 import onnx_suite
 import opinfo_suite
+import tflite_cases
 
 MAX_BYTES = 65536
 SIZES = ("B512", "B800", "B1024", "B1152", "B1600", "B2304", "B3136", "B4096")
@@ -78,6 +79,18 @@ def onnx_cases():
         converted.unlink(missing_ok=True)
 
 
+def tflite_models():
+    cases = tflite_cases.FLOAT_CASES | {
+        f"q_{n}": x for n, x in tflite_cases.QUANTIZED_CASES.items()
+    }
+    cases["loop"] = tflite_cases.counting_loop(3)
+    cases["network"] = tflite_cases.small_network()
+    for apart in (False, True):
+        cases[f"detections_{apart}"] = tflite_cases.post_processing(use_regular_nms=apart)
+    for name, net in cases.items():
+        keep("tflite", name, net.to_bytes())
+
+
 def layer_cases():
     quantized, compiled = scratch / "int.xmodel", scratch / "compiled.xmodel"
     for index, (name, (build, shape)) in enumerate(layers.CASES.items()):
@@ -107,4 +120,5 @@ if __name__ == "__main__":
         corpus, scratch = Path(sys.argv[1]), Path(folder)
         layer_cases()
         onnx_cases()
+        tflite_models()
         aten_operators()

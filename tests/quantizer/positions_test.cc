@@ -73,12 +73,12 @@ TEST(Solver, MovesToTheNearestLegalPositions) {
 
 TEST(Plan, NoStageTakesALayerWithoutAForm) {
   Model model(test::MakeLayerExample("hard sigmoid").graph, Config());
-  QuantInfo info = PositionsWithoutData(model, Unknown::kGuess);
+  QuantInfo info = PositionsWithoutData(model);
   xir::Op*& head = model.plan.layers.at(1).ops.head;
   head = &Builder(model.prepared.graph, *head).Add("exp", {&head->input()});
   EXPECT_THROW(SolvePositions(model.plan, info), InternalError);
   EXPECT_THROW(ChannelTies{model.plan}, InternalError);
-  EXPECT_THROW((void)PositionsWithoutData(model, Unknown::kGuess), InternalError);
+  EXPECT_THROW((void)PositionsWithoutData(model), InternalError);
 }
 
 TEST(Plan, RecordsWhyALayerWithAFormStaysFloat) {

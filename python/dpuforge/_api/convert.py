@@ -88,9 +88,9 @@ def convert(
 ) -> None:
     """Writes `model` as a float xmodel.
 
-    `model` is a `torch.nn.Module`, an Ultralytics model, or the path of a .pt2, .onnx, .pt or float
-    .xmodel file. A file needs no `example_inputs`, unless it is an ONNX model that leaves sizes
-    open, so the output may come second: `convert("net.onnx", "net.xmodel")`.
+    `model` is a `torch.nn.Module`, an Ultralytics model, or the path of a model file or SavedModel.
+    A path needs no `example_inputs`, unless its model leaves sizes open, so the output may come
+    second: `convert("net.onnx", "net.xmodel")`.
 
     `outputs` names tensors or submodules at which the model ends. The arguments after it are
     recorded for `Session.predict` and the runner, as the flags of the same names are.
