@@ -10,6 +10,8 @@ namespace dpuforge {
 // The grid that another quantizer gave an op's values: lowest, highest and step. A replacement
 // inherits it.
 inline constexpr std::string_view kGridAttr = "given_grid";
+// The rounding to that grid is part of the function, so nothing may be folded across it.
+inline constexpr std::string_view kFirmGridAttr = "firm_grid";
 
 // Returns the op that takes the place of `op`, or null to leave it. `builder` inserts before it.
 using Rewrite = xir::Op* (*)(xir::Op & op, Builder& builder);

@@ -18,7 +18,7 @@ bool IsDepthwise(const xir::Op& layer) {
 // place: other layers may share them.
 bool CanAbsorb(const xir::Op& layer, const xir::Op& user) {
   if (!HasWeights(layer) || WhyFloatOnly(layer) || layer.only_user() == nullptr ||
-      layer.shape() != user.shape())
+      layer.shape() != user.shape() || layer.attrs().Has(kFirmGridAttr))
     return false;
   const xir::Op& weights = *Operands(layer)[1];
   return weights.type() == "const" && (!IsDepthwise(layer) || weights.shape()[0] == 1);

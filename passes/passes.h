@@ -37,6 +37,9 @@ void RecognizeDpuGates(xir::Graph& graph);
 // Channel shuffles and pixel shuffles, where they are spelled out in reshapes and transposes.
 void RecognizeShuffles(xir::Graph& graph);
 
+// A nearest `resize`, where it is spelled out in repeats. This is not part of `Optimize`.
+void RecognizeRepeats(xir::Graph& graph);
+
 // A `take` of a few runs of rows becomes a concat of slices.
 void SliceBorders(xir::Graph& graph);
 

@@ -10,6 +10,7 @@
 #include "quantizer/mend/repair.h"
 #include "quantizer/mend/strays.h"
 #include "quantizer/positions/positions.h"
+#include "quantizer/positions/saturation_choice.h"
 #include "quantizer/prepare/effect.h"
 #include "quantizer/tune/copy_choice.h"
 #include "quantizer/tune/head_choice.h"
@@ -89,6 +90,8 @@ QuantInfo Calibrator::Finish(const ProgressReport& progress) {
   };
   const bool mends = !options_.fixed_structure;
   if (mends) {
+    restructure(&Structure::saturations,
+                ChooseSaturations(*model, seen->points, options_.is_made_up));
     restructure(&Structure::gate_ranges, ChooseGateRanges(*model, seen->points));
     restructure(&Structure::token_gains, ChooseTokenGains(*model, *seen, threads));
     restructure(&Structure::head_scales, ChooseHeadScales(*model, *seen, threads));

@@ -9,6 +9,7 @@
 #include "op_registry/int8/int8_registry.h"
 #include "op_registry/ops/families.h"
 #include "op_registry/registry.h"
+#include "op_registry/window.h"
 
 namespace dpuforge::int8 {
 
@@ -20,6 +21,9 @@ std::vector<Int8Def> Movement();
 std::vector<Int8Def> Resizes();
 std::vector<Int8Def> Products();
 std::vector<Int8Def> Normalizations();
+
+// Of a pool, or of a reduction over the height, the width or both of a map.
+[[nodiscard]] std::optional<Window> PoolWindow(const xir::Op& op);
 
 // What the DPU's approximate sixth multiplies a hard sigmoid by.
 inline constexpr float kHardSigmoidGain = 6.0F * dpu::kSixthNumerator / (1 << dpu::kSixthShift);

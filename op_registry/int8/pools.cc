@@ -3,9 +3,7 @@
 #include "op_registry/int8/pieces.h"
 
 namespace dpuforge::int8 {
-namespace {
 
-// A reduction over the height, the width or both of a map is a pool.
 std::optional<Window> PoolWindow(const xir::Op& op) {
   if (WindowKindOf(op).family == WindowKind::kPool) return ReadWindow(op);
   if (op.input().rank() != 4) return std::nullopt;
@@ -17,6 +15,8 @@ std::optional<Window> PoolWindow(const xir::Op& op) {
   }
   return window;
 }
+
+namespace {
 
 Reason PoolObstacle(const xir::Op& op) {
   const std::optional<Window> window = PoolWindow(op);

@@ -43,7 +43,8 @@ constexpr auto kFormats = std::to_array<FormatInfo>({
      "give one from Ultralytics to `dpuforge deploy`, and save any other model with "
      "torch.export.save, as a .pt2 file"},
     {Format::kOther, "a TorchScript file", ".torchscript .jit .ptl",
-     "save the module that it was traced from with torch.export.save, or else convert it with "
+     "save the module that it was traced from with torch.export.save, or else, in the PyTorch that "
+     "wrote it, call "
      "torch.onnx.export(torch.jit.load(FILE), INPUTS, 'net.onnx', dynamo=False)",
      [](Text head, Text tail) { return IsZipWith(head, tail, "/constants.pkl"); }},
     {Format::kOther, "a file of weights without a network", ".pth .ckpt .safetensors .pkl",

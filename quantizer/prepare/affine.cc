@@ -5,6 +5,8 @@
 
 #include "op_registry/int8/int8_registry.h"
 #include "op_registry/numeric/array.h"
+#include "op_registry/window.h"
+#include "quantizer/prepare/config.h"
 
 namespace dpuforge::quantizer {
 
@@ -50,6 +52,20 @@ std::optional<float> AsFactor(const xir::Op& op) {
   const bool scales = affine && affine->gains.size() == 1 && std::isfinite(affine->gains[0]) &&
                       affine->offsets == std::vector{0.0F} && !op.attrs().Has(kKeepFloatAttr);
   return scales ? std::optional(affine->gains[0]) : std::nullopt;
+}
+
+xir::Op& AsDepthwise(const Affine& affine, Builder& builder, const xir::Op& op) {
+  const xir::Shape& shape = affine.x->shape();
+  const int channels = shape.back();
+  const Affine full = affine.Then({nullptr, std::vector(channels, 1.0F)});
+  const int rows = static_cast<int>(affine.x->output().elements() / channels);
+  xir::Attrs attrs = Window().ToAttrs();
+  attrs.CopyFrom(op.attrs(), std::array{kOverridesAttr});
+  return builder.Add(
+      "depthwise-conv2d",
+      {&builder.Reshape(*affine.x, shape.size() == 4 ? shape : xir::Shape{1, 1, rows, channels}),
+       &builder.Floats({1, 1, 1, channels}, full.gains), &builder.Floats({channels}, full.offsets)},
+      attrs);
 }
 
 }  // namespace dpuforge::quantizer

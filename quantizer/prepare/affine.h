@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "xir/graph.h"
+#include "op_registry/builder.h"
 
 namespace dpuforge::quantizer {
 
@@ -18,6 +18,9 @@ struct Affine {
   [[nodiscard]] Affine Then(const Affine& next) const;
 };
 [[nodiscard]] std::optional<Affine> AsAffine(const xir::Op& op);
+
+// As a depthwise convolution of one pixel, which has the settings of `op`. The result is a map.
+xir::Op& AsDepthwise(const Affine& affine, Builder& builder, const xir::Op& op);
 
 // The one number that an op multiplies all of its input by, unless it is to stay in float.
 [[nodiscard]] std::optional<float> AsFactor(const xir::Op& op);

@@ -6,6 +6,7 @@
 #include "op_registry/foreign/weighted_sums.h"
 #include "op_registry/int8/int8_registry.h"
 #include "op_registry/rewrite.h"
+#include "passes/passes.h"
 #include "quantizer/statistics/histogram.h"
 
 namespace dpuforge::quantizer {
@@ -39,6 +40,7 @@ xir::Op* TakeOut(xir::Op& op, Builder& builder) {
   const std::vector<float> grid = GridOf(op);
   if (grid.empty()) return nullptr;
   op.attrs().Set(kGridAttr, std::vector(grid.begin(), grid.end() - 1));
+  op.input().attrs().CopyFrom(op.attrs(), std::array{kFirmGridAttr});
 
   // Other quantizers drop a ReLU that the grid's ends make up for.
   const xir::Op* source = &op.input();
@@ -47,12 +49,18 @@ xir::Op* TakeOut(xir::Op& op, Builder& builder) {
   return &builder.Add(std::abs(grid[1] - 6) <= grid[3] ? "relu6" : "relu", {&op.input()});
 }
 
+xir::Op* TakeOutUnlessFirm(xir::Op& op, Builder& builder) {
+  return op.attrs().Has(kFirmGridAttr) ? nullptr : TakeOut(op, builder);
+}
+
+// A grid that is computed from each sample tells no range.
 xir::Op* DropDynamic(xir::Op& op, Builder& /*builder*/) {
   const bool is_dynamic =
       op.type() == "fake-quantize" && !IsConstant(op.input(1)) && op.shape() == op.input().shape();
   return is_dynamic ? &op.input() : nullptr;
 }
 
+// Training has come to rely on a grid of six bits or fewer, so it is spelled out in layers.
 // The levels are rounded on a grid that the DPU has, and a ReLU6 then limits them.
 xir::Op* SpellOutCoarse(xir::Op& op, Builder& builder) {
   constexpr float kMostLevels = 64;
@@ -75,6 +83,7 @@ xir::Op* SpellOutCoarse(xir::Op& op, Builder& builder) {
       "fake-quantize",
       {&apply("div", drops_relu ? op.input().input() : op.input(), step), &number(1), &number(0)},
       {{"min", float{INT8_MIN}}, {"max", float{INT8_MAX}}});
+  levels.attrs().Set(kFirmGridAttr, true);
   xir::Op& limited =
       builder.Add("relu6", {&apply("mul", apply("sub", levels, first), number(6 / span))});
   return &apply("add", apply("mul", limited, apply("mul", step, number(span / 6))),
@@ -110,11 +119,21 @@ bool HasGivenScales(const xir::Graph& graph) {
   return std::ranges::count(graph, "fake-quantize", &xir::Op::type) > 0;
 }
 
-void TakeOutGivenScales(xir::Graph& graph) { Sweep(graph, {TakeOut}); }
+void TakeOutGivenScales(xir::Graph& graph) {
+  Sweep(graph, {TakeOut});
+  passes::Optimize(graph);
+}
 
-void TakeOutOtherRoundings(xir::Graph& graph) { Sweep(graph, {DropDynamic, SpellOutCoarse}); }
-
-void FuseUnscaledSums(xir::Graph& graph) { Sweep(graph, {ActivatedSumToLayer}); }
+void TakeOutScalesForDpu(xir::Graph& graph) {
+  Sweep(graph, {DropDynamic, SpellOutCoarse});
+  Sweep(graph, {TakeOutUnlessFirm});
+  passes::RecognizeDpuGates(graph);
+  passes::Optimize(graph);
+  Sweep(graph, {TakeOut});
+  passes::AlignMapsWithVectors(graph);
+  passes::CancelMoves(graph);
+  Sweep(graph, {ActivatedSumToLayer});
+}
 
 std::optional<GivenScale> GivenScaleOf(const xir::Op& op) {
   const auto* grid = op.attrs().Find<std::vector<float>>(kGridAttr);

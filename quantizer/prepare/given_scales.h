@@ -14,12 +14,8 @@ namespace dpuforge::quantizer {
 // parameters have been folded on import.
 void TakeOutGivenScales(xir::Graph& graph);
 
-// Before that, for those that tell no int8 range. A grid that is computed from each sample just
-// goes. One of six bits or fewer is spelled out in layers, since training has come to rely on it.
-void TakeOutOtherRoundings(xir::Graph& graph);
-
-// After it: a sum with no scale before its leaky ReLU or ReLU6 becomes one layer with that.
-void FuseUnscaledSums(xir::Graph& graph);
+// The same, and rewrites what the DPU could not otherwise compute as that quantizer meant it.
+void TakeOutScalesForDpu(xir::Graph& graph);
 
 struct GivenScale {
   float low;

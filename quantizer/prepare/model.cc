@@ -49,6 +49,7 @@ WeightSums SumsOf(const xir::Graph& graph) {
 Prepared WithStructure(const xir::Graph& float_graph, const Config& config,
                        const Structure& structure) {
   Prepared prepared = Prepare(float_graph, config, structure.rules);
+  Saturate(prepared.graph, structure.saturations);
   StretchGates(prepared.graph, structure.gate_ranges);
   ScaleHeads(prepared.graph, structure.head_scales);
   GainTokens(prepared.graph, structure.token_gains);

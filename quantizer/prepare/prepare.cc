@@ -8,13 +8,13 @@
 #include "op_registry/attributes.h"
 #include "op_registry/model/signature.h"
 #include "op_registry/rewrite.h"
-#include "op_registry/window.h"
 #include "passes/passes.h"
 #include "quantizer/prepare/affine.h"
 #include "quantizer/prepare/attention.h"
 #include "quantizer/prepare/curves.h"
 #include "quantizer/prepare/given_scales.h"
 #include "quantizer/prepare/islands.h"
+#include "quantizer/prepare/long_pools.h"
 #include "quantizer/prepare/plan.h"
 #include "quantizer/prepare/wide_layers.h"
 
@@ -79,31 +79,18 @@ bool MarkOutsideOfStubs(xir::Graph& graph) {
   return found;
 }
 
-// Per-channel arithmetic is a depthwise convolution with a 1x1 kernel.
-xir::Op& AsDepthwise(const Affine& affine, Builder& builder, const xir::Op& op) {
-  const xir::Shape& shape = affine.x->shape();
-  const int channels = shape.back();
-  const Affine full = affine.Then({nullptr, std::vector(channels, 1.0F)});
-  const int rows = static_cast<int>(affine.x->output().elements() / channels);
-  xir::Attrs attrs = Window().ToAttrs();
-  attrs.CopyFrom(op.attrs(), std::array{kOverridesAttr});
-  return builder.Add(
-      "depthwise-conv2d",
-      {&builder.Reshape(*affine.x, shape.size() == 4 ? shape : xir::Shape{1, 1, rows, channels}),
-       &builder.Floats({1, 1, 1, channels}, full.gains), &builder.Floats({channels}, full.offsets)},
-      attrs);
-}
-
 std::optional<Affine> ChosenAffine(const xir::Op* op) {
   return op != nullptr && op->attrs().Has(kChosenAttr) ? AsAffine(*op) : std::nullopt;
 }
 
 // A whole chain at once, when its last op is reached.
 xir::Op* AffineToLayer(xir::Op& op, Builder& builder) {
+  const auto may_merge = [](const xir::Op& link) {
+    return link.only_user() != nullptr && !link.attrs().Has(kFirmGridAttr);
+  };
   std::optional<Affine> whole = ChosenAffine(&op);
-  if (!whole || ChosenAffine(op.only_user())) return nullptr;
-  while (const auto earlier =
-             whole->x->only_user() != nullptr ? ChosenAffine(whole->x) : std::nullopt)
+  if (!whole || (may_merge(op) && ChosenAffine(op.only_user()))) return nullptr;
+  while (const auto earlier = may_merge(*whole->x) ? ChosenAffine(whole->x) : std::nullopt)
     whole = earlier->Then(*whole);
   return &builder.Reshape(AsDepthwise(*whole, builder, op), op.shape());
 }
@@ -201,16 +188,12 @@ Prepared Prepare(xir::Graph float_graph, const Config& config, Rules rules) {
   xir::Graph& graph = prepared.graph;
   const bool had_stubs = MarkOutsideOfStubs(graph);
   prepared.had_scales = HasGivenScales(graph);
-  const bool suits_scales = prepared.had_scales && config.for_dpu() &&
-                            (rules == Rules::kPresent || rules == Rules::kGivenScales);
-  if (suits_scales) TakeOutOtherRoundings(graph);
-  if (prepared.had_scales) TakeOutGivenScales(graph);
-  if (suits_scales) passes::RecognizeDpuGates(graph);
-  if (prepared.had_scales || had_stubs) passes::Optimize(graph);
-  if (suits_scales) {
-    passes::AlignMapsWithVectors(graph);
-    passes::CancelMoves(graph);
-    FuseUnscaledSums(graph);
+  if (!prepared.had_scales) {
+    if (had_stubs) passes::Optimize(graph);
+  } else if (config.for_dpu() && (rules == Rules::kPresent || rules == Rules::kGivenScales)) {
+    TakeOutScalesForDpu(graph);
+  } else {
+    TakeOutGivenScales(graph);
   }
   config.MarkLayers(graph);
   for (const Substitution& substitution : kSubstitutions) {
@@ -230,6 +213,10 @@ Prepared Prepare(xir::Graph float_graph, const Config& config, Rules rules) {
   if (!config.for_dpu()) return prepared;
   passes::FoldMaskedPadding(graph);
   if (rules == Rules::kPresent && !prepared.had_scales) RewriteAttention(graph);
+  if (rules == Rules::kPresent) {
+    passes::RecognizeRepeats(graph);
+    FoldLongPools(graph);
+  }
   SplitWideLayers(graph);
   RewriteArithmetic(graph);
   TakeMasksOutOfBiases(graph);

@@ -13,6 +13,7 @@
 #include "quantizer/prepare/gates.h"
 #include "quantizer/prepare/head_scales.h"
 #include "quantizer/prepare/prepare.h"
+#include "quantizer/prepare/saturations.h"
 #include "quantizer/prepare/streams.h"
 #include "quantizer/prepare/token_gains.h"
 
@@ -42,6 +43,7 @@ struct Structure {
   HeadScales head_scales = {};
   StreamCuts stream_cuts = {};
   TokenGains token_gains = {};
+  Saturations saturations = {};
 
   bool operator==(const Structure&) const = default;
 };

@@ -110,7 +110,8 @@ Observations ObserveAgain(const Model& model, const Model& earlier, const Observ
   const Structure& before = earlier.structure;
   // All of a gate's peaks are needed, while a step in float changes few tensors, and by little.
   const bool stretches = now.gate_ranges != before.gate_ranges;
-  const bool rewrites = now.rules != before.rules || now.token_gains != before.token_gains;
+  const bool rewrites = now.rules != before.rules || now.token_gains != before.token_gains ||
+                        now.saturations != before.saturations;
   const bool scales = now.head_scales != before.head_scales;
   const size_t count = stretches || rewrites ? 256 : scales ? 32 : 64;
   Observations again = seen;

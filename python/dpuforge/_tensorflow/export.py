@@ -51,6 +51,8 @@ def convert(function: Any, inputs: Sequence[Any], outputs: Sequence[str], shapes
     frozen = convert_variables_to_constants_v2(traced, lower_control_flow=False)
     converter = tf.lite.TFLiteConverter.from_concrete_functions([frozen])
     converter.allow_custom_ops = True  # The importer names them, and says where to cut.
+    # A recurrent layer in a SavedModel leaves the batch of its lists open.
+    converter._experimental_default_to_single_batch_in_tensor_list_ops = True
     model = flatbuffer_utils.read_model_from_bytearray(bytearray(converter.convert()))
     graph = model.subgraphs[0]
     for indices, names in ((graph.inputs, [x.name for x in inputs]), (graph.outputs, outputs)):
