@@ -39,6 +39,7 @@ WindowSpec WindowOf(Padding padding, const Shape& extents, Ints kernel, Ints str
 // `weights` are [out][in / groups][kernel].
 Value Convolution(const Node& n, const Value& weights, Padding padding, Ints stride,
                   Ints dilation) {
+  if (weights.rank() == 0) throw Error("its weights have no axes");
   const Ints kernel(weights.shape().begin() + 2, weights.shape().end());
   const WindowSpec window =
       WindowOf(padding, n.x().shape(), kernel, std::move(stride), std::move(dilation));

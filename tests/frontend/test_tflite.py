@@ -13,6 +13,7 @@ from tflite_cases import (
     int8_conv,
     number,
     post_processing,
+    pruned,
     small_network,
     w,
     window,
@@ -52,6 +53,10 @@ def test_half_precision_weights(tmp_path):
     assert_matches(*both(net, tmp_path), 1e-6)
 
 
+def test_pruned_weights(tmp_path):
+    assert_matches(*both(pruned(), tmp_path), 1e-6)
+
+
 @pytest.mark.parametrize(
     "options",
     [{}, {"nms_score_threshold": 0.97}, {"use_regular_nms": True, "detections_per_class": 3}],
@@ -66,6 +71,23 @@ def test_detection_post_processing(options, tmp_path):
         assert a.shape == b.shape
         np.testing.assert_allclose(a[:, :count], b[:, :count], atol=1e-5)
         assert not a[:, count:].any()
+
+
+def test_a_detector_gives_boxes_in_the_pictures_pixels(tmp_path):
+    detections, net = post_processing(), Net()
+    offsets, scores = detections.examples
+    nothing = net.op("MEAN", net.op("ZEROS_LIKE", x(1, 8, 8, 3)), [1, 2, 3], kind="Reducer")
+    inputs = [net.op("ADD", nothing, values, kind="Add") for values in (offsets, scores)]
+    anchors = np.frombuffer(detections.model.buffers[1].data, np.float32).reshape(-1, 4)
+    net.op("TFLite_Detection_PostProcess", *inputs, anchors, results=[result()] * 4)
+    net.graph.operators[-1].customOptions = detections.graph.operators[0].customOptions
+    _, (boxes, classes, scores, _) = both(net, tmp_path)
+    dpuforge.convert(tmp_path / "net.tflite", tmp_path / "net.xmodel", preprocessing={"divisor": 1})
+    found = dpuforge.Session(tmp_path / "net.xmodel").predict(np.zeros((100, 200, 3), np.uint8))
+    expected = boxes[0][:, [1, 0, 3, 2]].clip(0, 1) * [200, 100, 200, 100]
+    np.testing.assert_allclose(found.boxes, expected, atol=1e-3)
+    np.testing.assert_allclose(found.scores, scores[0])
+    assert found.classes.tolist() == classes[0].tolist()
 
 
 def test_suppression(tmp_path):
@@ -147,10 +169,10 @@ def test_an_unknown_operator_is_named_and_the_model_can_be_cut_before_it(tmp_pat
 
 def spoil(**changes):
     """A convolution, in which some tables have other fields."""
-    net = one_op("CONV_2D", x(1, 4, 4, 2), w(2, 3, 3, 2), w(2), kind="Conv2D", **window(SAME))
+    net = one_op("CONV_2D", x(1, 4, 4, 2), w(1, 3, 3, 2), w(1), kind="Conv2D", **window(SAME))
     op = net.graph.operators[0]
     tables = {"model": net.model, "op": op, "options": op.builtinOptions}
-    tables |= {"weights": net.graph.tensors[1], "source": net.graph.tensors[0]}
+    tables |= dict(zip(("source", "weights", "bias"), net.graph.tensors, strict=False))
     for name, fields in changes.items():
         vars(tables[name]).update(fields)
     return net.to_bytes()
@@ -173,8 +195,9 @@ DAMAGE = {
     "buffer 7 of 3": lambda: spoil(weights={"buffer": 7}),
     "has lost its data": lambda: spoil(weights={"buffer": 0}),
     "read before it is defined": lambda: spoil(op={"inputs": [3, 1, 2]}),
-    "144 bytes": lambda: spoil(weights={"shape": [2000, 3, 3, 2]}),
+    "72 bytes": lambda: spoil(weights={"shape": [2000, 3, 3, 2]}),
     "stride": lambda: spoil(options={"strideH": 0}),
+    "weights have no axes": lambda: spoil(op={"inputs": [0, 2, 2]}, bias={"shape": []}),
     "limit is 8": lambda: spoil(source={"shape": [1] * 9}),
     "8 times the file's own size": shared_weights,
 }

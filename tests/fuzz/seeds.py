@@ -84,6 +84,7 @@ def tflite_models():
         f"q_{n}": x for n, x in tflite_cases.QUANTIZED_CASES.items()
     }
     cases["loop"] = tflite_cases.counting_loop(3)
+    cases["pruned"] = tflite_cases.pruned()
     cases["network"] = tflite_cases.small_network()
     for apart in (False, True):
         cases[f"detections_{apart}"] = tflite_cases.post_processing(use_regular_nms=apart)

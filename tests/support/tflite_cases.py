@@ -1,7 +1,7 @@
 """TFLite models of one operator each. A name says what the case would catch."""
 
 import numpy as np
-from tflite_models import Net, Tensor, one_op, result
+from tflite_models import Net, Tensor, one_op, result, table
 
 RANDOM = np.random.default_rng(0)
 SAME, VALID = 0, 1
@@ -303,6 +303,30 @@ def counting_loop(turns):
             net.graph.outputs = [following, net.op("ADD", state, state, kind="Add")]
         else:
             net.op("LESS", turn, number(turns), results=TRUTHS)
+    return net
+
+
+def pruned():
+    """Of a matrix of 4x6, three blocks of 2x2 are stored."""
+    net = Net()
+    weights = net.op("DENSIFY", w(12))
+    net.op("ADD", x(4, 6), weights, kind="Add")
+    listed = table(
+        "DimensionMetadata",
+        format=1,
+        arraySegmentsType=1,
+        arraySegments=table("Int32Vector", values=[0, 2, 3]),
+        arrayIndicesType=3,
+        arrayIndices=table("Uint8Vector", values=[0, 2, 1]),
+    )
+    whole = table("DimensionMetadata", denseSize=2)
+    net.graph.tensors[0].shape = [4, 6]
+    net.graph.tensors[0].sparsity = table(
+        "SparsityParameters",
+        traversalOrder=[0, 1, 2, 3],
+        blockMap=[0, 1],
+        dimMetadata=[whole, listed, whole, whole],
+    )
     return net
 
 

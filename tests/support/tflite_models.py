@@ -25,7 +25,7 @@ def result(dtype=np.float32, step=None, zero=0):
     return Tensor(np.zeros((), dtype), False, step, zero)
 
 
-def _table(kind, **fields):
+def table(kind, **fields):
     table = getattr(schema, kind + "T")()
     assert set(fields) <= set(vars(table)), fields
     vars(table).update(fields)
@@ -34,24 +34,24 @@ def _table(kind, **fields):
 
 class Net:
     def __init__(self):
-        self.model = _table(
-            "Model", version=3, operatorCodes=[], subgraphs=[], buffers=[_table("Buffer")]
+        self.model = table(
+            "Model", version=3, operatorCodes=[], subgraphs=[], buffers=[table("Buffer")]
         )
         self.examples = []
         self.begin_subgraph()
 
     def begin_subgraph(self):
-        self.graph = _table("SubGraph", tensors=[], inputs=[], outputs=[], operators=[])
+        self.graph = table("SubGraph", tensors=[], inputs=[], outputs=[], operators=[])
         self.model.subgraphs.append(self.graph)
 
     def _declare(self, tensor):
         index = len(self.graph.tensors)
         kind = getattr(schema.TensorType, tensor.values.dtype.name.upper())
-        entry = _table("Tensor", shape=list(tensor.values.shape), type=kind, name=f"t{index}")
+        entry = table("Tensor", shape=list(tensor.values.shape), type=kind, name=f"t{index}")
         entry.isVariable = tensor.is_state
         if tensor.step is not None:
             steps = np.atleast_1d(tensor.step).tolist()
-            entry.quantization = _table(
+            entry.quantization = table(
                 "QuantizationParameters",
                 scale=steps,
                 zeroPoint=[tensor.zero] * len(steps),
@@ -60,7 +60,7 @@ class Net:
         if tensor.is_stored and not tensor.is_state:
             entry.buffer = len(self.model.buffers)
             data = np.frombuffer(tensor.values.tobytes(), np.uint8)
-            self.model.buffers.append(_table("Buffer", data=data))
+            self.model.buffers.append(table("Buffer", data=data))
         self.graph.tensors.append(entry)
         return index
 
@@ -81,9 +81,9 @@ class Net:
         """`kind` names the table of the `options`. Its results become the model's outputs."""
         code = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
         is_custom = code == schema.BuiltinOperator.CUSTOM
-        op = _table("Operator", opcodeIndex=len(self.model.operatorCodes))
+        op = table("Operator", opcodeIndex=len(self.model.operatorCodes))
         self.model.operatorCodes.append(
-            _table(
+            table(
                 "OperatorCode",
                 deprecatedBuiltinCode=min(code, 127),
                 builtinCode=code,
@@ -97,7 +97,7 @@ class Net:
             op.customOptions = list(flexbuffers.Dumps(options))
         elif kind:
             op.builtinOptionsType = getattr(schema.BuiltinOptions, kind + "Options")
-            op.builtinOptions = _table(kind + "Options", **options)
+            op.builtinOptions = table(kind + "Options", **options)
         self.graph.operators.append(op)
         self.graph.outputs = op.outputs
         return op.outputs[0]
