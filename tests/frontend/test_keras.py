@@ -53,6 +53,15 @@ def test_a_network_is_whole_on_the_dpu(saved, name, tmp_path):
     assert snr_db(dpuforge.Session(tmp_path / "dpu.xmodel", "sim")(x), expected) > 15
 
 
+def test_a_model_in_memory_may_have_code(tmp_path):
+    script = """import dpuforge, keras, numpy
+model = keras.Sequential([keras.Input((None, 3)), keras.layers.Lambda(lambda x: 2 * x)])
+dpuforge.convert(model, numpy.zeros((1, 2, 3), "f"), "net.xmodel")"""
+    run(sys.executable, "-c", script, cwd=tmp_path)
+    x = np.arange(6, dtype=np.float32).reshape(1, 2, 3)
+    assert np.array_equal(dpuforge.Session(tmp_path / "net.xmodel")(x), 2 * x)
+
+
 @pytest.mark.parametrize(
     ("name", "cause"),
     [

@@ -85,9 +85,9 @@ def test_a_detector_gives_boxes_in_the_pictures_pixels(tmp_path):
     dpuforge.convert(tmp_path / "net.tflite", tmp_path / "net.xmodel", preprocessing={"divisor": 1})
     found = dpuforge.Session(tmp_path / "net.xmodel").predict(np.zeros((100, 200, 3), np.uint8))
     expected = boxes[0][:, [1, 0, 3, 2]].clip(0, 1) * [200, 100, 200, 100]
-    np.testing.assert_allclose(found.boxes, expected, atol=1e-3)
-    np.testing.assert_allclose(found.scores, scores[0])
-    assert found.classes.tolist() == classes[0].tolist()
+    np.testing.assert_allclose([x.box for x in found], expected, atol=1e-3)
+    np.testing.assert_allclose([x.score for x in found], scores[0])
+    assert [x.class_id for x in found] == classes[0].tolist()
 
 
 def test_suppression(tmp_path):

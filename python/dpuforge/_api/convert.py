@@ -13,6 +13,7 @@ from dpuforge._bridge import paths
 from dpuforge._bridge.meaning import ClassNames, Meaning
 from dpuforge._bridge.report import warn_of
 from dpuforge._core import Error
+from dpuforge._tensorflow import export as tensorflow
 from dpuforge._ultralytics import export as ultralytics
 
 if TYPE_CHECKING:
@@ -46,6 +47,11 @@ def load_graph(
         with tempfile.TemporaryDirectory() as folder:
             size = shapes[0][2:] if shapes else []
             path = ultralytics.to_onnx(ultralytics.load(model), Path(folder), size)
+            graph = _core.import_file(os.fsencode(path), shapes, meaning.ends)
+    elif tensorflow.is_keras(model):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.tflite")
+            path.write_bytes(tensorflow.keras_to_tflite(model, shapes))
             graph = _core.import_file(os.fsencode(path), shapes, meaning.ends)
     elif isinstance(model, str | os.PathLike):
         load = _core.load_at_any_stage if any_stage else _core.import_file
@@ -88,9 +94,9 @@ def convert(
 ) -> None:
     """Writes `model` as a float xmodel.
 
-    `model` is a `torch.nn.Module`, an Ultralytics model, or the path of a model file or SavedModel.
-    A path needs no `example_inputs`, unless its model leaves sizes open, so the output may come
-    second: `convert("net.onnx", "net.xmodel")`.
+    `model` is a `torch.nn.Module`, a Keras or Ultralytics model, or the path of a model. Only the
+    first needs `example_inputs`, unless the model leaves sizes open, so the output may come second:
+    `convert("net.onnx", "net.xmodel")`.
 
     `outputs` names tensors or submodules at which the model ends. The arguments after it are
     recorded for `Session.predict` and the runner, as the flags of the same names are.

@@ -15,6 +15,7 @@ from dpuforge._core import Error
 
 Shapes = Sequence[Sequence[int]]
 INSTALL = "pip install 'dpuforge[tensorflow]'"
+OWN_EXPORT = "export it from its own program with model.export(FOLDER), and give that folder"
 
 
 def require(package: str) -> None:
@@ -59,6 +60,29 @@ def convert(function: Any, inputs: Sequence[Any], outputs: Sequence[str], shapes
         for index, name in zip(indices, names, strict=True):
             graph.tensors[index].name = name
     return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
+def is_keras(model: Any) -> bool:
+    packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+    return bool(packages & {"keras", "tf_keras"})
+
+
+def keras_to_tflite(model: Any, shapes: Shapes) -> bytes:
+    require("tensorflow")
+    import tensorflow as tf
+
+    if not getattr(model, "inputs", None):
+        raise Error(f"the Keras model does not state the shapes of its inputs; {OWN_EXPORT}")
+    inputs = [tf.TensorSpec(x.shape, x.dtype, x.name.partition(":")[0]) for x in model.inputs]
+    nesting = getattr(model, "_inputs_struct", getattr(model, "_nested_inputs", None))
+
+    def call(*tensors: Any) -> list[Any]:
+        is_single = nesting is None or not tf.nest.is_nested(nesting)
+        arguments = tensors[0] if is_single else tf.nest.pack_sequence_as(nesting, tensors)
+        return list(tf.nest.flatten(model(arguments, training=False)))
+
+    names = getattr(model, "output_names", None) or [model.layers[-1].name]
+    return convert(call, inputs, names, shapes)
 
 
 def _cause(error: Exception) -> str:

@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from dpuforge._core import Error
-from dpuforge._tensorflow.export import Shapes, convert, require
+from dpuforge._tensorflow.export import OWN_EXPORT, Shapes, keras_to_tflite, require
 
 MAX_DESCRIPTION_BYTES = 64 << 20
-OWN_EXPORT = "export it from its own program with model.export(FOLDER), and give that folder"
 
 # These hold Python's byte code or a pickle, or open other files.
 RUN_CODE = {"Lambda", "__lambda__", "TorchModuleWrapper", "TFSMLayer", "JaxLayer", "FlaxLayer"}
@@ -116,8 +115,6 @@ def check_description(description: Any) -> None:
 
 
 def to_tflite(path: Path, folder: Path, shapes: Shapes) -> bytes:
-    import tensorflow as tf
-
     version, description = describe(path)
     check_description(description)
     package = "tf_keras" if version.startswith(("1.", "2")) else "keras"
@@ -133,15 +130,4 @@ def to_tflite(path: Path, folder: Path, shapes: Shapes) -> bytes:
         if not unknown:
             raise
         raise Error(f"it uses '{unknown[1]}', which is not Keras's own; {OWN_EXPORT}") from error
-    if not model.inputs:
-        raise Error(f"it was saved before it had an input's shape; {OWN_EXPORT}")
-    inputs = [tf.TensorSpec(x.shape, x.dtype, x.name.partition(":")[0]) for x in model.inputs]
-    nesting = getattr(model, "_inputs_struct", getattr(model, "_nested_inputs", None))
-
-    def call(*tensors: Any) -> list[Any]:
-        is_single = nesting is None or not tf.nest.is_nested(nesting)
-        arguments = tensors[0] if is_single else tf.nest.pack_sequence_as(nesting, tensors)
-        return list(tf.nest.flatten(model(arguments, training=False)))
-
-    names = getattr(model, "output_names", None) or [model.layers[-1].name]
-    return convert(call, inputs, names, shapes)
+    return keras_to_tflite(model, shapes)
