@@ -11,7 +11,7 @@ namespace dpuforge {
 
 xir::Op* MergeViews(xir::Op& op, Builder& builder) {
   const OpDef* def = FindOpDef(op.type());
-  if (def == nullptr || !def->is_view()) return nullptr;
+  if (def == nullptr || !def->is_view() || op.data_type() == xir::kFixed8) return nullptr;
   const bool minimal = op.type() == "reshape" && op.inputs("shape").empty() &&
                        op.input().type() != "reshape" && op.input().shape() != op.shape();
   return minimal ? nullptr : &builder.Reshape(op.input(), op.shape());
