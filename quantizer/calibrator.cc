@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "op_registry/model/levels.h"
 #include "quantizer/apply/quantize.h"
 #include "quantizer/equalize/gate_ranges.h"
 #include "quantizer/equalize/stream_cuts.h"
@@ -132,6 +133,7 @@ void Calibrator::NoteChanges(const Model& model, const std::vector<const Sample*
     judge.emplace(Excerpt(InputsOf(source_), OutputsOf(source_)), samples, options_.threads);
   const auto note = [&](const std::string& change, xir::Graph changed) {
     if (!judge) return info.notes.push_back(change);
+    RoundOutputsToLevels(SignatureOf(source_).outputs, changed);
     const double snr = judge->Measure(std::move(changed)).SnrDb();
     info.notes.push_back(
         fmt::format("{}; against the model as given, the outputs have a "

@@ -137,12 +137,11 @@ std::string MissingKernelMessage(const xir::Op& op) {
         "plugin with `dpuforge new-op MODEL {}`",
         Where(op), reason, op.type());
   }
-  constexpr std::string_view kInPython =
-      ", so only Python can run the model, with the operator's PyTorch definition imported";
   return fmt::format(
-      "{} has no C++ kernel{}; write a plugin with `dpuforge new-op MODEL {}`, and name it with "
-      "--plugin{}",
-      Where(op), op.type().starts_with("tflite::") ? "" : kInPython, op.type(), op.attr<std::string>(kCutAdviceAttr, ""));
+      "{} has no C++ kernel, so only Python can run the model, with the operator's PyTorch "
+      "definition imported; "
+      "write a plugin with `dpuforge new-op MODEL {}`, and name it with --plugin{}",
+      Where(op), op.type(), op.attr<std::string>(kCutAdviceAttr, ""));
 }
 
 }  // namespace dpuforge

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "op_registry/builder.h"
+
 namespace dpuforge {
 
 void LevelsToReals(const Port& port, const void* data, std::span<float> reals) {
@@ -29,6 +31,24 @@ void RoundToLevels(std::span<const Port> ports, std::span<Array> results) {
       });
     });
     results[i] = std::move(levels);
+  }
+}
+
+void RoundOutputsToLevels(std::span<const Port> ports, xir::Graph& graph) {
+  const Signature signature = SignatureOf(graph);
+  for (size_t i = 0; const Port& result : signature.outputs) {
+    const Port& port = ports[i++];
+    if (!port.levels) continue;
+    xir::Attrs ends;
+    DispatchType(FromNumpyName(port.dtype), [&]<class T>(T) {
+      ends = {{"min", static_cast<float>(std::numeric_limits<T>::lowest())},
+              {"max", static_cast<float>(std::numeric_limits<T>::max())}};
+    });
+    xir::Op& output = *graph.Find(result.op->name());
+    Builder builder(graph, output);
+    const std::vector operands = {&output.input(), &builder.Floats({1}, {port.levels->step}),
+                                  &builder.Floats({1}, {static_cast<float>(port.levels->zero)})};
+    xir::Graph::ReplaceInput(output, output.input(), builder.Add("fake-quantize", operands, ends));
   }
 }
 

@@ -15,4 +15,7 @@ void LevelsToReals(const Port& port, const void* data, std::span<float> reals);
 // Turns the results of those ports that have `levels` into their integers.
 void RoundToLevels(std::span<const Port> ports, std::span<Array> results);
 
+// The same rounding as ops, before the outputs of a graph whose results stand for those `ports`.
+void RoundOutputsToLevels(std::span<const Port> ports, xir::Graph& graph);
+
 }  // namespace dpuforge
