@@ -176,6 +176,8 @@ def deploy(
     The report's `quantization` is what `quantize` would have returned. An Ultralytics model needs
     no other argument: it is calibrated on its training data, for the KV260, as NAME_kv260.xmodel.
     """
+    if isinstance(model, str | os.PathLike) and not os.path.exists(model):
+        raise Error(f"cannot read '{os.fsdecode(model)}': there is no such file")
     if ultralytics.is_ultralytics(model):
         model = ultralytics.load(model)
         target = _core.usual_target if target is None else target
