@@ -119,7 +119,7 @@ OptionalValue Lifted(const Value& levels, const Value& step, const Value& zero) 
 }
 
 // Without the reshapes that give one number more axes.
-const xir::Op& Bare(const xir::Op& op) { return op.type() == "reshape" ? op.input() : op; }
+const xir::Op* Bare(const xir::Op* op) { return op->type() == "reshape" ? &op->input() : op; }
 
 }  // namespace
 
@@ -211,7 +211,7 @@ void LiftQuantizedInputs(xir::Graph& graph) {
 
 void NoteSums(const Value& sums, const Value& reals, const Value& step) {
   if (!sums.is_constant())
-    sums.op().attrs().Set(kSumsAttr, xir::Strings{reals.op().name(), Bare(step.op()).name()});
+    sums.op().attrs().Set(kSumsAttr, xir::Strings{reals.op().name(), Bare(&step.op())->name()});
 }
 
 OptionalValue RescaledSums(const Value& sums, const Value& factor) {
@@ -224,9 +224,9 @@ OptionalValue RescaledSums(const Value& sums, const Value& factor) {
   xir::Op& step = *builder.graph().Find(names->at(1));
   if (IsConstant(step) && factor.is_constant())
     return reals * (factor / Reshape({builder, step}, {}));
-  const xir::Op& product = Bare(factor.op());
+  const xir::Op& product = *Bare(&factor.op());
   for (int side = 0; side < 2 && product.type() == "mul"; ++side) {
-    if (&Bare(product.input(side)) == &step && IsConstant(product.input(1 - side)))
+    if (Bare(&product.input(side)) == &step && IsConstant(product.input(1 - side)))
       return reals * Reshape({builder, product.input(1 - side)}, factor.shape());
   }
   return std::nullopt;

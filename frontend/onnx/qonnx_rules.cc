@@ -11,7 +11,8 @@ namespace {
 
 double Bits(const Node& n, size_t input) {
   const double bits = AsNumber(n.Input(input)).value_or(0);
-  if (!(bits >= 1 && bits <= 32)) throw Unsupported("its bit width is not one number from 1 to 32");
+  if (std::isnan(bits) || bits < 1 || bits > 32)
+    throw Unsupported("its bit width is not one number from 1 to 32");
   return bits;
 }
 

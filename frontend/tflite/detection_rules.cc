@@ -73,7 +73,8 @@ class PostProcessing {
 
   [[nodiscard]] int Count(std::string_view name) const {
     const double count = Number(name);
-    if (!(count >= 1 && count <= 1e6)) throw Error("its option '{}' cannot be {}", name, count);
+    if (std::isnan(count) || count < 1 || count > 1e6)
+      throw Error("its option '{}' cannot be {}", name, count);
     return static_cast<int>(count);
   }
 

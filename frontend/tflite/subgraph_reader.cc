@@ -25,8 +25,6 @@ bool Holds(const Value& condition) {
 }
 
 Values CallAsCustom(const Node& n, const std::string& type) {
-  if (type == "tflite::edgetpu-custom-op" || type == "tflite::ethos-u")
-    throw Error("it is compiled for another accelerator; give the model that it was made from");
   std::vector<TensorType> results;
   results.reserve(n.outputs.size());
   for (const TensorInfo& output : n.outputs) {
@@ -177,6 +175,8 @@ void SubgraphReader::ReadStep(const Step& step, const std::string& type) {
 }
 
 Values SubgraphReader::ReadOperator(const Step& step, const std::string& type) {
+  if (type == "edgetpu-custom-op" || type == "ethos-u")
+    throw Error("it is compiled for another accelerator; give the model that it was made from");
   Node node = {{import_.builder}, import_.file, *step.op};
   for (const int input : step.inputs)
     node.inputs.push_back(input < 0 ? std::nullopt : OptionalValue(Tensor(input)));

@@ -198,6 +198,7 @@ DAMAGE = {
     "72 bytes": lambda: spoil(weights={"shape": [2000, 3, 3, 2]}),
     "stride": lambda: spoil(options={"strideH": 0}),
     "weights have no axes": lambda: spoil(op={"inputs": [0, 2, 2]}, bias={"shape": []}),
+    "another accelerator": lambda: one_op("ethos-u", Tensor(w(0))).to_bytes(),
     "limit is 8": lambda: spoil(source={"shape": [1] * 9}),
     "8 times the file's own size": shared_weights,
 }
