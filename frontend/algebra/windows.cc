@@ -191,10 +191,10 @@ Value ConvolveVolume(const Value& x, const Value& weights, const OptionalValue& 
 void WindowSpec::Check() const {
   constexpr int kLargest = 1 << 24;
   for (const auto& [name, list, least] : {std::tuple("kernel", &kernel, 1),
-                                    {"stride", &stride, 1},
-                                    {"dilation", &dilation, 1},
-                                    {"padding", &pad_before, -kLargest},
-                                    {"padding", &pad_after, -kLargest}}) {
+                                          {"stride", &stride, 1},
+                                          {"dilation", &dilation, 1},
+                                          {"padding", &pad_before, -kLargest},
+                                          {"padding", &pad_after, -kLargest}}) {
     if (axes() < 1 || axes() > 3 || list->size() != kernel.size() ||
         std::ranges::min(*list) < least || std::ranges::max(*list) > kLargest)
       throw Error("the {} {} cannot describe a window over {} axes", name, ListText(*list), axes());
